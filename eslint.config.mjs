@@ -5,7 +5,7 @@ import tseslint from 'typescript-eslint';
 const platforms = ['node', 'angular', 'testing', 'otel', 'cli'];
 const features = ['operators', 'queue', 'durable'];
 
-/** Imports point one way: platforms → features → shutdown → core. */
+/** Imports point one way: platforms → features → shutdown → engine → support. */
 const layer = (folders, above, { rxjsOnly }) => ({
   files: folders.map((folder) => `src/${folder}/**`),
   rules: {
@@ -17,7 +17,7 @@ const layer = (folders, above, { rxjsOnly }) => ({
           { regex: '^rx-drain', message: 'Import by relative path inside the package.' },
           ...above.map((folder) => ({
             regex: `^(\\.\\./)+${folder}(/|\\.js$)`,
-            message: 'Imports point one way: platforms → features → shutdown → core.',
+            message: 'Imports point one way: platforms → features → shutdown → engine → support.',
           })),
           ...(rxjsOnly
             ? [{ regex: '^(?!\\.|rxjs$)', message: 'The main entry imports rxjs only.' }]
@@ -55,7 +55,12 @@ export default defineConfig(
       '@typescript-eslint/no-floating-promises': 'error',
     },
   },
-  layer(['core'], ['index', 'shutdown', ...features, ...platforms], { rxjsOnly: true }),
+  layer(['support'], ['index', 'engine', 'policies', 'shutdown', ...features, ...platforms], {
+    rxjsOnly: true,
+  }),
+  layer(['engine', 'policies'], ['index', 'shutdown', ...features, ...platforms], {
+    rxjsOnly: true,
+  }),
   layer(['shutdown'], ['index', ...features, ...platforms], { rxjsOnly: true }),
   layer(['operators', 'queue'], ['index', 'durable', ...platforms], { rxjsOnly: true }),
   layer(['durable'], platforms, { rxjsOnly: false }),

@@ -1,6 +1,6 @@
 /** @module rx-drain */
-export type { Claim } from './core/claims.js';
-export type { Demand } from './core/demand.js';
+export type { Claim } from './engine/claims.js';
+export type { Demand } from './engine/demand.js';
 export {
   DrainAbortedError,
   DrainTimeoutError,
@@ -9,19 +9,19 @@ export {
   NoDemandError,
   QueueClosedError,
   QueueFullError,
-} from './core/errors.js';
-export type { Abandoned } from './core/hand-back.js';
-export type { Job } from './core/job.js';
-export type { Counts } from './core/ledger.js';
+} from './support/errors.js';
+export type { Abandoned } from './engine/hand-back.js';
+export type { Job } from './engine/job.js';
+export type { Counts } from './engine/ledger.js';
 export type {
   BatchOptions,
   ConsumeOptions,
   Handler,
   HandlerContext,
   PolicyOptions,
-} from './core/options.js';
-export type { RateOptions } from './core/policies/rate.js';
-export type { RetryOptions } from './core/policies/retry.js';
+} from './engine/options.js';
+export type { RateOptions } from './policies/rate.js';
+export type { RetryOptions } from './policies/retry.js';
 export { boundedBatchMap } from './operators/bounded-batch-map.js';
 export { boundedBuffer } from './operators/bounded-buffer.js';
 export { boundedConcatMap } from './operators/bounded-concat-map.js';

@@ -14,7 +14,7 @@ const dist = join(import.meta.dirname, '../../dist');
 const seamless = join(dist, 'seamless');
 
 function cut(file, code, trace) {
-  const path = join(seamless, 'core', file);
+  const path = join(seamless, 'engine', file);
   const whole = readFileSync(path, 'utf8');
   const rest = whole.replace(code, '');
   assert(rest !== whole && !rest.includes(trace), `The seam in ${file} has changed shape.`);

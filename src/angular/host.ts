@@ -16,9 +16,9 @@ import {
   type Injector,
 } from '@angular/core';
 import { Subscription } from 'rxjs';
-import type { After } from '../core/clock.js';
-import type { Stage } from '../core/stage.js';
-import { reportUnhandled } from '../core/user-code.js';
+import type { After } from '../support/clock.js';
+import type { Stage } from '../engine/stage.js';
+import { reportUnhandled } from '../support/user-code.js';
 import type { Scope } from '../shutdown/scope.js';
 
 const hosts = new WeakMap<Scope, Host>();

@@ -6,8 +6,8 @@ import {
   untracked,
   type Signal,
 } from '@angular/core';
-import { refuse } from '../core/checks.js';
-import type { Stage } from '../core/stage.js';
+import { refuse } from '../support/checks.js';
+import type { Stage } from '../engine/stage.js';
 import { checkQueueOptions, type WorkQueueOptions } from '../queue/options.js';
 import type { QueueStats } from '../queue/stats.js';
 import { WorkQueue } from '../queue/work-queue.js';

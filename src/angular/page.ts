@@ -9,9 +9,9 @@
  */
 import { DOCUMENT, NgZone, PLATFORM_ID, type Injector } from '@angular/core';
 import { Subscription, fromEvent } from 'rxjs';
-import { checkOptional } from '../core/checks.js';
-import type { Entry } from '../core/ledger.js';
-import type { Stage } from '../core/stage.js';
+import { checkOptional } from '../support/checks.js';
+import type { Entry } from '../engine/ledger.js';
+import type { Stage } from '../engine/stage.js';
 
 /** An accepted item that is not finished yet. It stays in its stage. */
 export interface Unfinished<T> {

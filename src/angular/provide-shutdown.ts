@@ -5,7 +5,7 @@ import {
   provideEnvironmentInitializer,
   type EnvironmentProviders,
 } from '@angular/core';
-import { checkOptional, checkType } from '../core/checks.js';
+import { checkOptional, checkType } from '../support/checks.js';
 import { Shutdown, type ShutdownOptions } from '../shutdown/shutdown.js';
 import { ownShutdown } from './owner.js';
 import { checkPageOptions, type PageOptions } from './page.js';

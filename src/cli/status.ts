@@ -1,4 +1,4 @@
-import { noCounts } from '../core/ledger.js';
+import { noCounts } from '../engine/ledger.js';
 import type { ShutdownSnapshot } from '../shutdown/snapshot.js';
 
 /** What `statusHandler` serves. A service that serves a bare snapshot has no event-loop delay. */

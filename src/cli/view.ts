@@ -1,4 +1,4 @@
-import { noCounts, type Counts } from '../core/ledger.js';
+import { noCounts, type Counts } from '../engine/ledger.js';
 import type { StageSnapshot } from '../shutdown/snapshot.js';
 import { addCounts } from '../shutdown/tally.js';
 import { waitingOn } from '../shutdown/waiting-on.js';

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { check } from '../core/checks.js';
+import { check } from '../support/checks.js';
 
 /** AMQP's limit for names and ids. Every backend keeps it, so that they can replace each other. */
 const MAX_LABEL_BYTES = 255;

@@ -1,5 +1,5 @@
 import type { Observable, ObservableInput } from 'rxjs';
-import type { ConsumeOptions, HandlerContext } from '../core/options.js';
+import type { ConsumeOptions, HandlerContext } from '../engine/options.js';
 import type { Shutdown } from '../shutdown/shutdown.js';
 
 /**

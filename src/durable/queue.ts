@@ -8,10 +8,10 @@
  * - The store is closed last, after every `put` and every consumer.
  */
 import { Observable, type Subscriber } from 'rxjs';
-import { check, checkCount, checkOptional, checkType } from '../core/checks.js';
-import { QueueClosedError, QueueFullError } from '../core/errors.js';
-import type { Handler } from '../core/options.js';
-import { plan } from '../core/plans.js';
+import { check, checkCount, checkOptional, checkType } from '../support/checks.js';
+import { QueueClosedError, QueueFullError } from '../support/errors.js';
+import type { Handler } from '../engine/options.js';
+import { plan } from '../engine/plans.js';
 import { optionalScopeOf } from '../shutdown/scope-of.js';
 import { checkLabel, encode, newId } from './encoding.js';
 import { StoreError } from './errors.js';

@@ -7,7 +7,7 @@
  *   unconfirmed then is in its report.
  */
 import { Subscription, type Observer } from 'rxjs';
-import { now } from '../core/clock.js';
+import { now } from '../support/clock.js';
 import type { Member } from '../shutdown/member.js';
 import type { Scope } from '../shutdown/scope.js';
 import { UnconfirmedAckError } from './errors.js';

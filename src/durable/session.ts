@@ -9,12 +9,12 @@
  *   does not take the items that were claimed with it to the dead letters.
  */
 import { noop, type Subscriber } from 'rxjs';
-import { Consumer } from '../core/consumer.js';
-import { Entry, type Outcome } from '../core/ledger.js';
-import type { Handler, HandlerContext } from '../core/options.js';
-import { itemPlan } from '../core/plans.js';
-import { Stage } from '../core/stage.js';
-import { attend } from '../core/user-code.js';
+import { Consumer } from '../engine/consumer.js';
+import { Entry, type Outcome } from '../engine/ledger.js';
+import type { Handler, HandlerContext } from '../engine/options.js';
+import { itemPlan } from '../engine/plans.js';
+import { Stage } from '../engine/stage.js';
+import { attend } from '../support/user-code.js';
 import { summarize } from '../shutdown/printable.js';
 import { optionalScopeOf } from '../shutdown/scope-of.js';
 import { parse } from './encoding.js';

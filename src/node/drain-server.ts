@@ -1,7 +1,7 @@
 import { Server } from 'node:net';
 import { Subscription, concatMap, first, fromEvent, repeat, timer, type Observable } from 'rxjs';
-import { check, checkDuration, checkType } from '../core/checks.js';
-import { now } from '../core/clock.js';
+import { check, checkDuration, checkType } from '../support/checks.js';
+import { now } from '../support/clock.js';
 import type { Member } from '../shutdown/member.js';
 import { scopeOf } from '../shutdown/scope-of.js';
 import type { Shutdown } from '../shutdown/shutdown.js';

@@ -24,9 +24,9 @@ import {
   tap,
   timer,
 } from 'rxjs';
-import { checkDuration, checkOptional, checkType, refuse } from '../core/checks.js';
-import { now } from '../core/clock.js';
-import { awaitable } from '../core/user-code.js';
+import { checkDuration, checkOptional, checkType, refuse } from '../support/checks.js';
+import { now } from '../support/clock.js';
+import { awaitable } from '../support/user-code.js';
 import type { ShutdownReport } from '../shutdown/report.js';
 import { scopeOf } from '../shutdown/scope-of.js';
 import type { Scope } from '../shutdown/scope.js';

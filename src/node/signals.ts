@@ -1,6 +1,6 @@
 import { constants } from 'node:os';
 import { fromEvent, merge, throttle, type Observable } from 'rxjs';
-import { check } from '../core/checks.js';
+import { check } from '../support/checks.js';
 import { afterPoll } from './after-poll.js';
 
 /** npm and tsx pass on a Ctrl+C that the terminal has already sent to the whole process group. */

@@ -1,6 +1,6 @@
 import { Worker } from 'node:worker_threads';
 import { Observable } from 'rxjs';
-import { MAX_DELAY_MS } from '../core/checks.js';
+import { MAX_DELAY_MS } from '../support/checks.js';
 
 /** How late the main thread may be, on a busy machine, before it counts as blocked. */
 const MARGIN_MS = 250;

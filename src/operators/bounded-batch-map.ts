@@ -1,7 +1,7 @@
 import type { OperatorFunction } from 'rxjs';
-import { Consumer } from '../core/consumer.js';
-import { checkBufferOptions, type BatchOptions, type Handler } from '../core/options.js';
-import { batchPlan } from '../core/plans.js';
+import { Consumer } from '../engine/consumer.js';
+import { checkBufferOptions, type BatchOptions, type Handler } from '../engine/options.js';
+import { batchPlan } from '../engine/plans.js';
 import type { StageOptions } from '../shutdown/scope-of.js';
 import { stageOperator } from './stage-operator.js';
 

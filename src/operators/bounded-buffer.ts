@@ -1,7 +1,7 @@
 import type { OperatorFunction } from 'rxjs';
-import { refuse } from '../core/checks.js';
-import { JobConsumer, type Job } from '../core/job.js';
-import { checkConsumeOptions, type ConsumeOptions, type PolicyOptions } from '../core/options.js';
+import { refuse } from '../support/checks.js';
+import { JobConsumer, type Job } from '../engine/job.js';
+import { checkConsumeOptions, type ConsumeOptions, type PolicyOptions } from '../engine/options.js';
 import type { StageOptions } from '../shutdown/scope-of.js';
 import { stageOperator } from './stage-operator.js';
 

@@ -1,8 +1,8 @@
 import type { OperatorFunction } from 'rxjs';
-import { refuse } from '../core/checks.js';
-import { Consumer } from '../core/consumer.js';
-import type { ConsumeOptions, Handler, PolicyOptions } from '../core/options.js';
-import { plan } from '../core/plans.js';
+import { refuse } from '../support/checks.js';
+import { Consumer } from '../engine/consumer.js';
+import type { ConsumeOptions, Handler, PolicyOptions } from '../engine/options.js';
+import { plan } from '../engine/plans.js';
 import type { StageOptions } from '../shutdown/scope-of.js';
 import { stageOperator } from './stage-operator.js';
 

@@ -1,8 +1,8 @@
 import type { OperatorFunction } from 'rxjs';
-import { checkCount } from '../core/checks.js';
-import { Consumer } from '../core/consumer.js';
-import type { ConsumeOptions, Handler } from '../core/options.js';
-import { itemPlan } from '../core/plans.js';
+import { checkCount } from '../support/checks.js';
+import { Consumer } from '../engine/consumer.js';
+import type { ConsumeOptions, Handler } from '../engine/options.js';
+import { itemPlan } from '../engine/plans.js';
 import type { StageOptions } from '../shutdown/scope-of.js';
 import { stageOperator } from './stage-operator.js';
 

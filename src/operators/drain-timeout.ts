@@ -6,12 +6,12 @@ import {
   type MonoTypeOperatorFunction,
   type ObservableInput,
 } from 'rxjs';
-import { checkDuration } from '../core/checks.js';
-import { after, deadline } from '../core/clock.js';
-import { publishing } from '../core/demand.js';
-import { DrainTimeoutError } from '../core/errors.js';
-import { unsubscribeWith } from '../core/unsubscription.js';
-import { guard, observe } from '../core/user-code.js';
+import { checkDuration } from '../support/checks.js';
+import { after, deadline } from '../support/clock.js';
+import { publishing } from '../engine/demand.js';
+import { DrainTimeoutError } from '../support/errors.js';
+import { unsubscribeWith } from '../engine/unsubscription.js';
+import { guard, observe } from '../support/user-code.js';
 
 /**
  * A deadline for the drain. It starts when `notifier` emits. If the source has not ended `limitMs`

@@ -1,9 +1,9 @@
 import { Observable } from 'rxjs';
-import { check, checkOptional } from '../core/checks.js';
-import { bindDemand, checkDemand, publishing, type Demand } from '../core/demand.js';
-import { NoDemandError } from '../core/errors.js';
-import { isIterable, type WebStream } from '../core/iterators.js';
-import { Stage } from '../core/stage.js';
+import { check, checkOptional } from '../support/checks.js';
+import { bindDemand, checkDemand, publishing, type Demand } from '../engine/demand.js';
+import { NoDemandError } from '../support/errors.js';
+import { isIterable, type WebStream } from '../support/iterators.js';
+import { Stage } from '../engine/stage.js';
 import { optionalScopeOf } from '../shutdown/scope-of.js';
 import type { Shutdown } from '../shutdown/shutdown.js';
 import { Reader } from './reader.js';

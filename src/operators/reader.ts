@@ -7,11 +7,11 @@
  * - The source is closed once, and never from inside its own `next()`.
  */
 import type { Subscriber, Unsubscribable } from 'rxjs';
-import { deadline } from '../core/clock.js';
-import { publishing, type Demand } from '../core/demand.js';
-import { NoDemandError } from '../core/errors.js';
-import { openIterator, type OpenIterator } from '../core/iterators.js';
-import { attend, guard, reportUnhandled } from '../core/user-code.js';
+import { deadline } from '../support/clock.js';
+import { publishing, type Demand } from '../engine/demand.js';
+import { NoDemandError } from '../support/errors.js';
+import { openIterator, type OpenIterator } from '../support/iterators.js';
+import { attend, guard, reportUnhandled } from '../support/user-code.js';
 import type { Member } from '../shutdown/member.js';
 import { CONSUMERS } from '../shutdown/phases.js';
 import type { Scope } from '../shutdown/scope.js';

@@ -1,7 +1,7 @@
 import { Observable, type MonoTypeOperatorFunction } from 'rxjs';
-import { checkType } from '../core/checks.js';
-import { DrainAbortedError } from '../core/errors.js';
-import { guard } from '../core/user-code.js';
+import { checkType } from '../support/checks.js';
+import { DrainAbortedError } from '../support/errors.js';
+import { guard } from '../support/user-code.js';
 import { scopeOf } from '../shutdown/scope-of.js';
 import type { Shutdown } from '../shutdown/shutdown.js';
 

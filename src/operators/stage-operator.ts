@@ -1,10 +1,10 @@
 import { Observable, Subscription, type OperatorFunction, type Subscriber } from 'rxjs';
-import type { Consumer, ConsumerPlan } from '../core/consumer.js';
-import { DrainAbortedError, isDrainError, overtaking } from '../core/errors.js';
-import { feed } from '../core/feed.js';
-import { checkBufferOptions } from '../core/options.js';
-import { Stage } from '../core/stage.js';
-import { unsubscribeWith } from '../core/unsubscription.js';
+import type { Consumer, ConsumerPlan } from '../engine/consumer.js';
+import { DrainAbortedError, isDrainError, overtaking } from '../support/errors.js';
+import { feed } from '../engine/feed.js';
+import { checkBufferOptions } from '../engine/options.js';
+import { Stage } from '../engine/stage.js';
+import { unsubscribeWith } from '../engine/unsubscription.js';
 import { optionalScopeOf, type StageOptions } from '../shutdown/scope-of.js';
 
 /** Gives each subscription a stage of its own, with the source as its intake and one consumer. */

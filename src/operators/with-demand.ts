@@ -1,7 +1,7 @@
 import { defer, type Observable, type ObservableInput } from 'rxjs';
-import { checkType } from '../core/checks.js';
-import { bindDemand, publishing, type Demand } from '../core/demand.js';
-import { NoDemandError } from '../core/errors.js';
+import { checkType } from '../support/checks.js';
+import { bindDemand, publishing, type Demand } from '../engine/demand.js';
+import { NoDemandError } from '../support/errors.js';
 
 /**
  * Gives the next stage's `Demand` to sources that are subscribed late, or that you pace yourself.

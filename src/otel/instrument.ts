@@ -1,5 +1,5 @@
 import { diag, metrics, trace, type MeterProvider, type TracerProvider } from '@opentelemetry/api';
-import { check, checkOptional, checkType } from '../core/checks.js';
+import { check, checkOptional, checkType } from '../support/checks.js';
 import { scopeOf } from '../shutdown/scope-of.js';
 import type { Shutdown } from '../shutdown/shutdown.js';
 import { OTHER } from './attributes.js';

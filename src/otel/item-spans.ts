@@ -16,8 +16,8 @@ import {
   type Span,
   type Tracer,
 } from '@opentelemetry/api';
-import type { Entry } from '../core/ledger.js';
-import type { Stage } from '../core/stage.js';
+import type { Entry } from '../engine/ledger.js';
+import type { Stage } from '../engine/stage.js';
 import { ITEM_OUTCOME, OTHER, STAGE_NAME } from './attributes.js';
 
 const endedSpans = new WeakSet<Span>();

@@ -7,8 +7,8 @@
  * - Counts and levels are read from the ledgers on collection. Only the histograms cost per item.
  */
 import { ValueType, type Attributes, type Histogram, type Meter } from '@opentelemetry/api';
-import { noCounts, type Counts, type Entry } from '../core/ledger.js';
-import type { Stage } from '../core/stage.js';
+import { noCounts, type Counts, type Entry } from '../engine/ledger.js';
+import type { Stage } from '../engine/stage.js';
 import type { ShutdownReport } from '../shutdown/report.js';
 import { addCounts } from '../shutdown/tally.js';
 import { ITEM_OUTCOME, OTHER, STAGE_NAME, outcomeOf } from './attributes.js';

@@ -8,13 +8,13 @@
  *   sends that they began are through.
  */
 import type { Unsubscribable } from 'rxjs';
-import { deadline } from '../core/clock.js';
-import type { Turn } from '../core/demand.js';
-import { QueueClosedError, QueueFullError } from '../core/errors.js';
-import type { Entry } from '../core/ledger.js';
-import { List, type Link } from '../core/list.js';
-import { offer } from '../core/overflow.js';
-import type { Stage } from '../core/stage.js';
+import { deadline } from '../support/clock.js';
+import type { Turn } from '../engine/demand.js';
+import { QueueClosedError, QueueFullError } from '../support/errors.js';
+import type { Entry } from '../engine/ledger.js';
+import { List, type Link } from '../support/list.js';
+import { offer } from '../engine/overflow.js';
+import type { Stage } from '../engine/stage.js';
 import { checkWaitOptions, onAbort, type WaitOptions } from './waiting.js';
 
 /** A producer's right to send while the queue is closing. */

@@ -1,6 +1,6 @@
-import type { Claim } from '../core/claims.js';
-import { DrainAbortedError } from '../core/errors.js';
-import type { Slot } from '../core/slot.js';
+import type { Claim } from '../engine/claims.js';
+import { DrainAbortedError } from '../support/errors.js';
+import type { Slot } from '../engine/slot.js';
 import type { Takers } from './takers.js';
 
 /**

@@ -1,7 +1,7 @@
-import { check, checkCount, checkOptional, checkType, refuse } from '../core/checks.js';
-import type { Entry } from '../core/ledger.js';
-import { checkBufferOptions } from '../core/options.js';
-import type { Stage } from '../core/stage.js';
+import { check, checkCount, checkOptional, checkType, refuse } from '../support/checks.js';
+import type { Entry } from '../engine/ledger.js';
+import { checkBufferOptions } from '../engine/options.js';
+import type { Stage } from '../engine/stage.js';
 import type { StageOptions } from '../shutdown/scope-of.js';
 
 /** A queue takes the options of every stage, and these. Policies go to `consume`. */

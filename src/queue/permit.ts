@@ -1,4 +1,4 @@
-import { QueueClosedError } from '../core/errors.js';
+import { QueueClosedError } from '../support/errors.js';
 import type { Gate } from './gate.js';
 
 /** A reserved place in a queue. It holds after `close()`: the drain waits for it. */

@@ -1,8 +1,8 @@
 import { Observable, Subscription, from, isObservable, type ObservableInput } from 'rxjs';
-import { QueueClosedError } from '../core/errors.js';
-import { feed } from '../core/feed.js';
-import { isIterable } from '../core/iterators.js';
-import type { Entry } from '../core/ledger.js';
+import { QueueClosedError } from '../support/errors.js';
+import { feed } from '../engine/feed.js';
+import { isIterable } from '../support/iterators.js';
+import type { Entry } from '../engine/ledger.js';
 import { pull } from '../operators/pull.js';
 import type { Gate, Handle } from './gate.js';
 import { permit, type Permit } from './permit.js';

@@ -1,5 +1,5 @@
 import { Observable } from 'rxjs';
-import type { Counts } from '../core/ledger.js';
+import type { Counts } from '../engine/ledger.js';
 import type { Gate } from './gate.js';
 
 /** A queue's ledger, and what waits outside it. */

@@ -1,9 +1,9 @@
 import { noop, type Unsubscribable } from 'rxjs';
-import { ClaimConsumer, SlotClaim, type Claim } from '../core/claims.js';
-import { QueueClosedError } from '../core/errors.js';
-import { List, type Link } from '../core/list.js';
-import type { Slot } from '../core/slot.js';
-import type { Stage } from '../core/stage.js';
+import { ClaimConsumer, SlotClaim, type Claim } from '../engine/claims.js';
+import { QueueClosedError } from '../support/errors.js';
+import { List, type Link } from '../support/list.js';
+import type { Slot } from '../engine/slot.js';
+import type { Stage } from '../engine/stage.js';
 import { onAbort } from './waiting.js';
 
 interface Taker<T> extends Link<Taker<T>> {

@@ -1,5 +1,5 @@
 import type { Unsubscribable } from 'rxjs';
-import { check, checkDuration } from '../core/checks.js';
+import { check, checkDuration } from '../support/checks.js';
 
 /** Ways to stop waiting. A wait that is given up leaves nothing behind. */
 export interface WaitOptions {

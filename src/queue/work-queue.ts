@@ -6,15 +6,15 @@ import {
   type ObservableInput,
   type Subscriber,
 } from 'rxjs';
-import { checkOptional, checkType, refuse } from '../core/checks.js';
-import type { Claim } from '../core/claims.js';
-import { Consumer, type ConsumerPlan } from '../core/consumer.js';
-import { DrainAbortedError } from '../core/errors.js';
-import type { Abandoned } from '../core/hand-back.js';
-import type { BatchOptions, ConsumeOptions, Handler } from '../core/options.js';
-import { batchPlan, itemPlan } from '../core/plans.js';
-import { ByPriority } from '../core/policies/priority.js';
-import { Stage } from '../core/stage.js';
+import { checkOptional, checkType, refuse } from '../support/checks.js';
+import type { Claim } from '../engine/claims.js';
+import { Consumer, type ConsumerPlan } from '../engine/consumer.js';
+import { DrainAbortedError } from '../support/errors.js';
+import type { Abandoned } from '../engine/hand-back.js';
+import type { BatchOptions, ConsumeOptions, Handler } from '../engine/options.js';
+import { batchPlan, itemPlan } from '../engine/plans.js';
+import { ByPriority } from '../policies/priority.js';
+import { Stage } from '../engine/stage.js';
 import { optionalScopeOf } from '../shutdown/scope-of.js';
 import type { Scope } from '../shutdown/scope.js';
 import { CONSUMERS, PHASES } from '../shutdown/phases.js';

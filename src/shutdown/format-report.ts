@@ -1,5 +1,5 @@
-import { isDrainError } from '../core/errors.js';
-import type { Counts } from '../core/ledger.js';
+import { isDrainError } from '../support/errors.js';
+import type { Counts } from '../engine/ledger.js';
 import { printable, summarize } from './printable.js';
 import type { Problem, ShutdownReport, StageReport } from './report.js';
 

@@ -1,5 +1,5 @@
 import { AsyncSubject, Observable } from 'rxjs';
-import { guard } from '../core/user-code.js';
+import { guard } from '../support/user-code.js';
 
 /** An event that happens once. Whoever listens later still hears it, at once. */
 export class Latch<T> {

@@ -1,6 +1,6 @@
 import type { Unsubscribable } from 'rxjs';
-import { check } from '../core/checks.js';
-import { attend } from '../core/user-code.js';
+import { check } from '../support/checks.js';
+import { attend } from '../support/user-code.js';
 import { printable, summarize } from './printable.js';
 import type { Problem, StageReport } from './report.js';
 import type { Scope } from './scope.js';

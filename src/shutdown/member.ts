@@ -1,4 +1,4 @@
-import type { Stage } from '../core/stage.js';
+import type { Stage } from '../engine/stage.js';
 import type { Phase } from './phases.js';
 import type { Problem } from './report.js';
 

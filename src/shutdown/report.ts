@@ -1,5 +1,5 @@
-import type { Abandoned } from '../core/hand-back.js';
-import type { Counts } from '../core/ledger.js';
+import type { Abandoned } from '../engine/hand-back.js';
+import type { Counts } from '../engine/ledger.js';
 import type { Phase } from './phases.js';
 
 /** How one stage ended. A child's stages are named `child/stage`. */

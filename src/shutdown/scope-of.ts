@@ -1,5 +1,5 @@
-import { check } from '../core/checks.js';
-import type { BufferOptions } from '../core/options.js';
+import { check } from '../support/checks.js';
+import type { BufferOptions } from '../engine/options.js';
 import type { Scope } from './scope.js';
 import type { Shutdown } from './shutdown.js';
 

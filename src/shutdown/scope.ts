@@ -7,10 +7,10 @@
  *   held afterwards, so a long-lived scope does not grow.
  * - Stopping flows down the tree only. Counts and problems flow up, as they happen.
  */
-import { after, type After } from '../core/clock.js';
-import type { Stage } from '../core/stage.js';
-import type { Supervisor } from '../core/supervisor.js';
-import { reportUnhandled } from '../core/user-code.js';
+import { after, type After } from '../support/clock.js';
+import type { Stage } from '../engine/stage.js';
+import type { Supervisor } from '../engine/supervisor.js';
+import { reportUnhandled } from '../support/user-code.js';
 import type { Member } from './member.js';
 import { CONSUMERS, PHASES, type Phase } from './phases.js';
 import type { Problem, ShutdownReport } from './report.js';

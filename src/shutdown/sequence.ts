@@ -9,10 +9,10 @@
  * - Nothing advances while `hold` runs, so user code may call back in at any point.
  */
 import { Subscription, type Unsubscribable } from 'rxjs';
-import { deadline, now } from '../core/clock.js';
-import { publishing } from '../core/demand.js';
-import { DrainTimeoutError } from '../core/errors.js';
-import { awaitable } from '../core/user-code.js';
+import { deadline, now } from '../support/clock.js';
+import { publishing } from '../engine/demand.js';
+import { DrainTimeoutError } from '../support/errors.js';
+import { awaitable } from '../support/user-code.js';
 import { Latch } from './latch.js';
 import { abortAll, giveUpAllButHandBacks, type Member } from './member.js';
 import { CONSUMERS, PHASES, RESOURCES, type Phase } from './phases.js';

@@ -1,7 +1,7 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 import { firstValueFrom, type Observable, type ObservableInput } from 'rxjs';
-import { checkChoice, checkDuration, checkOptional, checkType } from '../core/checks.js';
-import { DrainAbortedError } from '../core/errors.js';
+import { checkChoice, checkDuration, checkOptional, checkType } from '../support/checks.js';
+import { DrainAbortedError } from '../support/errors.js';
 import { logTo, type Logger } from './log.js';
 import { PHASES, type Phase } from './phases.js';
 import type { ShutdownReport } from './report.js';

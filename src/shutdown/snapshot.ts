@@ -1,6 +1,6 @@
-import { now } from '../core/clock.js';
-import type { Counts } from '../core/ledger.js';
-import type { Stage } from '../core/stage.js';
+import { now } from '../support/clock.js';
+import type { Counts } from '../engine/ledger.js';
+import type { Stage } from '../engine/stage.js';
 import { PHASES, type Phase } from './phases.js';
 import type { Problem } from './report.js';
 import type { Scope } from './scope.js';

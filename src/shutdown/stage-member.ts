@@ -1,4 +1,4 @@
-import type { Stage } from '../core/stage.js';
+import type { Stage } from '../engine/stage.js';
 import type { Member } from './member.js';
 import type { StageReport } from './report.js';
 import type { Scope } from './scope.js';

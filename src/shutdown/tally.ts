@@ -1,4 +1,4 @@
-import { noCounts, type Counts } from '../core/ledger.js';
+import { noCounts, type Counts } from '../engine/ledger.js';
 import type { Problem, StageReport } from './report.js';
 
 /** How many of the stages and tasks that ended badly before the shutdown stay in the report. */

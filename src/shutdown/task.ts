@@ -1,7 +1,7 @@
 import { from, type ObservableInput, type Unsubscribable } from 'rxjs';
-import { publishing } from '../core/demand.js';
-import { unsubscribeWith } from '../core/unsubscription.js';
-import { flatten, guard, isPromiseLike, observe } from '../core/user-code.js';
+import { publishing } from '../engine/demand.js';
+import { unsubscribeWith } from '../engine/unsubscription.js';
+import { flatten, guard, isPromiseLike, observe } from '../support/user-code.js';
 import type { Member } from './member.js';
 import type { Phase } from './phases.js';
 import type { Scope } from './scope.js';

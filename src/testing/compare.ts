@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { isDrainError } from '../core/errors.js';
+import { isDrainError } from '../support/errors.js';
 import { formatReport } from '../shutdown/format-report.js';
 import { printable } from '../shutdown/printable.js';
 import { ShutdownTestError } from './errors.js';

@@ -1,6 +1,6 @@
 import type { ObservableInput } from 'rxjs';
 import { TestScheduler } from 'rxjs/testing';
-import { checkType } from '../core/checks.js';
+import { checkType } from '../support/checks.js';
 import { compare } from './compare.js';
 import { ShutdownTestError } from './errors.js';
 import { checkMarbles, type MarbleContext, type ShutdownMarbles } from './lanes.js';

@@ -1,6 +1,6 @@
 import type { Observable } from 'rxjs';
-import { check, checkChoice, checkOptional, checkType } from '../core/checks.js';
-import type { Counts } from '../core/ledger.js';
+import { check, checkChoice, checkOptional, checkType } from '../support/checks.js';
+import type { Counts } from '../engine/ledger.js';
 import type { ShutdownReport } from '../shutdown/report.js';
 import type { Shutdown, ShutdownOptions } from '../shutdown/shutdown.js';
 import { parse, type Mark } from './marbles.js';

@@ -1,5 +1,5 @@
 import { defer, finalize, tap, type MonoTypeOperatorFunction } from 'rxjs';
-import { check } from '../core/checks.js';
+import { check } from '../support/checks.js';
 import { countResults } from './count-results.js';
 
 /**

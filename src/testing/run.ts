@@ -6,9 +6,9 @@
  * - The stop never comes in the middle of synchronous code, where no signal could come either.
  */
 import type { ObservableInput, Subscription } from 'rxjs';
-import { after, type After } from '../core/clock.js';
-import type { Entry } from '../core/ledger.js';
-import type { Stage } from '../core/stage.js';
+import { after, type After } from '../support/clock.js';
+import type { Entry } from '../engine/ledger.js';
+import type { Stage } from '../engine/stage.js';
 import type { ShutdownReport } from '../shutdown/report.js';
 import { scopeOf } from '../shutdown/scope-of.js';
 import type { Scope } from '../shutdown/scope.js';

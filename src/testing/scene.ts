@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { Observable, Subject, Subscription, type ObservableInput } from 'rxjs';
-import { after, now } from '../core/clock.js';
-import type { Entry } from '../core/ledger.js';
+import { after, now } from '../support/clock.js';
+import type { Entry } from '../engine/ledger.js';
 import type { ShutdownReport } from '../shutdown/report.js';
 import { scopeOf } from '../shutdown/scope-of.js';
 import { Shutdown } from '../shutdown/shutdown.js';

@@ -5,7 +5,7 @@ import {
   checkDuration,
   checkOptional,
   checkType,
-} from '../core/checks.js';
+} from '../support/checks.js';
 import type { Shutdown, ShutdownOptions } from '../shutdown/shutdown.js';
 import { ShutdownTestError } from './errors.js';
 import { explain } from './explain.js';

@@ -1,4 +1,4 @@
-import { isDrainError } from '../core/errors.js';
+import { isDrainError } from '../support/errors.js';
 import type { Sighting } from './probe.js';
 import { MAX_EVENTS_IN_ALL, type Run } from './run.js';
 import { show, showSome } from './show.js';

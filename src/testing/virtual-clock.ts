@@ -9,7 +9,7 @@
 import { syncBuiltinESMExports } from 'node:module';
 import { setImmediate } from 'node:timers';
 import type * as FakeTimers from '@sinonjs/fake-timers';
-import { MAX_DELAY_MS } from '../core/checks.js';
+import { MAX_DELAY_MS } from '../support/checks.js';
 import { ShutdownTestError } from './errors.js';
 
 /** Taken now, because installing the clock replaces it in its module too. */

@@ -1,6 +1,6 @@
 import type { ConnectionOptions } from 'bullmq';
 import type { Observable } from 'rxjs';
-import { checkDuration, checkOptional, checkType, refuse } from '../../core/checks.js';
+import { checkDuration, checkOptional, checkType, refuse } from '../../support/checks.js';
 import type {
   DurableConsumeOptions,
   DurableHandler,

@@ -1,6 +1,6 @@
 import { Queue, type ConnectionOptions } from 'bullmq';
 import { noop } from 'rxjs';
-import { refuse } from '../../core/checks.js';
+import { refuse } from '../../support/checks.js';
 import type { Sink, Store, Tap } from '../store.js';
 import { storeError } from './errors.js';
 import { toJobId } from './ids.js';

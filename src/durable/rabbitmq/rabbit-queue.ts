@@ -1,5 +1,5 @@
 import type { Observable } from 'rxjs';
-import { check } from '../../core/checks.js';
+import { check } from '../../support/checks.js';
 import type {
   DurableConsumeOptions,
   DurableHandler,

@@ -9,7 +9,7 @@
  *   first return is free, and a later release sends a copy that carries the count as it was.
  */
 import type { ConsumeMessage } from 'amqplib';
-import { after, now } from '../../core/clock.js';
+import { after, now } from '../../support/clock.js';
 import { newId } from '../encoding.js';
 import type { Delivery, Sink, Tap } from '../store.js';
 import {

@@ -1,5 +1,5 @@
 import type { Observable } from 'rxjs';
-import { check, checkCount, checkDuration, checkType } from '../../core/checks.js';
+import { check, checkCount, checkDuration, checkType } from '../../support/checks.js';
 import { checkLabel } from '../encoding.js';
 import type {
   DurableConsumeOptions,

@@ -1,5 +1,4 @@
 import { randomUUID } from 'node:crypto';
-import { now } from '../../core/clock.js';
 import type { DeadLetter } from '../port.js';
 import { readNumber, storeError } from './database.js';
 import type { Batch, Writer } from './writer.js';
@@ -93,13 +92,13 @@ export class Table {
   /** A read, so that an idle consumer never takes the lock. */
   hasClaimable(): boolean {
     const { name } = this.options;
-    return this.writer.read(() => this.#count(SQL.claimable, name, name, now()) > 0);
+    return this.writer.read(() => this.#count(SQL.claimable, name, name, Date.now()) > 0);
   }
 
   claim(limit: number): Row[] {
     const { name, leaseMs } = this.options;
     const lease = randomUUID();
-    this.#change(SQL.expire, name, now());
+    this.#change(SQL.expire, name, Date.now());
     const rows = (this.writer.statement(SQL.ready).all(name, limit) as Row[]).map((row) => ({
       seq: Number(row.seq),
       lease,
@@ -109,12 +108,12 @@ export class Table {
       crashes: Number(row.crashes),
     }));
     const last = rows.at(-1);
-    if (last) this.#change(SQL.claim, lease, now() + leaseMs, name, last.seq);
+    if (last) this.#change(SQL.claim, lease, Date.now() + leaseMs, name, last.seq);
     return rows;
   }
 
   renew({ seq, lease }: Row): void {
-    this.#change(SQL.renew, now() + this.options.leaseMs, seq, lease);
+    this.#change(SQL.renew, Date.now() + this.options.leaseMs, seq, lease);
   }
 
   acknowledge({ seq, lease }: Row): boolean {
@@ -126,7 +125,7 @@ export class Table {
   }
 
   bury({ seq, lease }: Row, { reason, error }: DeadLetter): boolean {
-    return this.#change(SQL.bury, now(), reason, error, seq, lease);
+    return this.#change(SQL.bury, Date.now(), reason, error, seq, lease);
   }
 
   deadLetters(limit: number, offset: number): SqliteDeadLetter[] {
@@ -165,7 +164,7 @@ export class Table {
       const insert = INSERTS.find(({ size }) => size <= Math.min(room, items.length - done));
       if (insert) {
         const values = items.slice(done, (done += insert.size));
-        this.#change(insert.sql, ...[name, now()].concat(...values));
+        this.#change(insert.sql, ...[name, Date.now()].concat(...values));
       } else {
         const [id] = items[done] as [string, string];
         results[done++] = this.#count(SQL.has, name, id) > 0;

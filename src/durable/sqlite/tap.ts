@@ -8,7 +8,7 @@
  * - Leases are renewed until the tap closes, through a pause too.
  */
 import type { Unsubscribable } from 'rxjs';
-import { after, now } from '../../core/clock.js';
+import { after, now } from '../../support/clock.js';
 import type { Delivery, Sink, Tap } from '../store.js';
 import { reasonOf, storeError } from './database.js';
 import type { Row, Table } from './table.js';

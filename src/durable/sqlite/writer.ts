@@ -8,7 +8,7 @@
  * - A write may be run again after a rollback, so it has no effect outside the database.
  * - After the set-up, waiting for a lock never blocks the event loop.
  */
-import { after, now } from '../../core/clock.js';
+import { after, now } from '../../support/clock.js';
 import { readNumber, reasonOf, type SqliteDatabase, type SqliteStatement } from './database.js';
 import { READ_VERSION, checkVersion, createSchema, hasSchema } from './schema.js';
 

@@ -1,9 +1,9 @@
 import type { Unsubscribable } from 'rxjs';
-import { check, checkCount, checkDuration, refuse } from '../checks.js';
-import type { Picker } from '../consumer.js';
-import type { Entry } from '../ledger.js';
-import type { BatchOptions } from '../options.js';
-import type { Stage } from '../stage.js';
+import { check, checkCount, checkDuration, refuse } from '../support/checks.js';
+import type { Picker } from '../engine/consumer.js';
+import type { Entry } from '../engine/ledger.js';
+import type { BatchOptions } from '../engine/options.js';
+import type { Stage } from '../engine/stage.js';
 
 /** Items stay in the backlog until their batch starts, so a filling batch counts as queued. */
 class Batches<T> implements Picker<T> {

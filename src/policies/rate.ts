@@ -1,7 +1,7 @@
 import type { Unsubscribable } from 'rxjs';
-import { checkCount, checkDuration } from '../checks.js';
-import { now, type After } from '../clock.js';
-import { Fifo } from '../fifo.js';
+import { checkCount, checkDuration } from '../support/checks.js';
+import { now, type After } from '../support/clock.js';
+import { Fifo } from '../support/fifo.js';
 
 /** At most `limit` attempts start in any window of `perMs`. */
 export interface RateOptions {

@@ -1,8 +1,8 @@
 import { isObservable, type Unsubscribable } from 'rxjs';
 import type { HandlerContext } from './options.js';
 import type { Stage } from './stage.js';
-import { openIterator, type OpenIterator } from './iterators.js';
-import { flatten, isPromiseLike, observe } from './user-code.js';
+import { openIterator, type OpenIterator } from '../support/iterators.js';
+import { flatten, isPromiseLike, observe } from '../support/user-code.js';
 
 /** Hears how a call goes. It is only ever told from inside the stage. */
 export interface CallListener {

@@ -6,11 +6,11 @@ import {
   checkOptional,
   checkType,
   refuse,
-} from './checks.js';
+} from '../support/checks.js';
 import { checkDemand, type Demand } from './demand.js';
 import type { Abandoned } from './hand-back.js';
-import { checkRate, type RateOptions } from './policies/rate.js';
-import { checkRetry, type RetryOptions } from './policies/retry.js';
+import { checkRate, type RateOptions } from '../policies/rate.js';
+import { checkRetry, type RetryOptions } from '../policies/retry.js';
 
 /** What a handler is told beside its item. */
 export interface HandlerContext {

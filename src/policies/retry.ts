@@ -1,4 +1,4 @@
-import { check, checkCount, checkDuration, checkOptional } from '../checks.js';
+import { check, checkCount, checkDuration, checkOptional } from '../support/checks.js';
 
 /** Retries with a delay that doubles each time. */
 export interface RetryOptions {

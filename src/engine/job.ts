@@ -1,5 +1,5 @@
 import { Observable, type Subscriber } from 'rxjs';
-import { checkType } from './checks.js';
+import { checkType } from '../support/checks.js';
 import { ClaimConsumer, SlotClaim, type Claim } from './claims.js';
 import { DemandLine } from './demand.js';
 import type { HandBack } from './hand-back.js';

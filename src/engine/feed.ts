@@ -1,10 +1,10 @@
 import type { Observable, Subscription, Unsubscribable } from 'rxjs';
 import { publishing } from './demand.js';
-import { ItemTooLargeError, QueueFullError } from './errors.js';
+import { ItemTooLargeError, QueueFullError } from '../support/errors.js';
 import type { Entry } from './ledger.js';
 import { drop, push } from './overflow.js';
 import type { Stage } from './stage.js';
-import { observe } from './user-code.js';
+import { observe } from '../support/user-code.js';
 
 export interface Feed<T> {
   /** Unsubscribing it stops the feed. */

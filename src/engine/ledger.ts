@@ -1,4 +1,4 @@
-import type { Link } from './list.js';
+import type { Link } from '../support/list.js';
 
 /** At any moment, `accepted = completed + failed + dropped + abandoned + queued + running`. */
 export interface Counts {

@@ -1,6 +1,6 @@
 import type { Consumer } from './consumer.js';
 import type { Demand } from './demand.js';
-import { Fifo } from './fifo.js';
+import { Fifo } from '../support/fifo.js';
 import type { Slot } from './slot.js';
 
 /** Passes a consumer's results on: when the next stage has room and, if `ordered`, in order. */

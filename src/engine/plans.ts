@@ -1,4 +1,4 @@
-import { checkType } from './checks.js';
+import { checkType } from '../support/checks.js';
 import type { ConsumerPlan } from './consumer.js';
 import {
   checkConsumeOptions,
@@ -6,8 +6,8 @@ import {
   type ConsumeOptions,
   type Handler,
 } from './options.js';
-import { inBatches } from './policies/batches.js';
-import { byKey } from './policies/keys.js';
+import { inBatches } from '../policies/batches.js';
+import { byKey } from '../policies/keys.js';
 import type { Work } from './slot.js';
 
 /** Checks a handler and its options. It knows no picker, so a bundle that needs none has none. */

@@ -1,5 +1,5 @@
 import type { Unsubscribable } from 'rxjs';
-import { now, type After } from './clock.js';
+import { now, type After } from '../support/clock.js';
 
 const SLICE_MS = 8;
 const MAX_STRIDE = 63;

@@ -8,10 +8,10 @@
  *   nothing behind.
  * - Each entry is looked at once: everything up to `passed` is in a lane.
  */
-import type { Picker } from '../consumer.js';
-import { Fifo } from '../fifo.js';
-import type { Entry } from '../ledger.js';
-import type { Stage } from '../stage.js';
+import type { Picker } from '../engine/consumer.js';
+import { Fifo } from '../support/fifo.js';
+import type { Entry } from '../engine/ledger.js';
+import type { Stage } from '../engine/stage.js';
 
 interface Lane<T> {
   key: unknown;

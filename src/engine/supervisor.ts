@@ -1,4 +1,4 @@
-import type { After } from './clock.js';
+import type { After } from '../support/clock.js';
 import type { Stage } from './stage.js';
 
 /** What a stage needs of a `Shutdown`. */

@@ -1,13 +1,13 @@
 import { noop } from 'rxjs';
-import { Call } from '../call.js';
-import { deadline, now } from '../clock.js';
-import type { Consumer } from '../consumer.js';
-import { Attempt, Context } from '../context.js';
-import { HandlerTimeoutError } from '../errors.js';
-import { HandBack } from '../hand-back.js';
-import type { PolicyOptions } from '../options.js';
-import type { Slot } from '../slot.js';
-import { awaitable } from '../user-code.js';
+import { Call } from '../engine/call.js';
+import { deadline, now } from '../support/clock.js';
+import type { Consumer } from '../engine/consumer.js';
+import { Attempt, Context } from '../engine/context.js';
+import { HandlerTimeoutError } from '../support/errors.js';
+import { HandBack } from '../engine/hand-back.js';
+import type { PolicyOptions } from '../engine/options.js';
+import type { Slot } from '../engine/slot.js';
+import { awaitable } from '../support/user-code.js';
 import type { RateLimit } from './rate.js';
 import { retryDelay } from './retry.js';
 

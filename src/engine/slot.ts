@@ -11,9 +11,9 @@ import type { Subscriber, Unsubscribable } from 'rxjs';
 import { Call, type CallListener } from './call.js';
 import type { Consumer } from './consumer.js';
 import { Attempt, Context } from './context.js';
-import { Fifo } from './fifo.js';
+import { Fifo } from '../support/fifo.js';
 import type { Entry } from './ledger.js';
-import type { Link } from './list.js';
+import type { Link } from '../support/list.js';
 import type { HandlerContext } from './options.js';
 
 export type Work = (input: unknown, context: HandlerContext) => unknown;

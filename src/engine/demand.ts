@@ -1,5 +1,5 @@
-import { check } from './checks.js';
-import { List, type Link } from './list.js';
+import { check } from '../support/checks.js';
+import { List, type Link } from '../support/list.js';
 
 /** A stage's word to its sources: whether it has room, and a call when it has. */
 export interface Demand {

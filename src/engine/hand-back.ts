@@ -1,8 +1,8 @@
 import type { Unsubscribable } from 'rxjs';
-import { deadline } from './clock.js';
+import { deadline } from '../support/clock.js';
 import type { Entry } from './ledger.js';
 import type { Stage } from './stage.js';
-import { attend } from './user-code.js';
+import { attend } from '../support/user-code.js';
 
 /** An accepted item that was not finished, and how far it got. */
 export type Abandoned<T> = { item: T } & (

@@ -1,6 +1,6 @@
-import type { Ranking } from '../backlog.js';
-import { Fifo } from '../fifo.js';
-import type { Entry } from '../ledger.js';
+import type { Ranking } from '../engine/backlog.js';
+import { Fifo } from '../support/fifo.js';
+import type { Entry } from '../engine/ledger.js';
 
 /**
  * Serves the highest priority first, and equals in order of arrival. The heap holds priorities and

@@ -9,17 +9,17 @@
  * - The stage ends once it is closed, nothing is left in it, and every hand-back is over.
  */
 import { Backlog, type Ranking } from './backlog.js';
-import { checkCount } from './checks.js';
-import { after, type After } from './clock.js';
+import { checkCount } from '../support/checks.js';
+import { after, type After } from '../support/clock.js';
 import type { Consumer } from './consumer.js';
 import { DemandLine, publish, type Demand } from './demand.js';
-import { ItemTooLargeError, isDrainError } from './errors.js';
+import { ItemTooLargeError, isDrainError } from '../support/errors.js';
 import { HandBack, type Abandoned } from './hand-back.js';
 import { Ledger, type Entry } from './ledger.js';
 import type { BufferOptions } from './options.js';
 import { Pacer } from './pacer.js';
 import type { Supervisor } from './supervisor.js';
-import { guard, reportUnhandled } from './user-code.js';
+import { guard, reportUnhandled } from '../support/user-code.js';
 
 /** Whatever fills a stage: a subscription, or a queue's producers. */
 export interface Intake {

@@ -1,6 +1,6 @@
-import type { Consumer } from '../consumer.js';
-import { List } from '../list.js';
-import type { Slot } from '../slot.js';
+import type { Consumer } from '../engine/consumer.js';
+import { List } from '../support/list.js';
+import type { Slot } from '../engine/slot.js';
 
 /** A consumer's busy slots in input order. Only the first may pass its results on. */
 export class InOrder<T> {

@@ -1,5 +1,5 @@
 import type { Unsubscribable } from 'rxjs';
-import { DrainAbortedError, isDrainError } from './errors.js';
+import { DrainAbortedError, isDrainError } from '../support/errors.js';
 
 /** Unsubscription carries no argument, so a deadline leaves its error here while it unsubscribes. */
 let pendingReason: Error | undefined;

@@ -1,5 +1,5 @@
 import type { Entry } from './ledger.js';
-import { List } from './list.js';
+import { List } from '../support/list.js';
 
 /** An order in which to serve entries, other than that of their arrival. */
 export interface Ranking<T> {
