@@ -1,8 +1,15 @@
-/** Suites that need a broker or a browser have scripts of their own, which extend this file. */
+/**
+ * The quick suite. Slow suites, and those that need a server or a browser, have scripts of their
+ * own, which extend this file.
+ */
 module.exports = {
   roots: ['<rootDir>/src', '<rootDir>/marble-tests', '<rootDir>/tests'],
   testMatch: ['**/*.test.ts'],
-  testPathIgnorePatterns: ['/node_modules/', '<rootDir>/tests/(brokers|browser)/'],
+  testPathIgnorePatterns: [
+    '/node_modules/',
+    '<rootDir>/tests/(brokers|browser|postgres)/',
+    '\\.integration\\.test\\.ts$',
+  ],
   testTimeout: 60_000,
   moduleNameMapper: {
     '^rx-drain$': '<rootDir>/src/index.ts',
