@@ -33,6 +33,53 @@ export interface DurableQueue<T> {
   close(): Promise<void>;
 }
 
+/**
+ * A `DurableQueue` that can also be counted, and whose dead letters can be looked after. All of this
+ * package's durable queues are one. What a backend cannot do, it rejects with a `TypeError`.
+ */
+export interface ManagedQueue<T> extends DurableQueue<T> {
+  /** Counts the items in the store, whichever process put or holds them. */
+  stats(): Promise<DurableStats>;
+  /** Lists dead letters, oldest first and 100 at a time by default. */
+  deadLetters(page?: { limit?: number; offset?: number }): Promise<StoredDeadLetter[]>;
+  /**
+   * Puts a dead letter back in the queue with a fresh start, even beyond `capacity`.
+   *
+   * @returns Whether there was such a dead letter.
+   */
+  requeueDeadLetter(id: string): Promise<boolean>;
+  /**
+   * Puts every dead letter back in the queue with a fresh start.
+   *
+   * @returns How many there were.
+   */
+  requeueDeadLetters(): Promise<number>;
+  /**
+   * Deletes a dead letter for good, which frees its `id`.
+   *
+   * @returns Whether there was such a dead letter.
+   */
+  deleteDeadLetter(id: string): Promise<boolean>;
+  /**
+   * Deletes every dead letter for good.
+   *
+   * @returns How many there were.
+   */
+  deleteDeadLetters(): Promise<number>;
+}
+
+/** How many items a store holds. Each item is in one count. */
+export interface DurableStats {
+  /** Waiting for a consumer, or for an earlier item of their key. */
+  ready: number;
+  /** Not due yet: put with a delay, or waiting for a retry. */
+  delayed: number;
+  /** Held by a consumer. RabbitMQ does not tell. */
+  claimed: number | undefined;
+  /** Dead letters. */
+  dead: number;
+}
+
 /** The options that every durable queue takes. */
 export interface DurableQueueOptions<T> {
   /** Names the queue in the store, and its consumers in reports, errors and metrics. */
@@ -58,6 +105,15 @@ export interface DurableQueueOptions<T> {
 export interface DurablePutOptions {
   /** The same on each delivery. Up to 255 bytes, with no control characters. The default is a UUID. */
   id?: string;
+  /**
+   * Items of one key are handled one at a time and in the order of their puts, across processes,
+   * retries and crashes. It is text, like `id`. BullMQ and RabbitMQ refuse it.
+   */
+  key?: string;
+  /** Keeps the item from consumers for this long, up to 100 years. RabbitMQ refuses it. */
+  delayMs?: number;
+  /** Keeps the item from consumers until then. Give this or `delayMs`. RabbitMQ refuses it. */
+  runAt?: Date;
   /** Stops the wait for the store, and rejects with the signal's reason. */
   signal?: AbortSignal;
 }
@@ -91,4 +147,10 @@ export interface DeadLetter {
   reason: 'failed' | 'crashed' | 'undecodable';
   /** The error's name and message, cut to 1,000 characters. */
   error: string;
+}
+
+/** A dead letter as a queue lists it. */
+export interface StoredDeadLetter extends DeadLetter {
+  /** When it was set aside. */
+  deadAt: Date;
 }

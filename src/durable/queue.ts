@@ -13,15 +13,19 @@ import { QueueClosedError, QueueFullError } from '../support/errors.js';
 import type { Handler } from '../engine/options.js';
 import { plan } from '../engine/plans.js';
 import { optionalScopeOf } from '../shutdown/scope-of.js';
-import { checkLabel, encode, newId } from './encoding.js';
+import { checkLabel } from './encoding.js';
 import { StoreError } from './errors.js';
+import { lacks } from './features.js';
+import { pack } from './parcel.js';
 import { Pending } from './pending.js';
 import type {
   DurableConsumeOptions,
   DurableHandler,
   DurablePutOptions,
-  DurableQueue,
   DurableQueueOptions,
+  DurableStats,
+  ManagedQueue,
+  StoredDeadLetter,
 } from './port.js';
 import { SUSPECT_CRASHES, Session, windowOf } from './session.js';
 import type { Store } from './store.js';
@@ -41,7 +45,8 @@ export function checkDurableOptions<T>(options: DurableQueueOptions<T>): void {
   optionalScopeOf(options.shutdown);
 }
 
-export class StoreQueue<T> implements DurableQueue<T> {
+/** What every durable queue is, whatever its store. */
+export abstract class StoreQueue<T> implements ManagedQueue<T> {
   readonly #store: Store;
   readonly #options: DurableQueueOptions<T>;
   /** The puts that the store has yet to answer, each as its `reject`. */
@@ -51,7 +56,7 @@ export class StoreQueue<T> implements DurableQueue<T> {
   #isOpen = true;
   #closed: Promise<void> | undefined;
 
-  constructor(store: Store, options: DurableQueueOptions<T>) {
+  protected constructor(store: Store, options: DurableQueueOptions<T>) {
     this.#store = store;
     this.#options = options;
     // The hooks of this phase end before any deferred resource, such as the connection, is closed.
@@ -64,9 +69,8 @@ export class StoreQueue<T> implements DurableQueue<T> {
   put(item: T, options: DurablePutOptions = {}): Promise<void> {
     return new Promise((resolve, reject) => {
       const { name, capacity, maxWaiting = 10_000 } = this.#options;
-      checkType('options', options, 'object');
-      const { id, signal } = options;
-      if (id !== undefined) checkLabel('id', id);
+      const parcel = pack(this.#store, item, options);
+      const { signal } = options;
       check(!signal || signal instanceof AbortSignal, 'signal', 'an AbortSignal', signal);
       signal?.throwIfAborted();
       if (!this.#isOpen && this.#sessions.size === 0) {
@@ -76,7 +80,7 @@ export class StoreQueue<T> implements DurableQueue<T> {
         const advice = `${maxWaiting} puts wait for the store already (maxWaiting). Await each put.`;
         throw new QueueFullError(name, item, advice);
       }
-      const stored = this.#store.put(id ?? newId(), encode(item));
+      const stored = this.#store.put(parcel);
       const abort = (): void => reject(signal?.reason);
       const forget = (): void => {
         signal?.removeEventListener('abort', abort);
@@ -123,6 +127,36 @@ export class StoreQueue<T> implements DurableQueue<T> {
       });
       this.#sessions.add(session);
     });
+  }
+
+  async stats(): Promise<DurableStats> {
+    return this.#store.stats?.() ?? lacks(this.#store, 'stats');
+  }
+
+  async deadLetters(page: { limit?: number; offset?: number } = {}): Promise<StoredDeadLetter[]> {
+    checkType('options', page, 'object');
+    const { limit = 100, offset = 0 } = page;
+    checkCount('limit', limit);
+    checkCount('offset', offset, 0);
+    return this.#store.deadLetters?.(limit, offset) ?? lacks(this.#store, 'deadLetters');
+  }
+
+  async requeueDeadLetter(id: string): Promise<boolean> {
+    checkLabel('id', id);
+    return this.#store.requeueDeadLetter?.(id) ?? lacks(this.#store, 'requeueDeadLetter');
+  }
+
+  async requeueDeadLetters(): Promise<number> {
+    return this.#store.requeueDeadLetters?.() ?? lacks(this.#store, 'requeueDeadLetters');
+  }
+
+  async deleteDeadLetter(id: string): Promise<boolean> {
+    checkLabel('id', id);
+    return this.#store.deleteDeadLetter?.(id) ?? lacks(this.#store, 'deleteDeadLetter');
+  }
+
+  async deleteDeadLetters(): Promise<number> {
+    return this.#store.deleteDeadLetters?.() ?? lacks(this.#store, 'deleteDeadLetters');
   }
 
   close(): Promise<void> {

@@ -1,13 +1,6 @@
 import type { ConnectionOptions } from 'bullmq';
-import type { Observable } from 'rxjs';
 import { checkDuration, checkOptional, checkType, refuse } from '../../support/checks.js';
-import type {
-  DurableConsumeOptions,
-  DurableHandler,
-  DurablePutOptions,
-  DurableQueue,
-  DurableQueueOptions,
-} from '../port.js';
+import type { DurableQueueOptions } from '../port.js';
 import { StoreQueue, checkDurableOptions } from '../queue.js';
 import { BullStore } from './store.js';
 
@@ -32,9 +25,7 @@ export interface BullQueueOptions<T> extends DurableQueueOptions<T> {
  * shutdown.spawn('save', () => queue.consume(save, { concurrency: 4 }));
  * ```
  */
-export class BullQueue<T> implements DurableQueue<T> {
-  readonly #queue: DurableQueue<T>;
-
+export class BullQueue<T> extends StoreQueue<T> {
   constructor(connection: ConnectionOptions, options: BullQueueOptions<T>) {
     checkType('connection', connection, 'object');
     checkDurableOptions(options);
@@ -43,24 +34,6 @@ export class BullQueue<T> implements DurableQueue<T> {
     checkDuration('leaseMs', leaseMs, 100);
     checkOptional('string', { prefix, jobName });
     const store = new BullStore(connection, { name, capacity, leaseMs, prefix, jobName });
-    this.#queue = new StoreQueue(store, options);
-  }
-
-  /** {@inheritDoc DurableQueue.put} */
-  put(item: T, options?: DurablePutOptions): Promise<void> {
-    return this.#queue.put(item, options);
-  }
-
-  /** {@inheritDoc DurableQueue.consume} */
-  consume<R = never>(
-    handler: DurableHandler<T, R>,
-    options?: DurableConsumeOptions<T>,
-  ): Observable<R> {
-    return this.#queue.consume(handler, options);
-  }
-
-  /** {@inheritDoc DurableQueue.close} */
-  close(): Promise<void> {
-    return this.#queue.close();
+    super(store, options);
   }
 }

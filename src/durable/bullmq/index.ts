@@ -8,5 +8,8 @@ export type {
   DurablePutOptions,
   DurableQueue,
   DurableQueueOptions,
+  DurableStats,
+  ManagedQueue,
+  StoredDeadLetter,
 } from '../port.js';
 export { BullQueue, type BullQueueOptions } from './bull-queue.js';

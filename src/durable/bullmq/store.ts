@@ -1,7 +1,7 @@
 import { Queue, type ConnectionOptions } from 'bullmq';
 import { noop } from 'rxjs';
 import { refuse } from '../../support/checks.js';
-import type { Sink, Store, Tap } from '../store.js';
+import type { Parcel, Sink, Store, Tap } from '../store.js';
 import { storeError } from './errors.js';
 import { toJobId } from './ids.js';
 import { BullTap } from './tap.js';
@@ -15,6 +15,8 @@ interface Settings {
 }
 
 export class BullStore implements Store {
+  readonly backend = 'BullMQ';
+  readonly features = [];
   readonly #queue: Queue;
   /** With a capacity: the puts that have been let in, and those of them that are over. */
   #admitted = 0;
@@ -34,7 +36,7 @@ export class BullStore implements Store {
     this.#queue.on('error', noop);
   }
 
-  async put(id: string, body: string): Promise<boolean> {
+  async put({ id, body }: Parcel): Promise<boolean> {
     const { name, capacity } = this.settings;
     try {
       if (capacity !== undefined) return await this.#addWithin(capacity, toJobId(id), body);

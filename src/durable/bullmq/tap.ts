@@ -133,6 +133,7 @@ export class BullTap implements Tap {
         body: claim.body,
         redelivered: job.attemptsStarted > 1,
         crashes: job.stalledCounter,
+        attempts: 0,
         acknowledge: () => settle('completed', complete),
         release: () => settle('released', moveBack),
         bury: async ({ reason, error }) => {

@@ -8,6 +8,9 @@ export type {
   DurablePutOptions,
   DurableQueue,
   DurableQueueOptions,
+  DurableStats,
+  ManagedQueue,
+  StoredDeadLetter,
 } from '../port.js';
 export type { RabbitConnection } from './link.js';
 export { RabbitQueue } from './rabbit-queue.js';

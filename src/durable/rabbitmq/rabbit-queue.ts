@@ -1,12 +1,5 @@
-import type { Observable } from 'rxjs';
 import { check } from '../../support/checks.js';
-import type {
-  DurableConsumeOptions,
-  DurableHandler,
-  DurablePutOptions,
-  DurableQueue,
-  DurableQueueOptions,
-} from '../port.js';
+import type { DurableQueueOptions } from '../port.js';
 import { StoreQueue, checkDurableOptions } from '../queue.js';
 import type { RabbitConnection } from './link.js';
 import { RabbitStore } from './store.js';
@@ -25,32 +18,12 @@ import { RabbitStore } from './store.js';
  * shutdown.spawn('save', () => queue.consume(save).pipe(retry({ delay: 1_000 })));
  * ```
  */
-export class RabbitQueue<T> implements DurableQueue<T> {
-  readonly #queue: DurableQueue<T>;
-
+export class RabbitQueue<T> extends StoreQueue<T> {
   constructor(connection: RabbitConnection, options: DurableQueueOptions<T>) {
     const open = (connection as Partial<RabbitConnection> | null)?.createConfirmChannel;
     check(typeof open === 'function', 'connection', "what amqplib's connect gives", connection);
     checkDurableOptions(options);
     const { name, capacity } = options;
-    this.#queue = new StoreQueue(new RabbitStore(connection, { name, capacity }), options);
-  }
-
-  /** {@inheritDoc DurableQueue.put} */
-  put(item: T, options?: DurablePutOptions): Promise<void> {
-    return this.#queue.put(item, options);
-  }
-
-  /** {@inheritDoc DurableQueue.consume} */
-  consume<R = never>(
-    handler: DurableHandler<T, R>,
-    options?: DurableConsumeOptions<T>,
-  ): Observable<R> {
-    return this.#queue.consume(handler, options);
-  }
-
-  /** {@inheritDoc DurableQueue.close} */
-  close(): Promise<void> {
-    return this.#queue.close();
+    super(new RabbitStore(connection, { name, capacity }), options);
   }
 }

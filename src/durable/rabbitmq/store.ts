@@ -1,9 +1,11 @@
 import { StoreError } from '../errors.js';
-import type { Sink, Store, Tap } from '../store.js';
+import type { Parcel, Sink, Store, Tap } from '../store.js';
 import { Link, type RabbitConnection, type Topology } from './link.js';
 import { RabbitTap } from './tap.js';
 
 export class RabbitStore implements Store {
+  readonly backend = 'RabbitMQ';
+  readonly features = [];
   /** The channel for puts. The first put opens it, and the first after a failure opens another. */
   #link: Promise<Link> | undefined;
 
@@ -12,7 +14,7 @@ export class RabbitStore implements Store {
     private readonly topology: Topology,
   ) {}
 
-  async put(id: string, body: string): Promise<boolean> {
+  async put({ id, body }: Parcel): Promise<boolean> {
     const { name, capacity } = this.topology;
     const link = await (this.#link ??= this.#openLink());
     const isTaken = await link.publish(name, Buffer.from(body), {

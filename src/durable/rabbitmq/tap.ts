@@ -129,6 +129,7 @@ export class RabbitTap implements Tap {
       body: content,
       redelivered: returns > 0,
       crashes: Math.max(0, returns - 1),
+      attempts: 0,
       acknowledge,
       release: async () => {
         // Before the cancel, it would be sent straight back here, and be returned a second time.

@@ -8,6 +8,9 @@ export type {
   DurablePutOptions,
   DurableQueue,
   DurableQueueOptions,
+  DurableStats,
+  ManagedQueue,
+  StoredDeadLetter,
 } from '../port.js';
 export type { SqliteDatabase } from './database.js';
 export { SqliteQueue, type SqliteQueueOptions } from './sqlite-queue.js';

@@ -1,17 +1,9 @@
-import type { Observable } from 'rxjs';
-import { check, checkCount, checkDuration, checkType } from '../../support/checks.js';
-import { checkLabel } from '../encoding.js';
-import type {
-  DurableConsumeOptions,
-  DurableHandler,
-  DurablePutOptions,
-  DurableQueue,
-  DurableQueueOptions,
-} from '../port.js';
+import { check, checkDuration } from '../../support/checks.js';
+import type { DurableQueueOptions } from '../port.js';
 import { StoreQueue, checkDurableOptions } from '../queue.js';
 import type { Store } from '../store.js';
 import { storeError, type SqliteDatabase } from './database.js';
-import { Table, type SqliteDeadLetter } from './table.js';
+import { Table } from './table.js';
 import { SqliteTap } from './tap.js';
 import { Writer } from './writer.js';
 
@@ -39,10 +31,7 @@ export interface SqliteQueueOptions<T> extends DurableQueueOptions<T> {
  * await queue.put(order, { id: order.id });
  * ```
  */
-export class SqliteQueue<T> implements DurableQueue<T> {
-  readonly #table: Table;
-  readonly #queue: DurableQueue<T>;
-
+export class SqliteQueue<T> extends StoreQueue<T> {
   /** Creates the tables if need be. Throws `StoreError` if the file cannot be used. */
   constructor(database: SqliteDatabase, options: SqliteQueueOptions<T>) {
     const isDatabase = typeof (database as Partial<SqliteDatabase> | null)?.prepare === 'function';
@@ -52,78 +41,41 @@ export class SqliteQueue<T> implements DurableQueue<T> {
     checkDuration('leaseMs', leaseMs, 100);
     checkDuration('pollMs', pollMs, 1);
     checkDuration('lockTimeoutMs', lockTimeoutMs);
+    let table;
     try {
       const writer = Writer.of(database, lockTimeoutMs);
-      this.#table = new Table(writer, { name, capacity, leaseMs, lockTimeoutMs });
+      table = new Table(writer, { name, capacity, leaseMs, lockTimeoutMs });
     } catch (error) {
       throw storeError(name, error);
     }
-    this.#queue = new StoreQueue(storeOn(this.#table, pollMs), options);
-  }
-
-  /** {@inheritDoc DurableQueue.put} */
-  put(item: T, options?: DurablePutOptions): Promise<void> {
-    return this.#queue.put(item, options);
-  }
-
-  /** {@inheritDoc DurableQueue.consume} */
-  consume<R = never>(
-    handler: DurableHandler<T, R>,
-    options?: DurableConsumeOptions<T>,
-  ): Observable<R> {
-    return this.#queue.consume(handler, options);
-  }
-
-  /** {@inheritDoc DurableQueue.close} */
-  close(): Promise<void> {
-    return this.#queue.close();
-  }
-
-  /** Lists dead letters in the order in which they were put, 100 at a time by default. */
-  async deadLetters(page: { limit?: number; offset?: number } = {}): Promise<SqliteDeadLetter[]> {
-    checkType('options', page, 'object');
-    const { limit = 100, offset = 0 } = page;
-    checkCount('limit', limit);
-    checkCount('offset', offset, 0);
-    try {
-      return this.#table.deadLetters(limit, offset);
-    } catch (error) {
-      throw storeError(this.#table.options.name, error);
-    }
-  }
-
-  /**
-   * Gives a dead letter its old place in the queue and a fresh start, even beyond `capacity`.
-   *
-   * @returns Whether there was such a dead letter.
-   */
-  async requeueDeadLetter(id: string): Promise<boolean> {
-    checkLabel('id', id);
-    const found = await this.#table.write(() => this.#table.requeue(id));
-    this.#table.announce();
-    return found;
-  }
-
-  /**
-   * Deletes a dead letter for good, which frees its `id`.
-   *
-   * @returns Whether there was such a dead letter.
-   */
-  async deleteDeadLetter(id: string): Promise<boolean> {
-    checkLabel('id', id);
-    return this.#table.write(() => this.#table.discard(id));
+    super(storeOn(table, pollMs), options);
   }
 }
 
 function storeOn(table: Table, pollMs: number): Store {
   return {
-    put(id, body) {
+    backend: 'SQLite',
+    features: [],
+    put({ id, body }) {
       const stored = table.put(id, body);
       // Before the commit, so that an idle consumer's claim shares it.
       table.announce();
       return stored;
     },
     open: (window, sink) => new SqliteTap(table, pollMs, window, sink),
+    async deadLetters(limit, offset) {
+      try {
+        return table.deadLetters(limit, offset);
+      } catch (error) {
+        throw storeError(table.options.name, error);
+      }
+    },
+    async requeueDeadLetter(id) {
+      const found = await table.write(() => table.requeue(id));
+      table.announce();
+      return found;
+    },
+    deleteDeadLetter: (id) => table.write(() => table.discard(id)),
     close: async () => {},
   };
 }

@@ -118,6 +118,7 @@ export class SqliteTap implements Tap {
       body: row.body,
       redelivered: row.claims > 1,
       crashes: row.crashes,
+      attempts: 0,
       acknowledge: () => this.#settle(row, () => table.acknowledge(row)),
       release: () => this.#settle(row, () => table.release(row)),
       bury: (letter) => this.#settle(row, () => table.bury(row, letter)),

@@ -1,0 +1,40 @@
+import { check, checkType, refuse } from '../support/checks.js';
+import { checkLabel, encode, newId } from './encoding.js';
+import { need } from './features.js';
+import type { DurablePutOptions } from './port.js';
+import type { Parcel, Store } from './store.js';
+
+/** A stored delay needs no timer. Past this, it is a mistake of units. */
+const MAX_DELAY_MS = 100 * 365.25 * 24 * 3_600_000;
+
+/** Checks a put against what the store can do, and encodes its item. */
+export function pack(store: Store, item: unknown, options: DurablePutOptions): Parcel {
+  checkType('options', options, 'object');
+  const { id, key, delayMs, runAt } = options;
+  const { transaction } = options as { transaction?: unknown };
+  if (id !== undefined) checkLabel('id', id);
+  if (key !== undefined) {
+    need(store, 'key', 'key');
+    checkLabel('key', key);
+  }
+  if (delayMs !== undefined) {
+    const valid = Number.isInteger(delayMs) && delayMs >= 0 && delayMs <= MAX_DELAY_MS;
+    check(valid, 'delayMs', 'whole milliseconds from 0 to 100 years', delayMs, 'number');
+    if (delayMs > 0) need(store, 'delay', 'delayMs');
+  }
+  if (runAt !== undefined) {
+    need(store, 'delay', 'runAt');
+    refuse(delayMs !== undefined, 'Give delayMs or runAt, not both.');
+    const valid = runAt instanceof Date && runAt.getTime() <= Date.now() + MAX_DELAY_MS;
+    check(valid, 'runAt', 'a valid Date, at most 100 years ahead', runAt);
+  }
+  if (transaction !== undefined) need(store, 'transaction', 'transaction');
+  return {
+    id: id ?? newId(),
+    body: encode(item),
+    key,
+    delayMs: delayMs || undefined,
+    runAt: runAt && Math.max(0, runAt.getTime()),
+    transaction,
+  };
+}
