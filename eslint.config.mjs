@@ -1,9 +1,15 @@
 import js from '@eslint/js';
 import { defineConfig } from 'eslint/config';
+import { createTypeScriptImportResolver } from 'eslint-import-resolver-typescript';
+import { importX } from 'eslint-plugin-import-x';
 import tseslint from 'typescript-eslint';
 
 const platforms = ['node', 'angular', 'testing', 'otel', 'cli'];
 const features = ['operators', 'queue', 'durable'];
+const platformGlobals = [
+  ...['process', 'Buffer', 'window', 'document', 'console'],
+  ...['setTimeout', 'setInterval', 'setImmediate', 'queueMicrotask'],
+];
 
 /** Imports point one way: platforms → features → shutdown → engine → support. */
 const layer = (folders, above, { rxjsOnly }) => ({
@@ -26,11 +32,7 @@ const layer = (folders, above, { rxjsOnly }) => ({
       },
     ],
     ...(rxjsOnly && {
-      'no-restricted-globals': [
-        'error',
-        ...['process', 'Buffer', 'window', 'document', 'console', 'performance', 'Date'],
-        ...['setTimeout', 'setInterval', 'setImmediate', 'queueMicrotask'],
-      ],
+      'no-restricted-globals': ['error', ...platformGlobals, 'performance', 'Date'],
     }),
   },
 });
@@ -55,6 +57,16 @@ export default defineConfig(
       '@typescript-eslint/no-floating-promises': 'error',
     },
   },
+  {
+    files: ['src/**/*.ts'],
+    ignores: ['src/{engine,policies}/**'],
+    plugins: { 'import-x': importX },
+    settings: {
+      'import-x/extensions': ['.ts'],
+      'import-x/resolver-next': [createTypeScriptImportResolver()],
+    },
+    rules: { 'import-x/no-cycle': ['error', { includeTypes: true, ignoreExternal: true }] },
+  },
   layer(['support'], ['index', 'engine', 'policies', 'shutdown', ...features, ...platforms], {
     rxjsOnly: true,
   }),
@@ -65,4 +77,8 @@ export default defineConfig(
   layer(['operators', 'queue'], ['index', 'durable', ...platforms], { rxjsOnly: true }),
   layer(['durable'], platforms, { rxjsOnly: false }),
   layer(platforms, [], { rxjsOnly: false }),
+  {
+    files: ['src/support/clock.ts'],
+    rules: { 'no-restricted-globals': ['error', ...platformGlobals] },
+  },
 );

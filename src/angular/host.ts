@@ -47,7 +47,7 @@ export class Host {
   constructor(root: Scope, injector: EnvironmentInjector) {
     this.#injector = injector;
     this.#pendingTasks = injector.get(PendingTasks);
-    root.after = this.#outside(injector.get(NgZone), root.after);
+    root.useTimers(this.#outside(injector.get(NgZone), root.after));
     root.watch({
       adopted: (stage) => this.#watch(stage),
       joined: (member) => member.kind === 'shield' && this.#begin(member),

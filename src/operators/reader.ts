@@ -6,8 +6,7 @@
  * - Every item that it reads is emitted or given to `onUnsent`.
  * - The source is closed once, and never from inside its own `next()`.
  */
-import type { Subscriber, Unsubscribable } from 'rxjs';
-import { deadline } from '../support/clock.js';
+import type { Subscriber } from 'rxjs';
 import { publishing, type Demand } from '../engine/demand.js';
 import { NoDemandError } from '../support/errors.js';
 import { openIterator, type OpenIterator } from '../support/iterators.js';
@@ -35,7 +34,6 @@ export class Reader<T> {
   /** The read and the close that are under way after the stop. */
   private looseEnds = 0;
   private member: Member | undefined = undefined;
-  private timer: Unsubscribable | undefined = undefined;
 
   constructor(
     source: unknown,
@@ -146,7 +144,7 @@ export class Reader<T> {
     this.leaveLine?.();
     if (this.held) this.unsent(this.held.value);
     this.held = undefined;
-    if (scope && member) this.timer = deadline(scope.after, scope.settleMs, () => member.giveUp());
+    if (member) scope?.giveUpSoon(member);
     if (this.iterator.isAsync || !this.isReading) this.close();
     controller?.abort();
     this.tieUp();
@@ -181,7 +179,6 @@ export class Reader<T> {
 
   private tieUp(): void {
     if (--this.looseEnds > 0 || !this.member) return;
-    this.timer?.unsubscribe();
     this.options.scope?.leave(this.member);
   }
 

@@ -16,9 +16,12 @@ export interface Logger {
 /** A drain is slow from here on. It is logged each time that its age has doubled. */
 const SLOW_MS = 1_000;
 
-export function logTo(logger: Logger, scope: Scope): void {
+export function checkLogger(logger: Logger): void {
   const valid = typeof logger?.info === 'function' && typeof logger.warn === 'function';
   check(valid, 'logger', 'an object with info and warn methods', logger);
+}
+
+export function logTo(logger: Logger, scope: Scope): void {
   const owner = scope.parent && { child: printable(scope.name) };
   let timer: Unsubscribable | undefined;
   let hasWarned = false;

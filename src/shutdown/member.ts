@@ -16,6 +16,15 @@ export interface Member {
   giveUp(): void;
 }
 
+/** What a member needs of its scope. */
+export interface Roster {
+  join(member: Member): void;
+  leave(member: Member): void;
+  addProblem(problem: Problem): void;
+  /** Hears that a user's callback threw. */
+  report(name: string, error: unknown): void;
+}
+
 /** Stages go first, so that their subscribers hear the error before a task unsubscribes them. */
 export function abortAll(members: Member[], error: Error): void {
   for (const member of members) if (member.stage) member.abort?.(error);

@@ -1,6 +1,7 @@
 import { check } from '../support/checks.js';
 import type { BufferOptions } from '../engine/options.js';
 import type { Scope } from './scope.js';
+import { findScope } from './scopes.js';
 import type { Shutdown } from './shutdown.js';
 
 /** The options that every stage takes. */
@@ -12,12 +13,9 @@ export interface StageOptions<T> extends BufferOptions<T> {
   shutdown?: Shutdown;
 }
 
-/** Kept apart from the class, so that a bundle with stages but no `Shutdown` leaves that out. */
-export const scopes = new WeakMap<Shutdown, Scope>();
-
 /** The inside of a `Shutdown`, for the rest of the library. */
 export function scopeOf(shutdown: Shutdown): Scope {
-  const scope = scopes.get(shutdown);
+  const scope = findScope(shutdown);
   check(scope !== undefined, 'shutdown', 'a Shutdown', shutdown);
   return scope;
 }

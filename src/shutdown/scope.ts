@@ -7,36 +7,32 @@
  *   held afterwards, so a long-lived scope does not grow.
  * - Stopping flows down the tree only. Counts and problems flow up, as they happen.
  */
-import { after, type After } from '../support/clock.js';
+import type { Unsubscribable } from 'rxjs';
+import { after, deadline, type After } from '../support/clock.js';
 import type { Stage } from '../engine/stage.js';
 import type { Supervisor } from '../engine/supervisor.js';
 import { reportUnhandled } from '../support/user-code.js';
 import type { Member } from './member.js';
-import { CONSUMERS, PHASES, type Phase } from './phases.js';
-import type { Problem, ShutdownReport } from './report.js';
-import { Sequence, type Limits } from './sequence.js';
+import { CONSUMERS, PHASES } from './phases.js';
+import type { Problem } from './report.js';
+import { Sequence } from './sequence.js';
+import type { Limits, Sequenced, SequenceWatcher } from './sequenced.js';
 import { stageMember, stageReport } from './stage-member.js';
 import { Tally } from './tally.js';
 
 /** Observes a scope. With the `StageWatcher`s that it attaches, this is all the seam there is. */
-export interface ScopeWatcher {
+export interface ScopeWatcher extends SequenceWatcher {
   /** A stage of this scope or of a descendant, with its name as the report gives it. */
   adopted?(stage: Stage<unknown>, name: string): void;
   /** A member of this scope or of a descendant. */
   joined?(member: Member): void;
   left?(member: Member): void;
-  requested?(reason: unknown): void;
-  entered?(phase: Phase): void;
-  aborted?(error: Error): void;
   problem?(problem: Problem): void;
-  stopped?(report: ShutdownReport): void;
   /** Another watcher threw. */
   warned?(error: unknown): void;
 }
 
-export class Scope implements Supervisor {
-  /** Children and stages made later take it over. */
-  after: After;
+export class Scope implements Supervisor, Sequenced<Sequence> {
   readonly sequence: Sequence;
   readonly tally = new Tally();
   readonly children = new Set<Scope>();
@@ -44,15 +40,22 @@ export class Scope implements Supervisor {
   readonly open = PHASES.map(() => new Set<Member>());
   private readonly stages = new Map<object, Member>();
   private readonly watchers = new Set<ScopeWatcher>();
+  /** The timers of `giveUpSoon`. */
+  private readonly countdowns = new Map<Member, Unsubscribable>();
+  private startTimer: After;
 
   constructor(
     readonly limits: Limits,
     readonly name = '',
     readonly parent?: Scope,
   ) {
-    this.after = parent?.after ?? after;
+    this.startTimer = parent?.after ?? after;
     this.sequence = new Sequence(this);
     parent?.children.add(this);
+  }
+
+  get after(): After {
+    return this.startTimer;
   }
 
   /** A parent that is stopping waits for its child, so it lends no more time than it has. */
@@ -65,7 +68,26 @@ export class Scope implements Supervisor {
   }
 
   get members(): Member[] {
-    return this.open.flatMap((members) => [...members]);
+    // A stop asks this a dozen times of every scope, and `flatMap` would be most of its cost.
+    const all = [];
+    for (const members of this.open) for (const member of members) all.push(member);
+    return all;
+  }
+
+  /** How many members and descendants are open. */
+  get size(): number {
+    let size = this.members.length;
+    for (const child of this.children) size += 1 + child.size;
+    return size;
+  }
+
+  /** Children and stages that are made later take it over. */
+  useTimers(after: After): void {
+    this.startTimer = after;
+  }
+
+  leaveParent(): void {
+    this.parent?.children.delete(this);
   }
 
   join(member: Member): void {
@@ -75,6 +97,8 @@ export class Scope implements Supervisor {
 
   leave(member: Member): void {
     this.open[PHASES.indexOf(member.phase)]?.delete(member);
+    this.countdowns.get(member)?.unsubscribe();
+    this.countdowns.delete(member);
     this.upwards('', (scope) => scope.tell((watcher) => watcher.left?.(member)));
     this.sequence.advance();
   }
@@ -89,6 +113,15 @@ export class Scope implements Supervisor {
     const member: Member = { kind, name, phase: 'consumers', giveUp };
     this.join(member);
     return member;
+  }
+
+  /** Gives a member of `waitFor` the time to settle, and then gives up on it, unless it has left. */
+  giveUpSoon(member: Member): void {
+    if (!this.open[CONSUMERS]?.has(member)) return;
+    this.countdowns.set(
+      member,
+      deadline(this.after, this.settleMs, () => member.giveUp()),
+    );
   }
 
   adopt<T>(own: Stage<T>): boolean {

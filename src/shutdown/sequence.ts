@@ -8,31 +8,23 @@
  *   before its parent.
  * - Nothing advances while `hold` runs, so user code may call back in at any point.
  */
-import { Subscription, type Unsubscribable } from 'rxjs';
+import { Subscription, noop, type Observable, type Unsubscribable } from 'rxjs';
 import { deadline, now } from '../support/clock.js';
 import { publishing } from '../engine/demand.js';
 import { DrainTimeoutError } from '../support/errors.js';
 import { awaitable } from '../support/user-code.js';
+import { Hooks, type Hook } from './hooks.js';
 import { Latch } from './latch.js';
 import { abortAll, giveUpAllButHandBacks, type Member } from './member.js';
 import { CONSUMERS, PHASES, RESOURCES, type Phase } from './phases.js';
 import type { ShutdownReport } from './report.js';
-import type { Scope } from './scope.js';
+import type { Sequenced } from './sequenced.js';
 import { Task } from './task.js';
 
 /** `'aborting'` is the clean-up window after the deadline or a `force`. */
 export type ShutdownState = 'running' | 'draining' | 'aborting' | 'stopped';
 
-export interface Limits {
-  graceMs: number;
-  cleanupMs: number;
-  phaseLimitsMs: Partial<Record<Phase, number>>;
-}
-
-export interface Hook {
-  name: string;
-  run: (signal: AbortSignal) => unknown;
-}
+type Scope = Sequenced<Sequence>;
 
 export class Sequence {
   state: ShutdownState = 'running';
@@ -43,8 +35,8 @@ export class Sequence {
   readonly requested = new Latch<unknown>();
   readonly forced = new Latch<unknown>();
   readonly stopped = new Latch<ShutdownReport>();
-  readonly phases = PHASES.map(() => ({ began: new Latch<void>(), hooks: new Set<Hook>() }));
-  readonly deferred = new Set<Hook>();
+  private readonly phases = PHASES.map(() => ({ began: new Latch<void>(), hooks: new Hooks() }));
+  private readonly deferred = new Hooks();
   private readonly timers = new Subscription();
   private readonly enteredAt: number[] = [];
   private phaseTimer: Unsubscribable | undefined;
@@ -75,7 +67,7 @@ export class Sequence {
     this.following = following;
     this.requestedAt = now();
     this.endsAt = this.requestedAt + graceMs;
-    scope.tally.keepsAll = true;
+    scope.tally.beginStop();
     this.timers.add(deadline(scope.after, graceMs, () => this.expire()));
     this.hold(() => {
       scope.tell((watcher) => watcher.requested?.(reason));
@@ -105,10 +97,22 @@ export class Sequence {
     });
   }
 
-  runHook(hook: Hook, kind: 'hook' | 'resource', phase: Phase): void {
-    const abortedWith = phase === 'resources' ? undefined : this.abortError;
-    const task = new Task(this.scope, kind, hook.name, phase);
-    task.start((signal) => awaitable(hook.run(signal)), abortedWith);
+  began$(phase: Phase): Observable<void> {
+    return this.phase(phase).began.event$;
+  }
+
+  /** @returns The hook's remover. */
+  on(phase: Phase, hook: Hook): () => void {
+    if (this.index < PHASES.indexOf(phase)) return this.phase(phase).hooks.add(hook);
+    this.runHook(hook, 'hook', phase);
+    return noop;
+  }
+
+  /** @returns The hook's remover. */
+  defer(close: Hook): () => void {
+    if (this.state !== 'stopped') return this.deferred.add(close);
+    this.runHook(close, 'resource', 'resources');
+    return noop;
   }
 
   /** Moves on as far as it can, and lets the parent do the same. */
@@ -122,6 +126,16 @@ export class Sequence {
     this.scope.parent?.sequence.advance();
   }
 
+  private phase(phase: Phase): Sequence['phases'][number] {
+    return this.phases[PHASES.indexOf(phase)] as Sequence['phases'][number];
+  }
+
+  private runHook(hook: Hook, kind: 'hook' | 'resource', phase: Phase): void {
+    const abortedWith = phase === 'resources' ? undefined : this.abortError;
+    const task = new Task(this.scope, kind, hook.name, phase);
+    task.start((signal) => awaitable(hook.run(signal)), abortedWith);
+  }
+
   private hold(work: () => void): void {
     this.holds++;
     publishing(undefined, work);
@@ -130,14 +144,13 @@ export class Sequence {
   }
 
   private step(): boolean {
-    if (this.state === 'stopped' || !this.hasFinished(this.index)) return false;
-    if (this.index === RESOURCES) {
-      if (!this.closeNext()) this.stop();
-      return true;
-    }
+    const { state, index } = this;
     const parent = this.following ? this.scope.parent?.sequence : undefined;
-    if (parent && parent.index <= this.index) return false;
-    this.enterNext();
+    // Asked first, because `hasFinished` looks at every child once none of them lags.
+    const waitsForParent = index < RESOURCES && parent && parent.index <= index;
+    if (state === 'stopped' || waitsForParent || !this.hasFinished(index)) return false;
+    if (index < RESOURCES) this.enterNext();
+    else if (!this.closeNext()) this.stop();
     return true;
   }
 
@@ -157,7 +170,7 @@ export class Sequence {
     const { scope } = this;
     const index = ++this.index;
     const phase = PHASES[index] as Phase;
-    const { began, hooks } = this.phases[index] as Sequence['phases'][number];
+    const { began, hooks } = this.phase(phase);
     const limitMs = scope.limits.phaseLimitsMs[phase];
     this.enteredAt.push(now());
     this.phaseTimer?.unsubscribe();
@@ -167,15 +180,14 @@ export class Sequence {
     }
     scope.tell((watcher) => watcher.entered?.(phase));
     began.fire();
-    for (const hook of hooks) if (hooks.delete(hook)) this.runHook(hook, 'hook', phase);
+    for (let hook; (hook = hooks.takeFirst());) this.runHook(hook, 'hook', phase);
     this.notify(phase);
     for (const child of scope.children) child.sequence.advance();
   }
 
   private closeNext(): boolean {
-    const last = [...this.deferred].pop();
+    const last = this.deferred.takeLast();
     if (!last) return false;
-    this.deferred.delete(last);
     this.runHook(last, 'resource', 'resources');
     return true;
   }
@@ -206,6 +218,7 @@ export class Sequence {
   }
 
   private expire(): void {
+    if (this.abortError) return;
     const error = new DrainTimeoutError(this.scope.limits.graceMs);
     const open = [...this.scope.walk()];
     const onlyIdleSources = open.length > 0 && open.every(([{ kind }]) => kind === 'source');
@@ -269,8 +282,8 @@ export class Sequence {
     this.cutThrough = RESOURCES;
     this.timers.unsubscribe();
     this.phaseTimer?.unsubscribe();
-    scope.tally.keepsAll = false;
-    scope.parent?.children.delete(scope);
+    scope.tally.endStop();
+    scope.leaveParent();
     const parent = scope.parent?.sequence;
     if (parent?.state === 'draining' && this.outcome === 'timed-out') parent.outcome = 'timed-out';
     const report: ShutdownReport = {

@@ -2,12 +2,14 @@
 import { firstValueFrom, type Observable, type ObservableInput } from 'rxjs';
 import { checkChoice, checkDuration, checkOptional, checkType } from '../support/checks.js';
 import { DrainAbortedError } from '../support/errors.js';
-import { logTo, type Logger } from './log.js';
+import type { Hook } from './hooks.js';
+import { checkLogger, logTo, type Logger } from './log.js';
 import { PHASES, type Phase } from './phases.js';
 import type { ShutdownReport } from './report.js';
-import { scopes } from './scope-of.js';
 import { Scope } from './scope.js';
-import type { Hook, Limits, Sequence, ShutdownState } from './sequence.js';
+import { registerScope } from './scopes.js';
+import type { Sequence, ShutdownState } from './sequence.js';
+import type { Limits } from './sequenced.js';
 import { takeSnapshot, type ShutdownSnapshot } from './snapshot.js';
 import { Task, type TaskOutcome } from './task.js';
 
@@ -35,8 +37,14 @@ export interface SpawnOptions {
   main?: boolean;
 }
 
-/** Where `child` leaves the new shutdown's place in the tree for the constructor. */
-let placement: { name: string; parent: Scope } | undefined;
+/** What `child` gives the constructor: the options, and the new shutdown's place in the tree. */
+class Placed {
+  constructor(
+    readonly own: ShutdownOptions,
+    readonly name?: string,
+    readonly parent?: Scope,
+  ) {}
+}
 
 /**
  * Stops an application in phases, by one deadline, and reports what became of its work. It never
@@ -55,16 +63,19 @@ export class Shutdown {
   readonly #sequence: Sequence;
 
   constructor(options: ShutdownOptions = {}) {
-    const { name, parent } = placement ?? {};
-    placement = undefined;
-    this.#scope = new Scope(checkLimits(options, parent?.limits), name, parent);
+    const { own, name, parent } = options instanceof Placed ? options : new Placed(options);
+    const limits = checkLimits(own, parent?.limits);
+    const { logger } = own;
+    if (logger !== undefined) checkLogger(logger);
+    // From here on the parent waits for this one, so nothing may throw.
+    this.#scope = new Scope(limits, name, parent);
     this.#sequence = this.#scope.sequence;
     this.requested$ = this.#sequence.requested.event$;
     this.forced$ = this.#sequence.forced.event$;
     this.report$ = this.#sequence.stopped.event$;
     this.done = firstValueFrom(this.report$);
-    scopes.set(this, this.#scope);
-    if (options.logger !== undefined) logTo(options.logger, this.#scope);
+    registerScope(this, this.#scope);
+    if (logger !== undefined) logTo(logger, this.#scope);
   }
 
   get state(): ShutdownState {
@@ -131,16 +142,14 @@ export class Shutdown {
    * @returns A function that removes the hook.
    */
   on(phase: Phase, name: string, hook: (signal: AbortSignal) => unknown): () => void {
-    const { hooks } = this.#phase(phase);
-    const added = checkHook(name, 'hook', hook);
-    if (this.#sequence.index < PHASES.indexOf(phase)) hooks.add(added);
-    else this.#sequence.runHook(added, 'hook', phase);
-    return () => void hooks.delete(added);
+    checkChoice('phase', phase, PHASES);
+    return this.#sequence.on(phase, checkHook(name, 'hook', hook));
   }
 
   /** Emits when a phase begins, at once for a late subscriber. */
   phase$(phase: Phase): Observable<void> {
-    return this.#phase(phase).began.event$;
+    checkChoice('phase', phase, PHASES);
+    return this.#sequence.began$(phase);
   }
 
   /**
@@ -150,11 +159,7 @@ export class Shutdown {
    * @returns A function that removes it.
    */
   defer(name: string, close: (signal: AbortSignal) => unknown): () => void {
-    const { deferred } = this.#sequence;
-    const added = checkHook(name, 'close', close);
-    if (this.state === 'stopped') this.#sequence.runHook(added, 'resource', 'resources');
-    else deferred.add(added);
-    return () => void deferred.delete(added);
+    return this.#sequence.defer(checkHook(name, 'close', close));
   }
 
   /**
@@ -163,8 +168,7 @@ export class Shutdown {
    */
   child(name: string, options: ShutdownOptions = {}): Shutdown {
     checkType('name', name, 'string');
-    placement = { name, parent: this.#scope };
-    const child = new Shutdown(options);
+    const child = new Shutdown(new Placed(options, name, this.#scope) as ShutdownOptions);
     child.#sequence.follow(this.#sequence);
     return child;
   }
@@ -178,11 +182,6 @@ export class Shutdown {
   async [Symbol.asyncDispose](): Promise<void> {
     this.request('disposed');
     await this.done;
-  }
-
-  #phase(phase: Phase): Sequence['phases'][number] {
-    checkChoice('phase', phase, PHASES);
-    return this.#sequence.phases[PHASES.indexOf(phase)] as Sequence['phases'][number];
   }
 }
 

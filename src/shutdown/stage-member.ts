@@ -1,9 +1,8 @@
 import type { Stage } from '../engine/stage.js';
-import type { Member } from './member.js';
+import type { Member, Roster } from './member.js';
 import type { StageReport } from './report.js';
-import type { Scope } from './scope.js';
 
-export function stageMember(scope: Scope, stage: Stage<unknown>): Member {
+export function stageMember(scope: Roster, stage: Stage<unknown>): Member {
   return {
     kind: 'stage',
     name: stage.name,
@@ -24,7 +23,7 @@ export function stageMember(scope: Scope, stage: Stage<unknown>): Member {
   };
 }
 
-export function reportProducers(stage: Stage<unknown>, scope: Scope): void {
+export function reportProducers(stage: Stage<unknown>, scope: Roster): void {
   for (const producer of stage.intake?.senders?.().producers ?? []) {
     scope.addProblem({ kind: 'producer', name: `${stage.name}/${producer}`, state: 'open' });
   }

@@ -13,7 +13,7 @@ export class Tally {
   readonly totals = noCounts();
   isClean = true;
   /** From the request on, every stage is kept. */
-  keepsAll = false;
+  private keepsAll = false;
   private readonly records: (StageReport | Problem)[] = [];
 
   get stages(): StageReport[] {
@@ -22,6 +22,14 @@ export class Tally {
 
   get problems(): Problem[] {
     return this.records.filter((record) => 'kind' in record);
+  }
+
+  beginStop(): void {
+    this.keepsAll = true;
+  }
+
+  endStop(): void {
+    this.keepsAll = false;
   }
 
   addStage(stage: StageReport, handedBack: boolean, leftSomething: boolean): void {

@@ -2,9 +2,8 @@ import { from, type ObservableInput, type Unsubscribable } from 'rxjs';
 import { publishing } from '../engine/demand.js';
 import { unsubscribeWith } from '../engine/unsubscription.js';
 import { flatten, guard, isPromiseLike, observe } from '../support/user-code.js';
-import type { Member } from './member.js';
+import type { Member, Roster } from './member.js';
 import type { Phase } from './phases.js';
-import type { Scope } from './scope.js';
 
 /** How a task ended. `value` is what its promise gave, or the last that its Observable emitted. */
 export type TaskOutcome<R> =
@@ -20,7 +19,7 @@ export class Task<R = unknown> implements Member {
   private ended = false;
 
   constructor(
-    private readonly scope: Scope,
+    private readonly scope: Roster,
     readonly kind: 'task' | 'hook' | 'resource',
     readonly name: string,
     readonly phase: Phase,

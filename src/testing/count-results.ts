@@ -1,4 +1,4 @@
-import type { Sighting } from './probe.js';
+import type { Sighting } from './sighting.js';
 
 /**
  * Gives ids to results that name no item, such as the `undefined` of a handler that only saves. Each

@@ -2,7 +2,7 @@ import { formatReport } from '../shutdown/format-report.js';
 import { SweepError } from './errors.js';
 import { Letters, draw, ownSymbol, type Mark } from './marbles.js';
 import { describeMoment, type Moment } from './moment.js';
-import type { Fate } from './probe.js';
+import type { Fate } from './sighting.js';
 import type { Run } from './run.js';
 import { show } from './show.js';
 import type { Verdict } from './verdict.js';

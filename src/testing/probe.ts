@@ -1,6 +1,7 @@
 import { defer, finalize, tap, type MonoTypeOperatorFunction } from 'rxjs';
 import { check } from '../support/checks.js';
 import { countResults } from './count-results.js';
+import type { Fate, Sighting } from './sighting.js';
 
 /**
  * Tells a sweep where your responsibility for an item begins and ends. Items are told apart by their
@@ -25,20 +26,7 @@ export interface Probe {
   handBack: (id: unknown) => void;
 }
 
-/**
- * Beside what probes see: `failed` is an item that a stage gave up with its error, and `late` one
- * that succeeded after the abort, when its result could reach no probe. A `result` passed
- * `finished()` with no id function, so it may not be an item; `resolve` makes it `finished`.
- */
-export type Fate = 'entered' | 'finished' | 'handed back' | 'failed' | 'late' | 'result';
-
 export type IdOf = (item: never) => unknown;
-
-export interface Sighting {
-  frame: number;
-  fate: Fate;
-  id: unknown;
-}
 
 /** What was seen of the items in one run. */
 export class Sightings {

@@ -79,7 +79,7 @@ export class Run {
     this.clock = clock;
     this.shutdown = new Shutdown(options);
     this.scope = scopeOf(this.shutdown);
-    this.scope.after = afterUnlessQuiet;
+    this.scope.useTimers(afterUnlessQuiet);
     this.sightings = new Sightings(
       () => clock.now,
       () => this.probed(),

@@ -1,5 +1,5 @@
 import { isDrainError } from '../support/errors.js';
-import type { Sighting } from './probe.js';
+import type { Sighting } from './sighting.js';
 import { MAX_EVENTS_IN_ALL, type Run } from './run.js';
 import { show, showSome } from './show.js';
 import type { PendingTimer } from './virtual-clock.js';

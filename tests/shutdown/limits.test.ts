@@ -1,8 +1,8 @@
 import { NEVER, fromEvent, takeUntil } from 'rxjs';
-import { Shutdown, WorkQueue } from 'rx-drain';
+import { Shutdown, WorkQueue, boundedConcatMap, pull } from 'rx-drain';
 import { follow, forever, record, sleep, useFakeClock } from '../../marble-tests/helpers';
 
-const { tick, setTime } = useFakeClock();
+const { tick, setTime, timers } = useFakeClock();
 
 test('a task that is cut does not complete by obeying its signal', async () => {
   const shutdown = new Shutdown({ phaseLimitsMs: { consumers: 5 } });
@@ -32,7 +32,55 @@ test('the time that an abort itself takes comes out of cleanupMs', async () => {
   expect(shutdown.state).toBe('stopped');
 });
 
+test('40,000 resources close in reverse order, without those that were removed', () => {
+  const shutdown = new Shutdown();
+  const closed = [];
+  const all = Array.from({ length: 40_000 }, (_, index) => index);
+  const removers = all.map((index) => shutdown.defer('file', () => void closed.push(index)));
+  for (const index of [0, 7, 7, 39_999]) removers[index]();
+  shutdown.request();
+  expect(closed).toEqual(all.filter((index) => ![0, 7, 39_999].includes(index)).reverse());
+});
+
 describe('a child', () => {
+  test.each([{ logger: {} }, { graceMs: -1 }, null])('that %j refuses is not waited for', (bad) => {
+    const shutdown = new Shutdown();
+    shutdown.on('requests', 'late', () => expect(() => shutdown.child('c', bad)).toThrow(/must/));
+    shutdown.request();
+    expect(shutdown.snapshot()).toMatchObject({ state: 'stopped', children: [] });
+  });
+
+  test('is not confused with a shutdown that its options make', () => {
+    const shutdown = new Shutdown();
+    const options = {
+      get graceMs() {
+        return new Shutdown().snapshot().children.length + 5;
+      },
+    };
+    shutdown.child('c', options);
+    expect(shutdown.snapshot().children).toEqual([{ name: 'c', state: 'running' }]);
+  });
+
+  test.each(['before', 'after'])(
+    "with a longer cleanupMs leaves no timer for an idle pull that stops %s its parent's request",
+    async (when) => {
+      const shutdown = new Shutdown({ graceMs: 10, cleanupMs: 10 });
+      const child = shutdown.child('child', { cleanupMs: 6_000 });
+      const idle = { [Symbol.asyncIterator]: () => ({ next: forever }) };
+      const reading = record(
+        pull(idle, { shutdown: child, onUnsent() {} }).pipe(
+          boundedConcatMap(() => {}, { capacity: 1 }),
+        ),
+      );
+      if (when === 'before') reading.unsubscribe();
+      shutdown.request();
+      await tick(25);
+      expect(shutdown.state).toBe('stopped');
+      reading.unsubscribe();
+      expect(timers()).toBe(0);
+    },
+  );
+
   test.each([
     ['during', 'timed-out'],
     ['before', 'drained'],
