@@ -51,6 +51,9 @@ export interface HandleSignalsOptions {
   watchdog?: boolean;
 }
 
+/** Stopping a stage, a task or a child takes time too, and thousands of them are no blocked loop. */
+const OWN_WORK_MS = 0.5;
+
 let isInstalled = false;
 
 /**
@@ -173,7 +176,7 @@ function timeLeft(scope: Scope): Observable<number> {
   return new Observable((subscriber) => {
     const tell = (): void => {
       const cleanupMs = sequence.state === 'draining' ? limits.cleanupMs : 0;
-      subscriber.next(sequence.endsAt - now() + cleanupMs);
+      subscriber.next(sequence.endsAt - now() + cleanupMs + scope.size * OWN_WORK_MS);
     };
     if (sequence.state === 'draining' || sequence.state === 'aborting') tell();
     return scope.watch({ requested: tell, aborted: tell, stopped: () => subscriber.complete() });

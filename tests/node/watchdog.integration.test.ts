@@ -37,6 +37,12 @@ test('after a force it waits only for cleanupMs, not for the 30 s of grace', asy
   expect(Date.now() - startedAt).toBeLessThan(20_000);
 });
 
+test('it leaves the time to hand back the items of 10,000 children', async () => {
+  const { stdout, stderr } = await run('crowd').ended;
+  expect(stderr).toBe('');
+  expect(stdout).toContain('20000 handed back');
+}, 60_000);
+
 test('it can be switched off', async () => {
   const { stdout, stderr } = await run('blockedForAWhile').ended;
   expect(stdout).toContain('Shutdown drained');
