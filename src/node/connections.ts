@@ -1,20 +1,18 @@
 /*
- * The connections of one server, and how each ends without losing a request.
+ * The sockets and HTTP/2 sessions of one server.
  *
  * Invariants:
- * - A socket is idle only if its last response has been flushed, and it has read nothing since the
- *   end of that request. So half a request is not idle, and neither is a WebSocket, an HTTP/2
- *   session or the socket below a TLS one. Node's own idea of idle includes an unflushed response.
- * - A socket that we have ended, as after GOAWAY, is idle too if its client is silent.
- * - Short of `destroy`, a socket is closed only when it has been idle for the whole idle grace.
+ * - Until `drain` it only listens, and changes nothing that a client or the application can see.
+ * - From then on every socket and session is draining, those that come later too.
  */
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Http2Session } from 'node:http2';
 import type { Server, Socket } from 'node:net';
-import { Subscription, fromEvent } from 'rxjs';
+import { Subscription, fromEvent, takeUntil } from 'rxjs';
 import { afterPoll } from './after-poll.js';
-import { makeLast } from './last-response.js';
+import { Connection } from './connection.js';
+import { override } from './override.js';
 
 /** What Node's HTTP channels publish. */
 interface Exchange {
@@ -24,13 +22,8 @@ interface Exchange {
   response: ServerResponse;
 }
 
-interface Connection {
-  /** The last response that has begun and not finished. Pipelined ones finish in order. */
-  response?: ServerResponse;
-  /** The socket's `bytesRead` when it last had nothing to do. */
-  bytesAtRest: number;
-  idleGrace?: Subscription;
-}
+/** The events by which a server gives a request to the application. */
+const REQUEST_EVENTS = ['request', 'checkContinue', 'checkExpectation', 'upgrade', 'connect'];
 
 export class Connections {
   /** How many the server has accepted so far. */
@@ -61,24 +54,33 @@ export class Connections {
     on('connection', (socket: Socket) => this.#accept(socket));
     on('secureConnection', (socket: Socket) => this.#track(socket));
     on('session', (session: Http2Session) => this.#trackSession(session));
-    onChannel('http.server.request.start', (exchange) => this.#begin(exchange));
-    onChannel('http.server.response.finish', (exchange) => this.#finish(exchange));
+    onChannel('http.server.request.start', ({ socket, request, response }) =>
+      this.#track(socket).begin(request, response),
+    );
+    onChannel('http.server.response.finish', ({ socket, request, response }) =>
+      this.#sockets.get(socket)?.finish(request, response),
+    );
     return watching;
   }
 
-  /** Tells every client to leave: with `Connection: close`, with GOAWAY, or by hanging up if idle. */
-  drain(): void {
+  /**
+   * Closes the listener, and tells every client to leave: with `Connection: close`, with GOAWAY, or
+   * by hanging up if idle.
+   *
+   * @returns A function that leaves the server as it was, for when it has closed.
+   */
+  drain(): () => void {
+    this.#closeListener();
     this.#isDraining = true;
-    for (const session of this.#sessions) session.close();
-    for (const [socket, connection] of this.#sockets) {
-      if (connection.response) makeLast(connection.response);
-      else this.#closeIfIdle(socket, connection);
-    }
+    for (const session of this.#sessions) this.#goAway(session);
+    for (const connection of this.#sockets.values()) connection.drain();
+    return this.#withholdLateRequests();
   }
 
   /** @returns How many connections were still open. */
   destroy(): number {
     const count = this.#open;
+    this.#closeListener();
     for (const socket of this.#sockets.keys()) socket.destroy();
     return count;
   }
@@ -91,46 +93,58 @@ export class Connections {
   }
 
   #track(socket: Socket): Connection {
-    const connection: Connection = { bytesAtRest: 0 };
+    const known = this.#sockets.get(socket);
+    if (known) return known;
+    const connection = new Connection(socket, this.idleMs);
     this.#sockets.set(socket, connection);
-    socket.once('close', () => {
-      this.#sockets.delete(socket);
-      connection.idleGrace?.unsubscribe();
-    });
-    if (this.#isDraining) this.#closeIfIdle(socket, connection);
+    socket.once('close', () => this.#sockets.delete(socket));
+    if (this.#isDraining) connection.drain();
     return connection;
   }
 
   #trackSession(session: Http2Session): void {
-    if (this.#isDraining) return session.close();
     this.#sessions.add(session);
     session.once('close', () => this.#sessions.delete(session));
+    if (this.#isDraining) this.#goAway(session);
   }
 
-  #begin({ socket, response }: Exchange): void {
-    const connection = this.#sockets.get(socket) ?? this.#track(socket);
-    connection.response = response;
-    if (this.#isDraining) makeLast(response);
+  /**
+   * GOAWAY refuses the requests that are still on the wire, so a ping goes first: its answer comes
+   * behind them. The protocol's own way is an early GOAWAY that refuses nothing, but Node ignores
+   * new streams after that one too.
+   */
+  #goAway(session: Http2Session): void {
+    if (session.destroyed) return;
+    afterPoll(this.idleMs)
+      .pipe(takeUntil(fromEvent(session, 'close')))
+      .subscribe(() => session.close());
+    session.ping((error) => error || setImmediate(() => session.close()));
   }
 
-  #finish({ socket, request, response }: Exchange): void {
-    const connection = this.#sockets.get(socket);
-    const rest = (): void => {
-      if (connection?.response !== response) return;
-      connection.response = undefined;
-      connection.bytesAtRest = socket.bytesRead;
-      if (this.#isDraining) this.#closeIfIdle(socket, connection);
-    };
-    if (request.complete) rest();
-    else request.once('end', rest);
+  /** Node runs the handlers of pipelined requests even behind a response that ends the connection. */
+  #withholdLateRequests(): () => void {
+    const emit = this.server.emit.bind(this.server) as (...args: unknown[]) => boolean;
+    const isLate = (request: IncomingMessage): boolean =>
+      this.#sockets.get(request.socket)?.admits(request) === false;
+    return override(this.server, 'emit', (event: string, ...args: unknown[]) =>
+      REQUEST_EVENTS.includes(event) && isLate(args[0] as IncomingMessage)
+        ? false
+        : emit(event, ...args),
+    );
   }
 
-  #closeIfIdle(socket: Socket, connection: Connection): void {
-    connection.idleGrace?.unsubscribe();
-    const { bytesRead } = socket;
-    connection.idleGrace = afterPoll(this.idleMs).subscribe(() => {
-      const atRest = socket.writableFinished ? bytesRead : connection.bytesAtRest;
-      if (!connection.response && socket.bytesRead === atRest) socket.destroy();
-    });
+  /**
+   * A server's `close` also drops its idle sockets and, in later versions of Node, closes its
+   * sessions, which loses a request that is on its way. `net.Server`'s would not, but it leaves the
+   * HTTP server's timer running for ever.
+   */
+  #closeListener(): void {
+    if (!this.server.listening) return;
+    const restorers = [
+      override(this.server, 'closeIdleConnections', () => {}),
+      ...Array.from(this.#sessions, (session) => override(session, 'close', () => {})),
+    ];
+    this.server.close();
+    for (const restore of restorers) restore();
   }
 }

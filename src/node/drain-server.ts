@@ -17,7 +17,7 @@ export interface DrainServerOptions {
    * that it is no longer ready. It is a part of `graceMs`. The default is 0.
    */
   delayMs?: number;
-  /** How long an idle connection stays open, for a request that is on its way. The default is 500. */
+  /** How long a connection waits for a request that is on its way. The default is 500. */
   idleMs?: number;
   /** Names the server in reports. The default is `'server'`. */
   name?: string;
@@ -37,8 +37,8 @@ export class ConnectionsDestroyedError extends Error {
 }
 
 /**
- * Stops an http, https or http2 server in the `requests` phase, without resetting a request. Call
- * it before the server has connections.
+ * Stops an http, https or http2 server in the `requests` phase. A request whose handler runs gets
+ * its answer, or is reported. Call it before the server has connections.
  *
  * Requests in flight finish, and can still enqueue. Connections that are left at the phase's limit
  * or the deadline are destroyed, and counted in the report.
@@ -84,7 +84,6 @@ function follow(
   const following = connections.watch();
   const destroy = (): void => {
     if (following.closed) return;
-    closeListener(server);
     const count = connections.destroy();
     const error = new ConnectionsDestroyedError(count);
     if (count > 0) scope.addProblem({ kind: 'task', name, state: 'failed', error });
@@ -100,10 +99,7 @@ function follow(
     shutdown
       .phase$('requests')
       .pipe(concatMap(() => backlogEmptied(connections)))
-      .subscribe(() => {
-        closeListener(server);
-        connections.drain();
-      }),
+      .subscribe(() => following.add(connections.drain())),
   );
   if (!scope.sequence.isOver('requests')) {
     scope.join(member);
@@ -121,16 +117,4 @@ function backlogEmptied(connections: Connections): Observable<unknown> {
     repeat(),
     first(() => isQuiet() || now() >= giveUpAt),
   );
-}
-
-/**
- * An HTTP server's `close` also drops its idle sockets, which resets a request that is on its way.
- * `net.Server`'s would not, but it leaves the HTTP server's timer running for ever.
- */
-function closeListener(server: Server): void {
-  if (!server.listening) return;
-  const own = Object.getOwnPropertyDescriptor(server, 'closeIdleConnections');
-  Object.assign(server, { closeIdleConnections() {} }).close();
-  if (own) Object.defineProperty(server, 'closeIdleConnections', own);
-  else Reflect.deleteProperty(server, 'closeIdleConnections');
 }

@@ -1,14 +1,15 @@
 import type { ServerResponse } from 'node:http';
 
 /**
- * Makes a response say `Connection: close`, unless its head has been sent. A plain `setHeader` would
- * lose to a `keep-alive` that the application sets, as proxies do, and on Node 20 it makes
- * `writeHead` drop repeated headers.
+ * Makes a response say `Connection: close` if, when its head is written, `isLast` says so. A plain
+ * `setHeader` would lose to a `keep-alive` that the application sets, as proxies do, and on Node 20
+ * it makes `writeHead` drop repeated headers.
  */
-export function makeLast(response: ServerResponse): void {
+export function closeIfLast(response: ServerResponse, isLast: () => boolean): void {
   const writeHead = response.writeHead.bind(response) as (...args: unknown[]) => ServerResponse;
-  response.shouldKeepAlive = false;
   response.writeHead = (...args: unknown[]): ServerResponse => {
+    if (response.headersSent || !isLast()) return writeHead(...args);
+    response.shouldKeepAlive = false;
     if (keepsAlive('connection', response.getHeader('connection'))) {
       response.setHeader('Connection', 'close');
     }

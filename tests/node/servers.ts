@@ -30,6 +30,8 @@ export async function serve(
   return { shutdown, port: (server.address() as AddressInfo).port, stopListening };
 }
 
+export const GET = 'GET / HTTP/1.1\r\nHost: test\r\n\r\n';
+
 /** A client that speaks raw HTTP, and keeps all that it hears. */
 export function rawClient(target: number | Socket) {
   const socket = typeof target === 'number' ? connect(target, '127.0.0.1') : target;
@@ -37,7 +39,7 @@ export function rawClient(target: number | Socket) {
   socket.setEncoding('latin1').on('data', (text) => (heard += text));
   return {
     socket,
-    get: () => socket.write('GET / HTTP/1.1\r\nHost: test\r\n\r\n'),
+    get: () => socket.write(GET),
     async hear(text: string) {
       while (!heard.includes(text)) await once(socket, 'data');
     },
