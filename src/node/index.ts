@@ -1,4 +1,4 @@
 /** @module rx-drain/node */
 export { ConnectionsDestroyedError, drainServer, type DrainServerOptions } from './drain-server.js';
 export { handleSignals, type HandleSignalsOptions } from './handle-signals.js';
-export { statusHandler } from './status-handler.js';
+export { statusHandler, type StatusHandlerOptions } from './status-handler.js';

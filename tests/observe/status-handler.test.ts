@@ -51,6 +51,39 @@ describe('statusHandler', () => {
     expect(await answer(`${url}/live`)).toEqual([200, 'live\n']);
   });
 
+  it('is ready only while ready() says so, and never after the request', async () => {
+    const shutdown = new Shutdown();
+    void shutdown.spawn('stuck', () => NEVER);
+    let isReady = false;
+    const { url } = await serve(statusHandler(shutdown, { ready: () => isReady }));
+    expect(await answer(`${url}/ready`)).toEqual([503, 'not ready\n']);
+    expect(await answer(`${url}/live`)).toEqual([200, 'live\n']);
+    isReady = true;
+    expect(await answer(`${url}/ready`)).toEqual([200, 'ready\n']);
+    isReady = false;
+    expect(await answer(`${url}/ready`)).toEqual([503, 'not ready\n']);
+    isReady = true;
+    shutdown.request();
+    expect(await answer(`${url}/ready`)).toEqual([503, 'draining\n']);
+    shutdown.force();
+  });
+
+  it.each([
+    ['throws', () => JSON.parse('{'), 'SyntaxError'],
+    ['is async', async () => false, "ready's result must be a boolean"],
+    ['rejects', () => Promise.reject(new Error('down')), "ready's result must be a boolean"],
+    ['returns nothing', () => {}, "ready's result must be a boolean; got undefined"],
+  ])('is not ready, and says why, if ready() %s', async (_, ready, cause) => {
+    const { url } = await serve(statusHandler(new Shutdown(), { ready: ready as never }));
+    expect(await answer(`${url}/ready`)).toEqual([503, expect.stringContaining(cause)]);
+  });
+
+  it('refuses a ready that is no function', () => {
+    const make = (options) => () => statusHandler(new Shutdown(), options);
+    expect(make({ ready: true })).toThrow('ready must be a function; got true.');
+    expect(make(() => true)).toThrow('options must be an object');
+  });
+
   it('serves the snapshot, uncached', async () => {
     const shutdown = new Shutdown();
     new WorkQueue({ capacity: 3, name: 'bestellungen-ü', shutdown });
