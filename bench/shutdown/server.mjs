@@ -1,12 +1,14 @@
 // One service, stopped in the way that the first argument names. Each way drains the same queue
 // after its server has closed, so that only the stopping of the server differs. There is no load
 // balancer, so none is given a delay for one: neither `delayMs`, nor terminus's `beforeShutdown`.
-import { createServer } from 'node:http';
+import * as http from 'node:http';
+import * as http2 from 'node:http2';
 import { json } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Shutdown, WorkQueue } from 'rx-drain';
 
-const [, , way] = process.argv;
+const [, , way, client] = process.argv;
+const { createServer } = client === 'http2' ? http2 : http;
 const shutdown = way === 'rx-drain' ? new Shutdown() : undefined;
 const queue = new WorkQueue({ capacity: 1_000, shutdown });
 
