@@ -1,0 +1,184 @@
+/* Makes a seed's scenario. Numbers are small, so that buffers fill and moments coincide. */
+import { Random } from './random.js';
+import { ACTIONS, QUEUE_ACTIONS, WORK_KINDS } from './scenario.js';
+import type * as Plan from './scenario.js';
+
+const PHASES = ['traffic', 'requests', 'producers', 'consumers', 'consumers', 'resources'] as const;
+
+export function generate(seed: number): Plan.Scenario {
+  const random = new Random(seed);
+  const hasQueue = random.flag(0.5);
+  const chains = hasQueue ? random.pick([0, 0, 1, 1, 2]) : random.pick([1, 1, 1, 2]);
+  return {
+    salt: random.int(0, 999),
+    shutdown: shutdown(random),
+    child: random.maybe(0.25, () => shutdown(random)),
+    queue: hasQueue && queue(random),
+    chains: random.list(chains, chains, () => chain(random, hasQueue && random.flag(0.8))),
+    events: random.list(0, 4, () => event(random, hasQueue)),
+  };
+}
+
+const shortMs = (random: Random) => random.pick([0, 1, 1, 2, 3, 5, 10]);
+const gapsMs = (random: Random) => random.list(1, 7, () => random.pick([0, 0, 0, 1, 2, 5]));
+const owner = (random: Random) => random.pick(['root', 'root', 'child', undefined]);
+
+function shutdown(random: Random): Plan.ShutdownPlan {
+  return {
+    graceMs: random.pick([0, 2, 5, 10, 20, 500]),
+    cleanupMs: random.pick([0, 2, 6, 20]),
+    phaseLimitsMs: random.maybe(0.2, () => ({ [random.pick(PHASES)]: shortMs(random) })),
+    hooks: random.list(0, 1, () => ({ phase: random.pick(PHASES), ms: shortMs(random) })),
+  };
+}
+
+function chain(random: Random, intoQueue: true | undefined): Plan.ChainPlan {
+  const stages = intoQueue ? random.pick([0, 0, 1]) : random.pick([1, 1, 2, 2, 3]);
+  return {
+    source: {
+      kind: random.pick(['iterable', 'iterable', 'async iterable', 'subject', 'burst']),
+      gapsMs: gapsMs(random),
+      end: random.maybe(0.25, () => random.pick(['error', 'never'])),
+      ungated: random.flag(0.2),
+    },
+    ...stream(random, stages),
+    intoQueue,
+  };
+}
+
+function stream(random: Random, stages: number): Plan.StreamPlan {
+  return {
+    stages: random.list(stages, stages, () => stage(random)),
+    owner: owner(random),
+    spawned: random.flag(0.25),
+    drainTimeoutMs: random.maybe(0.15, () => shortMs(random)),
+  };
+}
+
+function buffer(random: Random): Plan.BufferPlan {
+  return {
+    capacity: random.int(1, 4),
+    overflow: random.maybe(0.4, () => random.pick(['drop-newest', 'drop-oldest'])),
+    maxBytes: random.maybe(0.2, () => random.int(3, 8)),
+    handBack: random.maybe(0.3, () => random.pick(['slowly', 'in the report'])),
+  };
+}
+
+function stage(random: Random): Plan.StagePlan {
+  const operator = random.pick([
+    ...(['concatMap', 'concatMap', 'mergeMap', 'mergeMap', 'mergeMap', 'batchMap'] as const),
+    ...(['batchMap', 'buffer, run', 'buffer, run', 'buffer, by hand'] as const),
+  ]);
+  const bound = buffer(random);
+  const plan = { operator, ...bound, ...worker(random) };
+  if (operator === 'concatMap') plan.concurrency = undefined;
+  if (operator === 'mergeMap') return { ...plan, ...order(random) };
+  if (operator === 'batchMap') return { ...plan, ...batches(random, bound.capacity) };
+  return plan;
+}
+
+function worker(random: Random): Plan.WorkerPlan {
+  const plain = {
+    work: random.list(1, 3, () => work(random)),
+    concurrency: random.maybe(0.6, () => random.int(2, 3)),
+  };
+  // A handler without policies takes a path of its own.
+  if (random.flag(0.3)) return plain;
+  return {
+    ...plain,
+    retry: random.maybe(0.4, () => ({
+      attempts: random.int(1, 3),
+      delayMs: shortMs(random),
+      jitter: random.maybe(0.2, () => 0.5),
+      refusesOddErrors: random.flag(0.3),
+    })),
+    timeoutMs: random.maybe(0.3, () => random.pick([1, 2, 3, 5, 10])),
+    rate: random.maybe(0.25, () => ({ limit: random.int(1, 3), perMs: random.int(1, 8) })),
+    deadLetter: random.maybe(0.5, () => ({
+      ms: random.maybe(0.5, () => shortMs(random)),
+      fails: random.flag(0.15),
+    })),
+  };
+}
+
+const order = (random: Random) => ({ ordered: random.flag(0.35), keyed: random.flag(0.35) });
+
+const batches = (random: Random, capacity: number) => ({
+  batch: { size: random.int(1, capacity), lingerMs: random.maybe(0.6, () => shortMs(random)) },
+  ordered: random.flag(0.3),
+});
+
+function work(random: Random): Plan.Work {
+  const kind = random.pick([...WORK_KINDS, 'promise', 'promise', 'observable']);
+  return {
+    kind,
+    results: random.pick([0, 1, 1, 1, 2, 3]),
+    ms: random.maybe(0.65, () => shortMs(random)),
+    cpuMs: random.maybe(0.1, () => random.pick([1, 4, 9, 20])),
+    end: random.maybe(0.2, () => random.pick(['error', 'error', 'error', 'never'])),
+    heedsSignal: random.flag(0.3),
+    holdsUntilTeardown: kind === 'observable' ? random.flag(0.15) : undefined,
+  };
+}
+
+function queue(random: Random): Plan.QueuePlan {
+  const bound = buffer(random);
+  const prioritized = bound.overflow === 'drop-oldest' ? undefined : random.flag(0.25);
+  const consumers = random.pick([0, 1, 1, 1, 1, 2, 2, 2, 3]);
+  return {
+    ...bound,
+    owner: owner(random),
+    prioritized,
+    maxWaiting: random.maybe(0.15, () => random.int(0, 2)),
+    watched: random.flag(0.25),
+    senders: random.list(1, 2, () => sender(random)),
+    consumers: random.list(consumers, consumers, () => {
+      const plan = consumer(random, bound.capacity);
+      return prioritized ? { ...plan, ordered: undefined, keyed: undefined } : plan;
+    }),
+  };
+}
+
+function sender(random: Random): Plan.SenderPlan {
+  const method = random.pick(['offer', 'put', 'put', 'put$', 'reserve']);
+  return {
+    method,
+    gapsMs: gapsMs(random),
+    hasty: random.flag(0.4),
+    handle: random.maybe(0.3, () => random.pick(['released', 'released', 'released', 'leaked'])),
+    givesUp: random.maybe(0.25, () => ({
+      by: random.pick(['timeoutMs', 'signal']),
+      ms: shortMs(random),
+    })),
+    permit: random.maybe(method === 'reserve' ? 0.7 : 0, () => ({
+      ms: shortMs(random),
+      unused: random.flag(0.25),
+    })),
+  };
+}
+
+function consumer(random: Random, capacity: number): Plan.ConsumerPlan {
+  const method = random.pick(['consume', 'consume', 'consume', 'consume', 'take', 'for await']);
+  const joinsAt = random.maybe(0.25, () => random.int(0, 15));
+  if (method !== 'consume') return { method, joinsAt, work: worker(random).work, stages: [] };
+  return {
+    method,
+    joinsAt,
+    ...worker(random),
+    ...(random.flag(0.25) ? batches(random, capacity) : order(random)),
+    ...stream(random, random.pick([0, 0, 0, 1])),
+  };
+}
+
+function event(random: Random, hasQueue: true | undefined): Plan.EventPlan {
+  const action = random.pick(
+    hasQueue && random.flag(0.55) ? QUEUE_ACTIONS : [...ACTIONS, 'request' as const],
+  );
+  if (random.flag(0.45)) return { action, at: random.int(0, random.pick([5, 15, 40])) };
+  const inside = random.pick([
+    ...(['handler', 'handler', 'handler', 'subscriber', 'subscriber', 'stream end'] as const),
+    ...(['teardown', 'teardown', 'signal', 'source', 'onAbandon', 'onAbandon', 'hook'] as const),
+    ...(['onDrop', 'deadLetter', 'retry.when', 'stats$', 'put$'] as const),
+  ]);
+  return { action, inside, nth: random.pick([1, 1, 1, 2, 2, 3, 5]) };
+}

@@ -1,0 +1,255 @@
+/* Every kind of handler, and the policies around one. Each tells the books what it sees. */
+import { Observable } from 'rxjs';
+import type { Claim, HandlerContext } from 'rx-drain';
+import type { Work } from './scenario.js';
+import type { Call, Run, WorkerBook } from './worker-book.js';
+import type { Item, World } from './world.js';
+
+/** One call of a handler, as each kind needs it. */
+interface Task {
+  world: World;
+  work: Work;
+  call: Call;
+  /** Set if the work heeds it. */
+  signal?: AbortSignal;
+  result(): Item;
+  /** Ends the call as planned. Throws if that is with an error. */
+  finish(): void;
+}
+
+const KINDS: Record<Work['kind'], (task: Task) => unknown> = {
+  nothing: (task) => task.finish(),
+
+  array(task) {
+    if (task.work.end === 'error') task.finish();
+    const results = Array.from({ length: task.work.results }, task.result);
+    task.finish();
+    return results;
+  },
+
+  promise: (task) =>
+    later(task, task.work.end === 'never', () => {
+      task.finish();
+      return task.result();
+    }),
+
+  observable: ({ world, work, call, result, finish }) =>
+    new Observable((subscriber) => {
+      let left = work.results;
+      const step = () => {
+        if (subscriber.closed || (left === 0 && work.end === 'never')) return;
+        if (left-- > 0) {
+          subscriber.next(result());
+          return wait();
+        }
+        try {
+          finish();
+        } catch (error) {
+          return subscriber.error(error);
+        }
+        subscriber.complete();
+      };
+      const wait = (): void => (work.ms === undefined ? step() : world.clock.after(work.ms, step));
+      call.outcome = undefined;
+      call.awaitsTeardown = !!work.holdsUntilTeardown;
+      subscriber.add(() => {
+        call.awaitsTeardown = false;
+        call.end('stopped');
+        world.inside('teardown');
+      });
+      wait();
+    }),
+
+  iterable: (task) => ({
+    [Symbol.iterator]() {
+      const { step, close } = cursor(task);
+      return { next: step, return: close };
+    },
+  }),
+
+  'async iterable': (task) => ({
+    [Symbol.asyncIterator]() {
+      const { step, close, isAtEnd } = cursor(task);
+      return {
+        next: () => later(task, isAtEnd() && task.work.end === 'never', step),
+        return: async () => close(),
+      };
+    },
+  }),
+};
+
+function cursor({ world, work, call, result, finish }: Task) {
+  let left = work.results;
+  call.outcome = undefined;
+  call.isIterated = true;
+  return {
+    isAtEnd: () => left === 0,
+    step() {
+      world.clock.burn(work.cpuMs ?? 0);
+      if (left-- > 0) return { done: false, value: result() };
+      finish();
+      return { done: true, value: undefined };
+    },
+    close() {
+      call.end('stopped');
+      world.inside('teardown');
+      return { done: true, value: undefined };
+    },
+  };
+}
+
+/** A promise of the step's outcome, during which the call is pending. */
+function later({ world, work, call, signal }: Task, never: boolean, step: () => unknown) {
+  call.isPending = true;
+  return new Promise((resolve, reject) => {
+    let isSettled = false;
+    const settle = (outcome: () => unknown) => {
+      if (isSettled) return;
+      isSettled = true;
+      call.settle();
+      try {
+        resolve(outcome());
+      } catch (error) {
+        reject(error);
+      }
+    };
+    const giveUp = () =>
+      settle(() => {
+        call.end('stopped');
+        throw signal!.reason;
+      });
+    if (signal?.aborted) return giveUp();
+    signal?.addEventListener('abort', giveUp);
+    if (never) return;
+    if (work.ms === undefined) settle(step);
+    else world.clock.after(work.ms, () => settle(step));
+  });
+}
+
+function nextWork({ plan, runs }: WorkerBook): Work {
+  const calls = runs.reduce((sum, run) => sum + run.attempts.length, -1);
+  return plan.work[calls % plan.work.length] ?? { kind: 'nothing', results: 0 };
+}
+
+export function handlerFor(worker: WorkerBook) {
+  const { world, plan } = worker;
+  return (input: Item | Item[], context: HandlerContext) => {
+    const run = worker.started([input].flat(), context);
+    const call = run.last;
+    const work = nextWork(worker);
+    // The library makes a signal only for a handler that reads it, so most must not.
+    if (work.heedsSignal || plan.timeoutMs) watchSignal(run, context.signal);
+    world.inside('handler');
+    world.clock.burn(work.cpuMs ?? 0);
+    call.settle();
+    // The library may never open a lazy result, and then has nothing to close.
+    if (!['nothing', 'array', 'promise'].includes(work.kind)) call.outcome = 'stopped';
+    return KINDS[work.kind]({
+      world,
+      work,
+      call,
+      signal: work.heedsSignal && context.signal,
+      result: () => run.produce(world.item(), call),
+      finish() {
+        if (work.end !== 'error') return call.end('succeeded');
+        const error = world.error();
+        call.end('failed', error);
+        expectFailure(run);
+        throw error;
+      },
+    }) as Item[];
+  };
+}
+
+function expectFailure({ isSpent, worker }: Run) {
+  if (isSpent && !worker.plan.deadLetter) worker.world.expectStop();
+}
+
+function watchSignal(run: Run, signal: AbortSignal) {
+  const { worker, last: call } = run;
+  const { world, plan } = worker;
+  signal.addEventListener('abort', () => {
+    // A timeout that fails the stream is also the reason for which the other calls are aborted.
+    const isOthers = worker.runs.some(({ last }) => last.error === signal.reason);
+    if (signal.reason instanceof world.library.HandlerTimeoutError && !isOthers) {
+      const isEarly = world.clock.now < call.startedAt + (plan.timeoutMs ?? Infinity);
+      if (isEarly || call.endedInTurn < world.clock.turn) {
+        worker.broke('timeout', run, 'timed out, though it was in time');
+      }
+      call.timeOut(signal.reason);
+      expectFailure(run);
+    } else if (world.isCalm) worker.broke('needless stop', run, 'had its signal aborted');
+    world.inside('signal');
+  });
+}
+
+/**
+ * Works on an item that no handler is called for.
+ *
+ * @param settle - Gets the error, if the work fails.
+ */
+export function workByHand(
+  worker: WorkerBook,
+  item: Item,
+  askedAt: number | undefined,
+  settle: (call: Call, error?: Error) => void,
+) {
+  const { world } = worker;
+  const call = worker.started([item], undefined, askedAt).last;
+  const work = nextWork(worker);
+  const finish = () => {
+    call.settle();
+    settle(call, work.end === 'error' ? world.error() : undefined);
+  };
+  world.inside('handler');
+  world.clock.burn(work.cpuMs ?? 0);
+  if (work.end === 'never') return;
+  if (work.ms === undefined) finish();
+  else world.clock.after(work.ms, finish);
+}
+
+export function settleClaim(claim: Claim<Item>, call: Call, error?: Error) {
+  call.end(error ? 'failed' : 'succeeded', error);
+  if (error) claim.fail(error);
+  else claim.done();
+}
+
+export function policiesFor(worker: WorkerBook) {
+  const { world, plan } = worker;
+  const { concurrency, ordered, keyed, batch, retry, timeoutMs, rate, deadLetter } = plan;
+  const when = (error: unknown) => {
+    world.inside('retry.when');
+    return worker.isWorthRetrying(error);
+  };
+  return {
+    concurrency,
+    ordered,
+    key: keyed && ((item: Item) => item.key),
+    ...batch,
+    retry: retry && {
+      attempts: retry.attempts,
+      delayMs: retry.delayMs,
+      jitter: retry.jitter,
+      when: retry.refusesOddErrors && when,
+    },
+    timeoutMs,
+    rate,
+    deadLetter: deadLetter && deadLetterFor(worker, deadLetter),
+  };
+}
+
+function deadLetterFor(worker: WorkerBook, { ms, fails }: { ms?: number; fails?: true }) {
+  const { world } = worker;
+  return (item: Item, error: unknown) => {
+    const call = worker.lettered(item, error);
+    const finish = () => {
+      call.settle();
+      call.end(fails ? 'failed' : 'succeeded');
+      if (!fails) return;
+      world.expectStop();
+      throw world.error();
+    };
+    world.inside('deadLetter');
+    return ms === undefined ? finish() : world.clock.sleep(ms).then(finish);
+  };
+}

@@ -1,0 +1,97 @@
+/*
+ * Plays a scenario in three acts, each until no timer is left: the program with its events, a
+ * request to stop, and an end by hand to whatever has no shutdown.
+ */
+import { microtasks } from './clock.js';
+import { Queue } from './queue.js';
+import type { ChainPlan, Scenario } from './scenario.js';
+import { isPulled, sourceFor } from './sources.js';
+import { Streams, into } from './streams.js';
+import { Supervisor } from './supervisor.js';
+import { World, type Library } from './world.js';
+
+const MAX_TURNS = 20_000;
+
+/** @returns The promises that the library broke, the earliest first. */
+export async function play(library: Library, scenario: Scenario, trace?: string[]) {
+  const world = new World(library, scenario, trace);
+  const uninstall = world.clock.install();
+  process.on('unhandledRejection', world.unexpected);
+  try {
+    await perform(world);
+    // Node tells of a rejection that nobody handles only once its tick queue is empty.
+    await new Promise((resolve) => setImmediate(resolve));
+  } finally {
+    process.off('unhandledRejection', world.unexpected);
+    uninstall();
+  }
+  return world.violations;
+}
+
+async function perform(world: World) {
+  const { scenario, clock } = world;
+  const root = new Supervisor(world, scenario.shutdown);
+  const child = scenario.child ? new Supervisor(world, scenario.child, root) : root;
+  const streams = new Streams(world, { root, child });
+  const queue = scenario.queue && new Queue(world, scenario.queue, streams);
+  Object.assign(world.actions, {
+    request: () => root.shutdown.request(),
+    force: () => root.force(),
+    'request child': () => child.shutdown.request(),
+    'force child': () => child.force(),
+    look() {
+      root.look();
+      queue?.look();
+    },
+  });
+  world.auditors.push({
+    atRest() {
+      if (root.report && streams.haveEnded && !queue?.mayBeAlive) checkNoTimer(world);
+    },
+  });
+
+  await act(world, () => {
+    for (const event of scenario.events) {
+      if ('at' in event) clock.after(event.at, () => world.act(event.action));
+    }
+    queue?.start();
+    scenario.chains.forEach((chain, place) => {
+      startChain(world, `chain ${place + 1}`, chain, streams, queue);
+    });
+  });
+  await act(world, () => world.act('request'));
+  await act(world, () => {
+    world.note('program', 'ends what is left');
+    streams.unsubscribeAll();
+    if (queue?.mayBeAlive) queue.abort();
+  });
+  for (const auditor of world.auditors) auditor.atEnd?.();
+}
+
+async function act(world: World, opening: () => void) {
+  const { clock } = world;
+  clock.after(0, opening);
+  while (!clock.isIdle) {
+    if (clock.turn >= MAX_TURNS) return world.broke('timer left', 'The timers never end');
+    world.guard(() => clock.fireNext());
+    await microtasks();
+    if (clock.isAtRest) for (const auditor of world.auditors) auditor.atRest?.();
+  }
+}
+
+function startChain(world: World, name: string, plan: ChainPlan, streams: Streams, queue?: Queue) {
+  const target = plan.intoQueue && queue;
+  const lane = { isPaced: isPulled(plan.source) };
+  const { first = target?.book, addTo } = streams.stages(name, plan, lane, !!target);
+  if (!first) return;
+  const owner = streams.owners[plan.owner ?? 'root'];
+  const results$ = addTo(sourceFor(world, plan.source, owner, first));
+  if (!target) return streams.subscribe(name, plan, results$);
+  const entrance = into(target.book, first === target.book ? lane : { isPaced: true });
+  streams.subscribe(name, plan, target.queue.feed(results$.pipe(entrance)));
+}
+
+function checkNoTimer(world: World) {
+  const [timer] = world.clock.libraryTimers;
+  if (timer) world.broke('timer left', `All has ended, but a timer is set for ${timer.dueAt} ms`);
+}

@@ -1,0 +1,179 @@
+/* A `WorkQueue`, its consumers, and what a program can do to it. */
+import type { WorkQueue } from 'rx-drain';
+import { checkCounts, checkEquation } from './counts.js';
+import { handlerFor, policiesFor, settleClaim, workByHand } from './handlers.js';
+import type { ConsumerPlan, QueuePlan } from './scenario.js';
+import { Senders } from './senders.js';
+import { bytesOf, type StageBook } from './stage-book.js';
+import { isExpected, outOf, type Streams } from './streams.js';
+import { enrol } from './supervisor.js';
+import { WorkerBook } from './worker-book.js';
+import type { Auditor, Item, World } from './world.js';
+
+export class Queue implements Auditor {
+  readonly book: StageBook;
+  readonly queue: WorkQueue<Item>;
+  private readonly senders: Senders;
+  private mayPause = true;
+  private isAborted = false;
+  private waitingTakers = 0;
+
+  constructor(
+    private readonly world: World,
+    private readonly plan: QueuePlan,
+    private readonly streams: Streams,
+  ) {
+    const owner = plan.owner && streams.owners[plan.owner];
+    const { book, options } = enrol(world, 'queue', plan, owner);
+    const queue = new world.library.WorkQueue<Item>({
+      ...options,
+      maxWaiting: plan.maxWaiting,
+      priority: plan.prioritized && ((item) => item.priority),
+    });
+    this.book = book;
+    this.queue = queue;
+    this.senders = new Senders(book, queue);
+    world.auditors.push(this);
+    owner?.shutdown.requested$.subscribe(() => this.liftPause());
+    Object.assign(world.actions, {
+      offer: () => this.senders.offer(queue),
+      put: () => void this.senders.put(queue),
+      close: () => this.close(false),
+      'close after producers': () => this.close(true),
+      abort: () => this.abort(),
+      pause: () => {
+        book.isPaused = this.mayPause;
+        queue.pause();
+      },
+      resume: () => {
+        book.isPaused = false;
+        queue.resume();
+      },
+    });
+  }
+
+  /** A queue outlives its streams, unless a shutdown ends it. */
+  get mayBeAlive() {
+    return !this.plan.owner && !this.isAborted;
+  }
+
+  start() {
+    const { world, plan } = this;
+    if (plan.watched) {
+      this.queue.stats$.subscribe((stats) => {
+        checkEquation(world, stats, 'stats$');
+        world.inside('stats$');
+      });
+    }
+    plan.consumers.forEach((consumer, place) => {
+      const join = () => this.join(`consumer ${place + 1}`, consumer);
+      if (consumer.joinsAt === undefined) join();
+      else world.clock.after(consumer.joinsAt, join);
+    });
+    for (const sender of plan.senders) this.senders.run(sender).catch(world.unexpected);
+  }
+
+  abort() {
+    const { world, book } = this;
+    world.expectStop();
+    this.isAborted = true;
+    this.senders.closed(false);
+    const items = this.queue.abort().map(({ item }) => item);
+    for (const [place, item] of items.entries()) {
+      const isKnown = book.entryOf(item).handedBack || this.plan.handBack === 'in the report';
+      if (!isKnown) book.broke('exactly once', item, 'came from abort(), and not to onAbandon');
+      if (items.indexOf(item) < place) book.broke('exactly once', item, 'came twice from abort()');
+    }
+  }
+
+  look() {
+    checkEquation(this.world, this.queue.stats(), 'stats()');
+  }
+
+  atRest() {
+    const { world, book, senders } = this;
+    const stats = this.queue.stats();
+    checkEquation(world, stats, 'stats()');
+    if (senders.waiting > 0 && book.hasRoom) world.broke('stall', 'A sender waits beside room');
+    if (senders.waiting > (this.plan.maxWaiting ?? Infinity)) {
+      world.broke('capacity', `${senders.waiting} senders wait`);
+    }
+    // After a stop, the books hear of queued items only when they are handed back.
+    const { queued } = book;
+    const agrees = stats.queued === queued.length && stats.bytes === this.bytesOf(queued);
+    if (stats.waiting !== senders.waiting || (world.isCalm && !agrees)) {
+      const own = `${queued.length} queued and ${senders.waiting} waiting`;
+      world.broke('counts', `stats(): ${JSON.stringify(stats)}; the books: ${own}`);
+    }
+  }
+
+  atEnd() {
+    const { world, book, senders } = this;
+    checkCounts(world, this.queue.stats(), [book], 'stats()');
+    if (senders.waiting + this.waitingTakers > 0) world.broke('leak', 'A wait never ended');
+  }
+
+  private bytesOf(entries: StageBook['queued']) {
+    return this.plan.maxBytes ? bytesOf(entries) : 0;
+  }
+
+  private close(afterProducers: boolean) {
+    // That cuts off a feed, and so the stages before it.
+    this.world.expectStop();
+    this.liftPause();
+    this.senders.closed(afterProducers);
+    this.queue.close({ afterProducers });
+  }
+
+  private liftPause() {
+    this.mayPause = this.book.isPaused = false;
+  }
+
+  private join(name: string, plan: ConsumerPlan) {
+    const { world, queue, streams } = this;
+    const isByHand = plan.method !== 'consume';
+    const feedsStage = plan.stages.length > 0;
+    const worker = new WorkerBook(this.book, name, plan, { isByHand, feedsStage });
+    if (isByHand) {
+      const loop = plan.method === 'take' ? this.take(worker) : this.iterate(worker);
+      return void loop
+        .catch((error) => isExpected(error) || world.unexpected(error))
+        .finally(() => worker.ended());
+    }
+    const { size, ...policies } = policiesFor(worker);
+    const results$ = size
+      ? queue.consumeBatches<Item>(handlerFor(worker), { ...policies, size })
+      : queue.consume<Item>(handlerFor(worker), policies);
+    const stages = streams.stages(name, plan, { isPaced: true });
+    streams.subscribe(name, plan, stages.addTo(results$.pipe(outOf(worker))));
+  }
+
+  private async take(worker: WorkerBook) {
+    for (;;) {
+      const askedAt = this.world.moment();
+      this.waitingTakers++;
+      const claim = await this.queue.take().finally(() => this.waitingTakers--);
+      await new Promise<void>((resolve) =>
+        workByHand(worker, claim.value, askedAt, (call, error) => {
+          settleClaim(claim, call, error);
+          resolve();
+        }),
+      );
+    }
+  }
+
+  /** Work that fails leaves the loop. */
+  private async iterate(worker: WorkerBook) {
+    let askedAt = this.world.moment();
+    for await (const item of this.queue) {
+      const leaves = await new Promise((resolve) =>
+        workByHand(worker, item, askedAt, (call, error) => {
+          call.end(error ? 'stopped' : 'succeeded');
+          resolve(error);
+        }),
+      );
+      if (leaves) return this.world.expectStop();
+      askedAt = this.world.moment();
+    }
+  }
+}

@@ -1,0 +1,164 @@
+/*
+ * A scenario is plain data: a small program, and the moments at which it is disturbed.
+ *
+ * It must stay valid when any element of a list, or any optional field, is taken out. That is how
+ * `shrink.ts` reduces one that fails.
+ */
+import type { Phase } from 'rx-drain';
+
+export interface Scenario {
+  /** Decides the items' keys, sizes and priorities. */
+  salt: number;
+  shutdown: ShutdownPlan;
+  child?: ShutdownPlan;
+  queue?: QueuePlan;
+  chains: ChainPlan[];
+  events: EventPlan[];
+}
+
+export interface ShutdownPlan {
+  graceMs: number;
+  cleanupMs: number;
+  phaseLimitsMs?: Partial<Record<Phase, number>>;
+  hooks: { phase: Phase; ms: number }[];
+}
+
+/** Whose `shutdown` option a stage gets. Without a child, `'child'` is the root too. */
+export type Owner = 'root' | 'child';
+
+export interface ChainPlan extends StreamPlan {
+  source: SourcePlan;
+  intoQueue?: true;
+}
+
+/** Stages in a row, and how they are subscribed. */
+export interface StreamPlan {
+  stages: StagePlan[];
+  owner?: Owner;
+  spawned?: true;
+  drainTimeoutMs?: number;
+}
+
+export interface SourcePlan {
+  kind: 'iterable' | 'async iterable' | 'subject' | 'burst';
+  /** The wait before each item. Only the async iterable and the subject can wait. */
+  gapsMs: number[];
+  end?: 'error' | 'never';
+  /** It is not followed by `takeUntil`. */
+  ungated?: true;
+}
+
+export interface BufferPlan {
+  capacity: number;
+  overflow?: 'drop-newest' | 'drop-oldest';
+  maxBytes?: number;
+  /** By default there is an `onAbandon` that returns at once. */
+  handBack?: 'slowly' | 'in the report';
+}
+
+export interface StagePlan extends BufferPlan, WorkerPlan {
+  operator: 'concatMap' | 'mergeMap' | 'batchMap' | 'buffer, run' | 'buffer, by hand';
+}
+
+/** A handler and its policies. */
+export interface WorkerPlan {
+  /** What its calls do, in rotation. */
+  work: Work[];
+  concurrency?: number;
+  ordered?: true;
+  keyed?: true;
+  batch?: { size: number; lingerMs?: number };
+  retry?: { attempts: number; delayMs: number; jitter?: number; refusesOddErrors?: true };
+  timeoutMs?: number;
+  rate?: { limit: number; perMs: number };
+  deadLetter?: { ms?: number; fails?: true };
+}
+
+export const WORK_KINDS = [
+  'nothing',
+  'promise',
+  'array',
+  'observable',
+  'iterable',
+  'async iterable',
+] as const;
+
+export interface Work {
+  kind: (typeof WORK_KINDS)[number];
+  results: number;
+  /** The wait before each step. Without it, the work is as prompt as its kind allows. */
+  ms?: number;
+  cpuMs?: number;
+  end?: 'error' | 'never';
+  /** It listens to its signal, and a promise then rejects. */
+  heedsSignal?: true;
+  /** An Observable holds something, such as a lock, until its teardown. */
+  holdsUntilTeardown?: true;
+}
+
+export interface QueuePlan extends BufferPlan {
+  owner?: Owner;
+  prioritized?: true;
+  maxWaiting?: number;
+  watched?: true;
+  senders: SenderPlan[];
+  consumers: ConsumerPlan[];
+}
+
+export interface SenderPlan {
+  method: 'offer' | 'put' | 'put$' | 'reserve';
+  gapsMs: number[];
+  /** It sends the next item without waiting for the answer. */
+  hasty?: true;
+  handle?: 'released' | 'leaked';
+  givesUp?: { by: 'timeoutMs' | 'signal'; ms: number };
+  /** What becomes of a permit. By default it is filled at once. */
+  permit?: { ms: number; unused?: true };
+}
+
+export interface ConsumerPlan extends WorkerPlan, StreamPlan {
+  /** With a `batch`, `'consume'` is `consumeBatches`. */
+  method: 'consume' | 'take' | 'for await';
+  joinsAt?: number;
+}
+
+export const ACTIONS = [
+  'request',
+  'force',
+  'request child',
+  'force child',
+  'unsubscribe first',
+  'unsubscribe last',
+  'look',
+] as const;
+
+export const QUEUE_ACTIONS = [
+  'offer',
+  'put',
+  'close',
+  'close after producers',
+  'abort',
+  'pause',
+  'resume',
+] as const;
+
+export type Action = (typeof ACTIONS)[number] | (typeof QUEUE_ACTIONS)[number];
+
+/** The places where the library calls the program, and so where the program can call back in. */
+export type Callback =
+  | 'handler'
+  | 'subscriber'
+  | 'stream end'
+  | 'teardown'
+  | 'signal'
+  | 'source'
+  | 'onAbandon'
+  | 'onDrop'
+  | 'deadLetter'
+  | 'retry.when'
+  | 'stats$'
+  | 'put$'
+  | 'hook';
+
+/** An action at a time, or from inside the nth call of a callback. */
+export type EventPlan = { action: Action } & ({ at: number } | { inside: Callback; nth: number });

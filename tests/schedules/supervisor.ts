@@ -1,0 +1,176 @@
+/* A `Shutdown`, with the oracle's record of when it had to end and what it had to report. */
+import type { Abandoned, Shutdown, ShutdownReport } from 'rx-drain';
+import { checkCounts, checkEquation } from './counts.js';
+import type { BufferPlan, ShutdownPlan } from './scenario.js';
+import { StageBook } from './stage-book.js';
+import { names, type Auditor, type Item, type World } from './world.js';
+
+const SLOW_HAND_BACK_MS = 3;
+
+/** A moment by which something must be over, not counting CPU time that the program took since. */
+export class Deadline {
+  private dueAt = Infinity;
+
+  constructor(private readonly clock: World['clock']) {}
+
+  get lateMs() {
+    return this.clock.now - this.clock.burnt - this.dueAt;
+  }
+
+  within(ms: number) {
+    this.dueAt = Math.min(this.dueAt, this.clock.now - this.clock.burnt + ms);
+  }
+}
+
+export class Supervisor implements Auditor {
+  readonly shutdown: Shutdown;
+  report?: ShutdownReport;
+  /** The stages that it must count. */
+  private readonly books: StageBook[] = [];
+  /** Those without `onAbandon`. */
+  private readonly silent: StageBook[] = [];
+  private readonly deadline: Deadline;
+  private child?: Supervisor;
+  /** A stage came during the stop, and may have been too late to be counted. */
+  private hasLatecomer = false;
+  private handBacksAtWork = 0;
+  private isClosingResources = false;
+
+  constructor(
+    private readonly world: World,
+    private readonly plan: ShutdownPlan,
+    private readonly parent?: Supervisor,
+  ) {
+    const { hooks, ...limits } = plan;
+    const shutdown = parent?.shutdown.child('child', limits) ?? new world.library.Shutdown(limits);
+    this.shutdown = shutdown;
+    this.deadline = new Deadline(world.clock);
+    if (parent) parent.child = this;
+    world.auditors.push(this);
+    for (const { phase, ms } of hooks) {
+      shutdown.on(phase, 'hook', () => {
+        world.inside('hook');
+        return world.clock.sleep(ms);
+      });
+    }
+    shutdown.defer('resource', () => this.closeResource());
+    shutdown.requested$.subscribe(() => {
+      world.expectStop(Math.min(plan.graceMs, ...Object.values(plan.phaseLimitsMs ?? {})));
+      this.deadline.within(plan.graceMs + plan.cleanupMs);
+    });
+    shutdown.done.then((report) => this.stopped(report)).catch(world.unexpected);
+  }
+
+  private get name() {
+    return this.parent ? 'child' : 'shutdown';
+  }
+
+  force() {
+    this.world.expectStop();
+    this.deadline.within(this.plan.cleanupMs);
+    this.shutdown.force();
+  }
+
+  /** Opens the book of a stage under this shutdown. @returns It, and the options that write it. */
+  enrol(name: string, plan: BufferPlan) {
+    const book = new StageBook(this.world, name, plan);
+    const options = { ...bufferOptions(book), shutdown: this.shutdown };
+    if (this.shutdown.state !== 'running') {
+      this.hasLatecomer = true;
+      return { book, options };
+    }
+    this.books.push(book);
+    if (plan.handBack === 'in the report') {
+      this.silent.push(book);
+      return { book, options: { ...options, onAbandon: undefined } };
+    }
+    const onAbandon = (items: Abandoned<Item>[]) => {
+      if (this.isClosingResources) book.broke('resources', items[0]!.item, 'came back too late');
+      this.handBacksAtWork++;
+      const saving = options.onAbandon(items);
+      if (saving) return saving.then(() => void this.handBacksAtWork--);
+      this.handBacksAtWork--;
+    };
+    return { book, options: { ...options, onAbandon } };
+  }
+
+  look() {
+    const { totals, stages } = this.shutdown.snapshot();
+    for (const counts of [totals, ...stages]) checkEquation(this.world, counts, 'A snapshot');
+  }
+
+  atRest() {
+    if (!this.report && this.deadline.lateMs >= 0) {
+      this.world.broke('deadline', `${this.name} is not done, though its time is up`);
+    }
+  }
+
+  atEnd() {
+    const { world, report, child } = this;
+    if (!report) return world.broke('deadline', `${this.name} never ended`);
+    const books = [...this.books, ...(child?.books ?? [])];
+    if (!this.hasLatecomer && !child?.hasLatecomer) {
+      checkCounts(world, report.totals, books, `The totals of ${this.name}`, true);
+    }
+    for (const book of books) {
+      const stage = report.stages.find(({ name }) => name.replace('child/', '') === book.name);
+      if (stage) checkCounts(world, stage, [book], `The report of ${book.name}`, true);
+      const back = book.entries.filter((entry) => entry.handedBack).map(({ item }) => item);
+      const listed = stage?.abandonedItems.map(({ item }) => item as Item) ?? [];
+      if (new Set(listed).size < listed.length || listed.some((item) => !back.includes(item))) {
+        world.broke('counts', `The report lists ${names(listed)} for ${names(back)}`);
+      }
+      if (report.ok && back[0]) book.broke('false success', back[0], 'came back, yet all is ok');
+    }
+  }
+
+  private closeResource() {
+    const { state } = this.shutdown;
+    this.isClosingResources = true;
+    if (this.handBacksAtWork > 0 && state === 'draining' && !this.parent) {
+      this.world.broke('resources', 'A resource closed while onAbandon was at work');
+    }
+  }
+
+  private stopped(report: ShutdownReport) {
+    const { world, deadline } = this;
+    world.note(this.name, `is done, ${report.outcome}`);
+    this.report = report;
+    if (deadline.lateMs > 0) world.broke('deadline', `${this.name} is ${deadline.lateMs} ms late`);
+    for (const { kind, state, error } of report.problems) {
+      if (kind === 'callback' && state === 'failed') world.unexpected(error);
+    }
+    for (const book of this.silent) {
+      const stage = report.stages.find(({ name }) => name === book.name);
+      book.handedBack((stage?.abandonedItems ?? []) as Abandoned<Item>[], false);
+    }
+  }
+}
+
+/** Opens the book of a stage, which may have no shutdown. */
+export function enrol(world: World, name: string, plan: BufferPlan, owner?: Supervisor) {
+  if (owner) return owner.enrol(name, plan);
+  const book = new StageBook(world, name, plan);
+  return { book, options: bufferOptions(book) };
+}
+
+function bufferOptions(book: StageBook) {
+  const { world, name, plan } = book;
+  const { capacity, overflow, maxBytes } = plan;
+  return {
+    name,
+    capacity,
+    overflow,
+    maxBytes,
+    sizeOf: maxBytes ? (item: Item) => item.bytes : undefined,
+    onDrop(item: Item) {
+      book.dropped(item);
+      world.inside('onDrop');
+    },
+    onAbandon(items: Abandoned<Item>[]) {
+      book.handedBack(items, true);
+      world.inside('onAbandon');
+      return plan.handBack === 'slowly' ? world.clock.sleep(SLOW_HAND_BACK_MS) : undefined;
+    },
+  };
+}

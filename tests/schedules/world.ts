@@ -1,0 +1,122 @@
+import type * as RxDrain from 'rx-drain';
+import { Clock } from './clock.js';
+import { mix } from './random.js';
+import type { Action, Callback, Scenario } from './scenario.js';
+
+/** The public API, or a faulty copy of it. */
+export type Library = typeof RxDrain;
+
+/** An item enters one stage only: a handler's results are new items. */
+export interface Item {
+  id: number;
+  key: number;
+  bytes: number;
+  priority: number;
+}
+
+export interface Violation {
+  /** The short name of the promise that was broken. */
+  rule: string;
+  detail: string;
+}
+
+/** A part of the oracle that has something to verify at these moments. */
+export interface Auditor {
+  /** Nothing more will happen until time moves on. */
+  atRest?(): void;
+  /** Everything has been stopped, and no timer is left. */
+  atEnd?(): void;
+}
+
+/** The errors that a scenario throws on purpose. */
+export class PlannedError extends Error {
+  constructor(readonly id: number) {
+    super(`planned error ${id}`);
+  }
+}
+
+/** What all parts of one play share. */
+export class World {
+  readonly clock = new Clock();
+  readonly violations: Violation[] = [];
+  readonly auditors: Auditor[] = [];
+  readonly actions: Partial<Record<Action, () => void>> = {};
+  private readonly calls: Partial<Record<Callback, number>> = {};
+  private stopsFrom = Infinity;
+  private moments = 0;
+  private items = 0;
+  private errors = 0;
+
+  /** @param trace - Gets a line for each thing that happens. */
+  constructor(
+    readonly library: Library,
+    readonly scenario: Scenario,
+    private readonly trace?: string[],
+  ) {}
+
+  /** Nothing has happened yet that could excuse an interruption. */
+  get isCalm() {
+    return this.clock.now < this.stopsFrom;
+  }
+
+  /** From then on, work may be interrupted and handed back. */
+  expectStop(inMs = 0) {
+    this.stopsFrom = Math.min(this.stopsFrom, this.clock.now + inMs);
+  }
+
+  /** Orders what happens, even within one turn. */
+  moment() {
+    return ++this.moments;
+  }
+
+  item(): Item {
+    const id = ++this.items;
+    const bits = mix(id + this.scenario.salt * 1_000);
+    return { id, key: bits % 3, bytes: 1 + ((bits >>> 8) % 4), priority: (bits >>> 16) % 3 };
+  }
+
+  error() {
+    return new PlannedError(++this.errors);
+  }
+
+  act(action: Action) {
+    this.note('program', action);
+    this.actions[action]?.();
+  }
+
+  /** The library has called the program, which may now call back in. */
+  inside(callback: Callback) {
+    const nth = (this.calls[callback] = (this.calls[callback] ?? 0) + 1);
+    for (const event of this.scenario.events) {
+      if (!('inside' in event) || event.inside !== callback || event.nth !== nth) continue;
+      this.note('program', `is inside ${callback}`);
+      // Else the library would take its own exception for the callback's.
+      this.guard(() => this.act(event.action));
+    }
+  }
+
+  guard(work: () => void) {
+    try {
+      work();
+    } catch (error) {
+      this.unexpected(error);
+    }
+  }
+
+  readonly unexpected = (error: unknown) => {
+    this.broke('unhandled error', String((error as Error | undefined)?.stack ?? error));
+  };
+
+  note(who: string, what: string, ...items: Item[]) {
+    this.trace?.push(`${String(this.clock.now).padStart(4)} ms  ${who}: ${what} ${names(items)}`);
+  }
+
+  /** Records it and goes on, since an exception would be caught by the code under test. */
+  broke(rule: string, detail: string) {
+    this.note('BROKEN', `${rule}: ${detail}`);
+    this.violations.push({ rule, detail });
+  }
+}
+
+export const names = (items: readonly unknown[]) =>
+  items.map((item) => `#${(item as Item | undefined)?.id}`).join(' ');
