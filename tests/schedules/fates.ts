@@ -1,6 +1,6 @@
 /* What the program saw of an item decides how it may have ended. */
+import type { Run } from './run.js';
 import type { Entry } from './stage-book.js';
-import type { Run } from './worker-book.js';
 import { names } from './world.js';
 
 /** The count under which an item belongs in the end. One that was lost has none. */

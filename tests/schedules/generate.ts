@@ -160,7 +160,10 @@ function sender(random: Random): Plan.SenderPlan {
 function consumer(random: Random, capacity: number): Plan.ConsumerPlan {
   const method = random.pick(['consume', 'consume', 'consume', 'consume', 'take', 'for await']);
   const joinsAt = random.maybe(0.25, () => random.int(0, 15));
-  if (method !== 'consume') return { method, joinsAt, work: worker(random).work, stages: [] };
+  if (method !== 'consume') {
+    const givesUpMs = random.maybe(method === 'take' ? 0.3 : 0, () => shortMs(random));
+    return { method, joinsAt, givesUpMs, work: worker(random).work, stages: [] };
+  }
   return {
     method,
     joinsAt,
@@ -174,7 +177,10 @@ function event(random: Random, hasQueue: true | undefined): Plan.EventPlan {
   const action = random.pick(
     hasQueue && random.flag(0.55) ? QUEUE_ACTIONS : [...ACTIONS, 'request' as const],
   );
-  if (random.flag(0.45)) return { action, at: random.int(0, random.pick([5, 15, 40])) };
+  if (random.flag(0.4)) return { action, at: random.int(0, random.pick([5, 15, 40])) };
+  if (random.flag(0.25)) return { action, inside: 'any callback', nth: random.int(1, 15) };
+  if (random.flag(0.33))
+    return { action, inside: 'any callback of an action', nth: random.int(1, 3) };
   const inside = random.pick([
     ...(['handler', 'handler', 'handler', 'subscriber', 'subscriber', 'stream end'] as const),
     ...(['teardown', 'teardown', 'signal', 'source', 'onAbandon', 'onAbandon', 'hook'] as const),

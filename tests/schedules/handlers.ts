@@ -1,8 +1,9 @@
 /* Every kind of handler, and the policies around one. Each tells the books what it sees. */
 import { Observable } from 'rxjs';
 import type { Claim, HandlerContext } from 'rx-drain';
+import type { Call, Run } from './run.js';
 import type { Work } from './scenario.js';
-import type { Call, Run, WorkerBook } from './worker-book.js';
+import type { WorkerBook } from './worker-book.js';
 import type { Item, World } from './world.js';
 
 /** One call of a handler, as each kind needs it. */

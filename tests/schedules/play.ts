@@ -61,9 +61,8 @@ async function perform(world: World) {
   });
   await act(world, () => world.act('request'));
   await act(world, () => {
-    world.note('program', 'ends what is left');
-    streams.unsubscribeAll();
-    if (queue?.mayBeAlive) queue.abort();
+    while (!streams.haveEnded) world.act('unsubscribe first');
+    if (queue?.mayBeAlive) world.act('abort');
   });
   for (const auditor of world.auditors) auditor.atEnd?.();
 }

@@ -14,6 +14,7 @@ export class Queue implements Auditor {
   readonly book: StageBook;
   readonly queue: WorkQueue<Item>;
   private readonly senders: Senders;
+  private readonly returned = new Set<Item>();
   private mayPause = true;
   private isAborted = false;
   private waitingTakers = 0;
@@ -73,19 +74,6 @@ export class Queue implements Auditor {
     for (const sender of plan.senders) this.senders.run(sender).catch(world.unexpected);
   }
 
-  abort() {
-    const { world, book } = this;
-    world.expectStop();
-    this.isAborted = true;
-    this.senders.closed(false);
-    const items = this.queue.abort().map(({ item }) => item);
-    for (const [place, item] of items.entries()) {
-      const isKnown = book.entryOf(item).handedBack || this.plan.handBack === 'in the report';
-      if (!isKnown) book.broke('exactly once', item, 'came from abort(), and not to onAbandon');
-      if (items.indexOf(item) < place) book.broke('exactly once', item, 'came twice from abort()');
-    }
-  }
-
   look() {
     checkEquation(this.world, this.queue.stats(), 'stats()');
   }
@@ -117,6 +105,24 @@ export class Queue implements Auditor {
     return this.plan.maxBytes ? bytesOf(entries) : 0;
   }
 
+  private abort() {
+    const { world, book, returned } = this;
+    const isFirstStop = world.isCalm;
+    world.expectStop();
+    this.isAborted = true;
+    this.senders.closed(false);
+    const { queued } = book;
+    for (const { item } of this.queue.abort()) {
+      const isKnown = book.entryOf(item).handedBack || this.plan.handBack === 'in the report';
+      if (!isKnown) book.broke('exactly once', item, 'came from abort(), and not to onAbandon');
+      if (returned.has(item)) book.broke('exactly once', item, 'came twice from abort()');
+      returned.add(item);
+    }
+    const missed =
+      isFirstStop && queued.find(({ item, handedBack }) => handedBack && !returned.has(item));
+    if (missed) book.broke('exactly once', missed.item, 'did not come from abort()');
+  }
+
   private close(afterProducers: boolean) {
     // That cuts off a feed, and so the stages before it.
     this.world.expectStop();
@@ -135,7 +141,8 @@ export class Queue implements Auditor {
     const feedsStage = plan.stages.length > 0;
     const worker = new WorkerBook(this.book, name, plan, { isByHand, feedsStage });
     if (isByHand) {
-      const loop = plan.method === 'take' ? this.take(worker) : this.iterate(worker);
+      const loop =
+        plan.method === 'take' ? this.take(worker, plan.givesUpMs) : this.iterate(worker);
       return void loop
         .catch((error) => isExpected(error) || world.unexpected(error))
         .finally(() => worker.ended());
@@ -148,11 +155,12 @@ export class Queue implements Auditor {
     streams.subscribe(name, plan, stages.addTo(results$.pipe(outOf(worker))));
   }
 
-  private async take(worker: WorkerBook) {
+  private async take(worker: WorkerBook, givesUpMs?: number) {
+    const signal = givesUpMs === undefined ? undefined : this.world.signalIn(givesUpMs);
     for (;;) {
       const askedAt = this.world.moment();
       this.waitingTakers++;
-      const claim = await this.queue.take().finally(() => this.waitingTakers--);
+      const claim = await this.queue.take({ signal }).finally(() => this.waitingTakers--);
       await new Promise<void>((resolve) =>
         workByHand(worker, claim.value, askedAt, (call, error) => {
           settleClaim(claim, call, error);

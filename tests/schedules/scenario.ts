@@ -2,7 +2,7 @@
  * A scenario is plain data: a small program, and the moments at which it is disturbed.
  *
  * It must stay valid when any element of a list, or any optional field, is taken out. That is how
- * `shrink.ts` reduces one that fails.
+ * `explain.ts` reduces one that fails.
  */
 import type { Phase } from 'rx-drain';
 
@@ -120,6 +120,8 @@ export interface ConsumerPlan extends WorkerPlan, StreamPlan {
   /** With a `batch`, `'consume'` is `consumeBatches`. */
   method: 'consume' | 'take' | 'for await';
   joinsAt?: number;
+  /** A `take` loop's signal aborts after this long. */
+  givesUpMs?: number;
 }
 
 export const ACTIONS = [
@@ -160,5 +162,8 @@ export type Callback =
   | 'put$'
   | 'hook';
 
+/** An action such as `abort` is when a call back in finds the library at its least tidy. */
+export type Place = Callback | 'any callback' | 'any callback of an action';
+
 /** An action at a time, or from inside the nth call of a callback. */
-export type EventPlan = { action: Action } & ({ at: number } | { inside: Callback; nth: number });
+export type EventPlan = { action: Action } & ({ at: number } | { inside: Place; nth: number });

@@ -116,9 +116,6 @@ export class Senders {
   private limits(plan: SenderPlan | undefined): WaitOptions | undefined {
     if (!plan?.givesUp) return undefined;
     const { by, ms } = plan.givesUp;
-    if (by === 'timeoutMs') return { timeoutMs: ms };
-    const controller = new AbortController();
-    this.world.clock.after(ms, () => controller.abort(this.world.error()));
-    return { signal: controller.signal };
+    return by === 'timeoutMs' ? { timeoutMs: ms } : { signal: this.world.signalIn(ms) };
   }
 }

@@ -4,8 +4,9 @@
  */
 import type { Abandoned } from 'rx-drain';
 import { fateOf, misfit } from './fates.js';
+import type { Call, Run } from './run.js';
 import type { BufferPlan } from './scenario.js';
-import type { Call, Run, WorkerBook } from './worker-book.js';
+import type { WorkerBook } from './worker-book.js';
 import type { Auditor, Item, World } from './world.js';
 
 /** A line of items that keep their order: one source, or all of a queue's waiting senders. */

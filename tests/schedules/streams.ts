@@ -37,10 +37,6 @@ export class Streams {
     return this.open.length === 0;
   }
 
-  unsubscribeAll() {
-    while (!this.haveEnded) this.unsubscribe(0);
-  }
-
   /** @returns What adds the plan's stages to a source, and their books. */
   stages(name: string, plan: StreamPlan, lane: Lane, feedsQueue = false) {
     const owner = plan.owner && this.owners[plan.owner];

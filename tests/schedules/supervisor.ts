@@ -77,6 +77,7 @@ export class Supervisor implements Auditor {
     const options = { ...bufferOptions(book), shutdown: this.shutdown };
     if (this.shutdown.state !== 'running') {
       this.hasLatecomer = true;
+      this.world.expectStop();
       return { book, options };
     }
     this.books.push(book);

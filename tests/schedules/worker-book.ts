@@ -1,125 +1,9 @@
 /* The oracle's record of one consumer: its calls and their results, held against its policies. */
 import type { HandlerContext } from 'rx-drain';
+import { Call, Run } from './run.js';
 import type { WorkerPlan } from './scenario.js';
 import { precedes, type Entry, type StageBook } from './stage-book.js';
 import { PlannedError, type Auditor, type Item, type World } from './world.js';
-
-/** One attempt of a handler, one claim, or one call of `deadLetter`. */
-export class Call {
-  outcome?: 'succeeded' | 'failed' | 'stopped';
-  error?: unknown;
-  timedOut = false;
-  /** Something is under way that cannot be stopped: a function, a promise or a claim. */
-  isPending = true;
-  /** Its Observable holds something until the teardown, which has not run. */
-  awaitsTeardown = false;
-  /** Its time is not all its own: an iterable also waits to be read. */
-  isIterated = false;
-  pendingInTurn = -1;
-  endedInTurn = Infinity;
-  failedAt = Infinity;
-  readonly startedAt: number;
-
-  constructor(
-    private readonly world: World,
-    private readonly label: string,
-    private readonly items: Item[],
-  ) {
-    this.startedAt = world.clock.now;
-    world.note(label, 'starts', ...items);
-  }
-
-  get isActive() {
-    return this.isPending || !this.outcome;
-  }
-
-  get hasFailed() {
-    return this.timedOut || this.outcome === 'failed';
-  }
-
-  settle() {
-    this.isPending = false;
-    this.pendingInTurn = this.world.clock.turn;
-  }
-
-  end(outcome: Call['outcome'] & string, error?: unknown) {
-    if (this.outcome) return;
-    this.world.note(this.label, outcome, ...this.items);
-    this.outcome = outcome;
-    this.endedInTurn = this.world.clock.turn;
-    if (outcome === 'failed') this.fail(error);
-  }
-
-  timeOut(error: unknown) {
-    this.world.note(this.label, 'times out', ...this.items);
-    this.fail(error);
-    this.timedOut = true;
-  }
-
-  private fail(error: unknown) {
-    if (this.timedOut) return;
-    this.error = error;
-    this.failedAt = this.world.clock.now;
-  }
-}
-
-interface Result {
-  item: Item;
-  call: Call;
-  /** It came in time, so it must be passed on. */
-  isOwed: boolean;
-  isDelivered: boolean;
-}
-
-/** All the work on one item or batch. A taker knows its start only to be between two moments. */
-export class Run {
-  readonly attempts: Call[] = [];
-  readonly letters: Call[] = [];
-  readonly results: Result[] = [];
-
-  constructor(
-    readonly worker: WorkerBook,
-    readonly entries: Entry[],
-    readonly startedFrom: number,
-    readonly startedBy: number,
-    readonly index?: number,
-  ) {}
-
-  get last() {
-    return this.attempts.at(-1)!;
-  }
-
-  get owed() {
-    return this.results.filter((result) => result.isOwed && !result.isDelivered);
-  }
-
-  /** It has failed, and will not be tried again. */
-  get isSpent() {
-    const { last, worker } = this;
-    const { retry } = worker.plan;
-    if (!last.hasFailed) return false;
-    if (!retry || worker.isByHand || this.attempts.length >= retry.attempts) return true;
-    return !worker.isWorthRetrying(last.error);
-  }
-
-  /** It surely has a slot, and its key. */
-  get isAtWork() {
-    const awaitsRetry = this.last.hasFailed && !this.isSpent && !this.worker.hasEnded;
-    return this.last.isActive || (awaitsRetry && !this.entries[0]!.handedBack);
-  }
-
-  /** It surely has neither. */
-  get isOver() {
-    if (this.isAtWork || this.letters.some((letter) => letter.isActive)) return false;
-    return this.worker.hasEnded || this.owed.length === 0;
-  }
-
-  produce(item: Item, call: Call) {
-    const isOwed = !call.timedOut && call.outcome !== 'stopped';
-    this.results.push({ item, call, isOwed, isDelivered: false });
-    return item;
-  }
-}
 
 export class WorkerBook implements Auditor {
   readonly runs: Run[] = [];
@@ -242,24 +126,31 @@ export class WorkerBook implements Auditor {
 
   /** A waiting item that this consumer has no reason to leave waiting. */
   private dueEntry() {
-    const { plan, stage, runs } = this;
+    const { plan, stage } = this;
     const { queued } = stage;
     const { isIdle } = this.world.clock;
     if (queued.length === 0 || stage.isPaused || (plan.rate && !isIdle)) return undefined;
     if (this.traits.emitsJobs && this.feedsStage) return undefined;
-    const isOpen = (run: Run) => !run.isOver;
-    const open = runs.filter(isOpen);
-    const busy = plan.ordered && open[0] ? runs.length - runs.indexOf(open[0]) : open.length;
-    if (busy >= (plan.concurrency ?? 1)) return undefined;
+    if (this.mayHoldSlots().length >= (plan.concurrency ?? 1)) return undefined;
     if (plan.batch && queued.length < plan.batch.size && stage.hasRoom) {
       return isIdle && plan.batch.lingerMs !== undefined ? queued[0] : undefined;
     }
     if (!plan.keyed) return queued[0];
-    // An early result of an ordered consumer keeps its key with its slot.
-    const holders = stage.workers.flatMap((worker) =>
-      worker.plan.ordered && worker.runs.some(isOpen) ? worker.runs : worker.runs.filter(isOpen),
-    );
+    const holders = stage.workers.flatMap((worker) => worker.mayHoldSlots());
     return queued.find(({ item }) => holders.every((run) => keyOf(run) !== item.key));
+  }
+
+  /** An ordered consumer's early result keeps its slot and its key until older items are over. */
+  private mayHoldSlots() {
+    const { plan, runs, stage } = this;
+    const open = runs.filter((run) => !run.isOver);
+    if (!plan.ordered || this.hasEnded) return open;
+    const passedOver = plan.keyed ? stage.queued : [];
+    return runs.filter(
+      (run) =>
+        open.some(({ index }) => index! <= run.index!) ||
+        passedOver.some((entry) => !precedes(run.entries[0]!, entry)),
+    );
   }
 
   private checkLimits(run: Run) {

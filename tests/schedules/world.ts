@@ -1,7 +1,7 @@
 import type * as RxDrain from 'rx-drain';
 import { Clock } from './clock.js';
 import { mix } from './random.js';
-import type { Action, Callback, Scenario } from './scenario.js';
+import type { Action, Callback, Place, Scenario } from './scenario.js';
 
 /** The public API, or a faulty copy of it. */
 export type Library = typeof RxDrain;
@@ -41,7 +41,8 @@ export class World {
   readonly violations: Violation[] = [];
   readonly auditors: Auditor[] = [];
   readonly actions: Partial<Record<Action, () => void>> = {};
-  private readonly calls: Partial<Record<Callback, number>> = {};
+  private readonly calls = new Map<Place, number>();
+  private actionsUnderWay = 0;
   private stopsFrom = Infinity;
   private moments = 0;
   private items = 0;
@@ -79,20 +80,25 @@ export class World {
     return new PlannedError(++this.errors);
   }
 
+  signalIn(ms: number) {
+    const controller = new AbortController();
+    this.clock.after(ms, () => controller.abort(this.error()));
+    return controller.signal;
+  }
+
   act(action: Action) {
     this.note('program', action);
-    this.actions[action]?.();
+    this.actionsUnderWay++;
+    // From inside a callback, the library would take its own exception for the callback's.
+    this.guard(() => this.actions[action]?.());
+    this.actionsUnderWay--;
   }
 
   /** The library has called the program, which may now call back in. */
   inside(callback: Callback) {
-    const nth = (this.calls[callback] = (this.calls[callback] ?? 0) + 1);
-    for (const event of this.scenario.events) {
-      if (!('inside' in event) || event.inside !== callback || event.nth !== nth) continue;
-      this.note('program', `is inside ${callback}`);
-      // Else the library would take its own exception for the callback's.
-      this.guard(() => this.act(event.action));
-    }
+    this.reach(callback, callback);
+    this.reach('any callback', callback);
+    if (this.actionsUnderWay > 0) this.reach('any callback of an action', callback);
   }
 
   guard(work: () => void) {
@@ -115,6 +121,16 @@ export class World {
   broke(rule: string, detail: string) {
     this.note('BROKEN', `${rule}: ${detail}`);
     this.violations.push({ rule, detail });
+  }
+
+  private reach(place: Place, callback: Callback) {
+    const nth = (this.calls.get(place) ?? 0) + 1;
+    this.calls.set(place, nth);
+    for (const event of this.scenario.events) {
+      if (!('inside' in event) || event.inside !== place || event.nth !== nth) continue;
+      this.note('program', `is inside ${callback}`);
+      this.act(event.action);
+    }
   }
 }
 
