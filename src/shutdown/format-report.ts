@@ -2,24 +2,39 @@ import { isDrainError } from '../support/errors.js';
 import type { Counts } from '../engine/ledger.js';
 import { printable, summarize } from './printable.js';
 import type { Problem, ShutdownReport, StageReport } from './report.js';
+import { STATES, describeUnlisted, errorsOf, periodsOf } from './trouble.js';
 
 const OUTCOMES = { drained: 'drained in', 'timed-out': 'timed out after', forced: 'forced after' };
-const STATES = { failed: 'failed', aborted: 'was aborted', open: 'was still open' };
 
-/** Prints a report for people: counts, names and error messages, never the contents of items. */
+/**
+ * Prints a report for people: counts, names and errors, never the contents of items. Trouble that
+ * was over before the request comes last, under its own heading.
+ */
 export function formatReport(report: ShutdownReport): string {
-  const { outcome, ok, durationMs, reason, totals, stages, problems } = report;
+  const { outcome, durationMs, reason, totals } = report;
+  const { stop, earlier } = periodsOf(report);
   const cause = reason === undefined ? '' : ` (${summarize(reason)})`;
   const phases = report.phases
     .filter((phase) => phase.durationMs > 0)
     .map((phase) => `${phase.name} ${phase.durationMs} ms`);
+  const before = [
+    ...earlier.stages.flatMap(formatStage),
+    ...earlier.problems.map(formatProblem),
+    ...earlier.unlisted.map(describeUnlisted),
+  ];
   return [
-    `Shutdown${cause} ${OUTCOMES[outcome]} ${durationMs} ms: ${ok ? 'ok' : 'NOT OK'}`,
+    `Shutdown${cause} ${OUTCOMES[outcome]} ${durationMs} ms: ${formatVerdict(report)}`,
     `items: ${formatCounts(totals)}`,
-    ...stages.flatMap(formatStage),
+    ...stop.stages.flatMap(formatStage),
     ...(phases.length > 0 ? [`phases: ${phases.join(', ')}`] : []),
-    ...problems.map(formatProblem),
+    ...stop.problems.map(formatProblem),
+    ...(before.length > 0 ? ['before the request:', ...before.map((line) => `  ${line}`)] : []),
   ].join('\n  ');
+}
+
+function formatVerdict({ ok, drainOk }: ShutdownReport): string {
+  if (ok) return 'ok';
+  return drainOk ? 'NOT OK before the request, but the stop was clean' : 'NOT OK';
 }
 
 function formatCounts(counts: Counts): string {
@@ -34,15 +49,12 @@ function formatCounts(counts: Counts): string {
 function formatStage(stage: StageReport): string[] {
   const lines = [`stage ${printable(stage.name)}: ${formatCounts(stage)}`];
   const states = new Map<string, number>();
-  const errors = new Set(stage.errors);
-  for (const abandoned of stage.abandonedItems) {
-    states.set(abandoned.state, (states.get(abandoned.state) ?? 0) + 1);
-    if (abandoned.state === 'failed') errors.add(abandoned.error);
-  }
+  for (const { state } of stage.abandonedItems) states.set(state, (states.get(state) ?? 0) + 1);
   const handedBack = [...states].map(([state, count]) => `${count} ${state}`);
   if (handedBack.length > 0) lines.push(`  handed back: ${handedBack.join(', ')}`);
+  else if (stage.handedBack) lines.push('  handed back: to onAbandon');
   if (stage.openPermits > 0) lines.push(`  permits left open: ${stage.openPermits}`);
-  return [...lines, ...[...errors].map((error) => `  error: ${summarize(error)}`)];
+  return [...lines, ...errorsOf(stage).map((error) => `  error: ${summarize(error)}`)];
 }
 
 function formatProblem({ kind, name, state, error }: Problem): string {

@@ -2,9 +2,10 @@ import type { Unsubscribable } from 'rxjs';
 import { check } from '../support/checks.js';
 import { attend } from '../support/user-code.js';
 import { printable, summarize } from './printable.js';
-import type { Problem, StageReport } from './report.js';
+import type { Problem, ShutdownReport, StageReport } from './report.js';
 import type { Scope } from './scope.js';
 import { takeSnapshot } from './snapshot.js';
+import { describeUnlisted, errorsOf, periodsOf, type Period } from './trouble.js';
 import { abridge, waitingOn } from './waiting-on.js';
 
 /** Where a `Shutdown` logs. Both pino and the console fit as they are. */
@@ -57,11 +58,13 @@ export function logTo(logger: Logger, scope: Scope): void {
       timer?.unsubscribe();
       log('warn', 'shutdown aborting', { error: summarize(error), ...progress() });
     },
-    stopped({ outcome, ok, durationMs, totals, stages, problems }) {
+    stopped(report) {
+      const { outcome, ok, durationMs, totals, stages, problems, earlier } = report;
       timer?.unsubscribe();
-      const lines = [...stages.flatMap(describeLoss), ...problems.map(describe)];
+      const lines = linesOf({ stages, problems, unlisted: earlier?.unlisted ?? [] });
       const fields = { outcome, ok, durationMs, totals, problems: abridge(lines) };
-      log(ok ? 'info' : 'warn', 'shutdown done', fields);
+      if (ok) log('info', 'shutdown done', fields);
+      else log('warn', 'shutdown done', { ...fields, ...explain(report) });
     },
     warned(error) {
       // A broken meter throws for every item, and a broken logger for this very line.
@@ -72,12 +75,28 @@ export function logTo(logger: Logger, scope: Scope): void {
   });
 }
 
-function describeLoss({ name, abandoned, abandonedItems, errors }: StageReport): string[] {
-  const failures = abandonedItems.flatMap((each) => (each.state === 'failed' ? [each.error] : []));
-  const parts = [
-    ...(abandoned > 0 ? [`${abandoned} abandoned`] : []),
-    ...[...errors, ...failures].slice(0, 1).map(summarize),
+/** What says why a report is not ok: which trouble belongs to the stop, and which came before. */
+function explain(report: ShutdownReport): object {
+  const { stop, earlier } = periodsOf(report);
+  const [duringStop, beforeRequest] = [stop, earlier].map((period) => abridge(linesOf(period)));
+  return { drainOk: report.drainOk, duringStop, beforeRequest };
+}
+
+function linesOf({ stages, problems, unlisted }: Period): string[] {
+  return [
+    ...stages.flatMap(describeLoss),
+    ...problems.map(describe),
+    ...unlisted.map(describeUnlisted),
   ];
+}
+
+function describeLoss(stage: StageReport): string[] {
+  const { name, abandoned, handedBack } = stage;
+  const parts = errorsOf(stage)
+    .slice(0, 1)
+    .map((error) => summarize(error));
+  if (abandoned > 0) parts.unshift(`${abandoned} abandoned`);
+  if (handedBack && parts.length === 0) parts.push('a failed item went to onAbandon');
   return parts.length > 0 ? [`stage ${printable(name)}: ${parts.join(', ')}`] : [];
 }
 

@@ -6,6 +6,8 @@ import type { Phase } from './phases.js';
 export interface StageReport extends Counts {
   name: string;
   abandonedItems: Abandoned<unknown>[];
+  /** Whether it ever handed back an item, even one that `onAbandon` took and that is not listed. */
+  handedBack?: boolean;
   /** The error of its source, and that of the handler that ended it. */
   errors: unknown[];
   /** Permits that were neither used nor released. */
@@ -22,11 +24,19 @@ export interface Problem {
   error?: unknown;
 }
 
-/** The outcome of a shutdown, its children included. */
+/**
+ * The outcome of a shutdown, its children included. A `Shutdown` sets every field; a report that you
+ * build for a test may leave out the optional ones.
+ */
 export interface ShutdownReport {
   outcome: 'drained' | 'timed-out' | 'forced';
-  /** Drained, nothing handed back, and no problem other than a source that was still idle. */
+  /**
+   * Over the shutdown's whole life: drained, nothing handed back, and no problem other than a source
+   * that was still idle.
+   */
   ok: boolean;
+  /** Whether the stop itself was clean: `ok`, leaving aside what is in `earlier`. */
+  drainOk?: boolean;
   /** What the first `request` or `force` was given. */
   reason: unknown;
   durationMs: number;
@@ -36,4 +46,19 @@ export interface ShutdownReport {
   stages: StageReport[];
   phases: { name: Phase; durationMs: number }[];
   problems: Problem[];
+  /** The trouble that was over before the request, and did not cause it. */
+  earlier?: {
+    /** These are in the report's own `stages` too. */
+    stages: StageReport[];
+    /** These are in the report's own `problems` too. */
+    problems: Problem[];
+    /** What left no record, or one that is no longer kept: how often, and with which last error. */
+    unlisted: {
+      kind: Problem['kind'];
+      name: string;
+      state: Problem['state'] | 'handed-back';
+      count: number;
+      error?: unknown;
+    }[];
+  };
 }

@@ -14,7 +14,7 @@ import type { Supervisor } from '../engine/supervisor.js';
 import { reportUnhandled } from '../support/user-code.js';
 import type { Member } from './member.js';
 import { CONSUMERS, PHASES } from './phases.js';
-import type { Problem } from './report.js';
+import type { Problem, StageReport } from './report.js';
 import { Sequence } from './sequence.js';
 import type { Limits, Sequenced, SequenceWatcher } from './sequenced.js';
 import { stageMember, stageReport } from './stage-member.js';
@@ -86,6 +86,15 @@ export class Scope implements Supervisor, Sequenced<Sequence> {
     this.startTimer = after;
   }
 
+  beginStop(): void {
+    this.tally.beginStop(() => this.troubledStages(new Map()));
+  }
+
+  /** Whether `error` is how a `requestedSignal`, this scope's or an ancestor's, ends a wait. */
+  isRequest(error: unknown): boolean {
+    return this.sequence.requested.isAbort(error) || (this.parent?.isRequest(error) ?? false);
+  }
+
   leaveParent(): void {
     this.parent?.children.delete(this);
   }
@@ -142,7 +151,7 @@ export class Scope implements Supervisor, Sequenced<Sequence> {
       stage.errors.length > 0 || stage.abandoned.some(({ state }) => state === 'failed');
     const leftSomething = failed || stage.untaken.length > 0;
     this.upwards(stage.name, ({ tally }, name) =>
-      tally.addStage({ ...report, name }, stage.handedBack, leftSomething),
+      tally.addStage(stage, { ...report, name, handedBack: stage.handedBack }, leftSomething),
     );
     const member = this.stages.get(stage);
     this.stages.delete(stage);
@@ -188,6 +197,15 @@ export class Scope implements Supervisor, Sequenced<Sequence> {
   *walk(prefix = ''): Generator<[Member, string]> {
     for (const member of this.members) yield [member, prefix + member.name];
     for (const child of this.children) yield* child.walk(`${prefix}${child.name}/`);
+  }
+
+  /** The open stages, of descendants too, that have handed back items. */
+  private troubledStages(found: Map<object, StageReport>): Map<object, StageReport> {
+    for (const { stage } of this.stages.values()) {
+      if (stage?.handedBack) found.set(stage, stageReport(stage));
+    }
+    for (const child of this.children) child.troubledStages(found);
+    return found;
   }
 
   private upwards(name: string, visit: (scope: Scope, name: string) => void): void {

@@ -67,7 +67,7 @@ export class Sequence {
     this.following = following;
     this.requestedAt = now();
     this.endsAt = this.requestedAt + graceMs;
-    scope.tally.beginStop();
+    scope.beginStop();
     this.timers.add(deadline(scope.after, graceMs, () => this.expire()));
     this.hold(() => {
       scope.tell((watcher) => watcher.requested?.(reason));
@@ -227,6 +227,7 @@ export class Sequence {
 
   private halt(error: Error): void {
     if (this.abortError) return;
+    this.scope.beginStop();
     for (const member of this.scope.members) member.halt?.(error);
     for (const child of this.scope.children) child.sequence.halt(error);
   }
@@ -276,28 +277,23 @@ export class Sequence {
 
   private stop(): void {
     const { scope } = this;
-    const { totals, stages, problems, isClean } = scope.tally;
     const end = now();
     this.state = 'stopped';
     this.cutThrough = RESOURCES;
     this.timers.unsubscribe();
     this.phaseTimer?.unsubscribe();
-    scope.tally.endStop();
     scope.leaveParent();
     const parent = scope.parent?.sequence;
     if (parent?.state === 'draining' && this.outcome === 'timed-out') parent.outcome = 'timed-out';
     const report: ShutdownReport = {
       outcome: this.outcome,
-      ok: this.outcome === 'drained' && isClean,
+      ...scope.tally.conclude(this.outcome === 'drained', this.reason),
       reason: this.reason,
       durationMs: end - this.requestedAt,
-      totals: { ...totals },
-      stages,
       phases: PHASES.map((name, index) => ({
         name,
         durationMs: (this.enteredAt[index + 1] ?? end) - (this.enteredAt[index] ?? end),
       })),
-      problems,
     };
     scope.tell((watcher) => watcher.stopped?.(report));
     this.stopped.fire(report);

@@ -32,5 +32,7 @@ export interface Sequenced<S> extends Roster {
   readonly members: Member[];
   walk(): Iterable<[Member, string]>;
   tell(event: (watcher: SequenceWatcher) => void): void;
+  /** From now on, trouble belongs to the stop. A second call does nothing. */
+  beginStop(): void;
   leaveParent(): void;
 }

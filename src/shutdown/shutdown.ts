@@ -82,7 +82,7 @@ export class Shutdown {
     return this.#sequence.state;
   }
 
-  /** Aborts when `requested$` emits. */
+  /** Aborts when `requested$` emits. A task that ends with its abort error has completed. */
   get requestedSignal(): AbortSignal {
     return this.#sequence.requested.signal;
   }
@@ -126,10 +126,14 @@ export class Shutdown {
       return Promise.resolve({ status: 'aborted', reason });
     }
     return new Promise((resolve) => {
-      new Task<R>(this.#scope, 'task', name, phase, (outcome) => {
-        resolve(outcome);
-        if (outcome.status === 'failed' && (critical || main)) this.request(outcome.error);
-        else if (main) this.request(`${name} ended`);
+      new Task<R>(this.#scope, 'task', name, phase, {
+        isMain: main,
+        isRequest: (error) => this.#scope.isRequest(error),
+        onEnd: (outcome) => {
+          resolve(outcome);
+          if (outcome.status === 'failed' && (critical || main)) this.request(outcome.error);
+          else if (main) this.request(`${name} ended`);
+        },
       }).start(work);
     });
   }

@@ -1,49 +1,120 @@
+/*
+ * What has ended in a scope, and the verdict on it.
+ *
+ * Invariants:
+ * - Until the stop begins, its size is bounded. From then on, everything is kept.
+ * - The verdict is read from the records, so a report that is not ok always holds its cause. Trouble
+ *   whose record is not kept is counted by name.
+ */
 import { noCounts, type Counts } from '../engine/ledger.js';
-import type { Problem, StageReport } from './report.js';
+import { causesOf, isError } from './printable.js';
+import type { Problem, ShutdownReport, StageReport } from './report.js';
+import { errorsOf, type Unlisted } from './trouble.js';
 
 /** How many of the stages and tasks that ended badly before the shutdown stay in the report. */
 const KEPT = 100;
+
+type Ending = StageReport | Problem;
+type Verdict = Required<Omit<ShutdownReport, 'outcome' | 'reason' | 'durationMs' | 'phases'>>;
 
 export function addCounts(totals: Counts, counts: Counts): void {
   for (const key of Object.keys(totals) as (keyof Counts)[]) totals[key] += counts[key];
 }
 
-/** What has ended in a scope. Until the shutdown begins, its size is bounded. */
 export class Tally {
   readonly totals = noCounts();
-  isClean = true;
-  /** From the request on, every stage is kept. */
-  private keepsAll = false;
-  private readonly records: (StageReport | Problem)[] = [];
+  /** `isOld` says that whatever trouble it holds was over when the stop began. */
+  private readonly records: { ending: Ending; isOld: boolean }[] = [];
+  private readonly unlisted = new Map<string, Unlisted>();
+  /** Set during the stop: how the open stages that had handed back items stood as it began. */
+  private atRequest: Map<object, StageReport> | undefined;
 
-  get stages(): StageReport[] {
-    return this.records.filter((record) => 'accepted' in record);
+  beginStop(troubled: () => Map<object, StageReport>): void {
+    this.atRequest ??= troubled();
   }
 
-  get problems(): Problem[] {
-    return this.records.filter((record) => 'kind' in record);
-  }
-
-  beginStop(): void {
-    this.keepsAll = true;
-  }
-
-  endStop(): void {
-    this.keepsAll = false;
-  }
-
-  addStage(stage: StageReport, handedBack: boolean, leftSomething: boolean): void {
+  /** @param key - The stage's key in the map of `beginStop`. */
+  addStage(key: object, stage: StageReport, leftSomething: boolean): void {
+    const { atRequest } = this;
     addCounts(this.totals, stage);
-    if (handedBack) this.isClean = false;
-    if (leftSomething || this.keepsAll) this.keep(stage);
+    if (atRequest) this.keep(stage, isUnchanged(atRequest.get(key), stage));
+    else if (leftSomething) this.keep(stage, true);
+    else this.count(stage);
   }
 
   addProblem(problem: Problem): void {
-    if (problem.kind !== 'source' || problem.state !== 'open') this.isClean = false;
-    this.keep(problem);
+    this.keep(problem, !this.atRequest);
   }
 
-  private keep(record: StageReport | Problem): void {
-    if (this.records.push(record) > KEPT && !this.keepsAll) this.records.shift();
+  /** Ends the stop, which was requested for `reason`. */
+  conclude(isDrained: boolean, reason: unknown): Verdict {
+    const all = this.records.map(({ ending }) => ending);
+    const earlier = new Set<Ending>();
+    for (const { ending, isOld } of this.records) {
+      if (isOld && !mayHaveCaused(ending, reason)) earlier.add(ending);
+    }
+    const unlisted = [...this.unlisted.values()];
+    const faults = all.filter(isFault);
+    this.atRequest = undefined;
+    return {
+      ok: isDrained && faults.length + unlisted.length === 0,
+      drainOk: isDrained && faults.every((ending) => earlier.has(ending)),
+      totals: { ...this.totals },
+      ...byType(all),
+      earlier: { ...byType([...earlier]), unlisted },
+    };
   }
+
+  private keep(ending: Ending, isOld: boolean): void {
+    if (this.records.push({ ending, isOld }) <= KEPT || this.atRequest) return;
+    const oldest = this.records.shift();
+    if (oldest) this.count(oldest.ending);
+  }
+
+  private count(ending: Ending): void {
+    if (!isFault(ending)) return;
+    const { kind, state, error } = isStage(ending)
+      ? ({ kind: 'stage', state: 'handed-back', error: errorsOf(ending)[0] } as const)
+      : ending;
+    const keyOf = (name: string): string => `${kind} ${state} ${name}`;
+    const hasRoom = this.unlisted.size < KEPT || this.unlisted.has(keyOf(ending.name));
+    const name = hasRoom ? ending.name : '(others)';
+    const count = (this.unlisted.get(keyOf(name))?.count ?? 0) + 1;
+    this.unlisted.set(keyOf(name), { kind, name, state, count, error });
+  }
+}
+
+function isStage(ending: Ending): ending is StageReport {
+  return 'accepted' in ending;
+}
+
+function byType(endings: Ending[]): Pick<ShutdownReport, 'stages' | 'problems'> {
+  return {
+    stages: endings.filter(isStage),
+    problems: endings.filter((ending): ending is Problem => !isStage(ending)),
+  };
+}
+
+function isFault(ending: Ending): boolean {
+  return isStage(ending)
+    ? ending.handedBack === true
+    : ending.kind !== 'source' || ending.state !== 'open';
+}
+
+/** A stage that has an error is on its way out, so its trouble is not over while it is open. */
+function isUnchanged(before: StageReport | undefined, after: StageReport): boolean {
+  return (
+    after.errors.length === 0 &&
+    after.abandoned === before?.abandoned &&
+    after.abandonedItems.length === before.abandonedItems.length
+  );
+}
+
+function mayHaveCaused(ending: Ending, reason: unknown): boolean {
+  const causes = causesOf(reason);
+  if (!isStage(ending)) return ending.state === 'failed' && causes.includes(ending.error);
+  const errors = errorsOf(ending);
+  // A queue keeps no error of an item that `onAbandon` took, so any error may be that one.
+  if (errors.length === 0) return ending.failed > 0 && isError(reason);
+  return errors.some((error) => causes.includes(error));
 }

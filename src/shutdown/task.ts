@@ -11,6 +11,14 @@ export type TaskOutcome<R> =
   | { status: 'failed'; error: unknown }
   | { status: 'aborted'; reason: unknown };
 
+/** What a spawned task has beyond a hook. */
+interface Spawned<R> {
+  isMain: boolean;
+  /** Whether an error only says that the task has obeyed the request to stop. */
+  isRequest(error: unknown): boolean;
+  onEnd(outcome: TaskOutcome<R>): void;
+}
+
 /** A spawned task, a hook or the closing of a resource, from its start to its outcome. */
 export class Task<R = unknown> implements Member {
   private readonly controller = new AbortController();
@@ -23,8 +31,13 @@ export class Task<R = unknown> implements Member {
     readonly kind: 'task' | 'hook' | 'resource',
     readonly name: string,
     readonly phase: Phase,
-    private readonly onEnd?: (outcome: TaskOutcome<R>) => void,
+    private readonly spawned?: Spawned<R>,
   ) {}
+
+  get main(): Member['main'] {
+    if (!this.spawned?.isMain) return undefined;
+    return this.ended ? 'ended' : 'at work';
+  }
 
   /** @param abortedWith - For a hook whose phase was cut: it still runs, with an aborted signal. */
   start(work: (signal: AbortSignal) => ObservableInput<R> | void, abortedWith?: Error): void {
@@ -74,9 +87,11 @@ export class Task<R = unknown> implements Member {
   }
 
   private fail(error: unknown): void {
-    if (!this.abortedWith) return this.end({ status: 'failed', error });
-    this.controller.abort(this.abortedWith);
-    this.end({ status: 'aborted', reason: error });
+    if (this.abortedWith) {
+      this.controller.abort(this.abortedWith);
+      this.end({ status: 'aborted', reason: error });
+    } else if (this.spawned?.isRequest(error)) this.end({ status: 'completed', value: undefined });
+    else this.end({ status: 'failed', error });
   }
 
   private end(outcome: TaskOutcome<R>): void {
@@ -87,7 +102,7 @@ export class Task<R = unknown> implements Member {
       const error = outcome.status === 'failed' ? outcome.error : outcome.reason;
       scope.addProblem({ kind, name, state: outcome.status, error });
     }
-    this.onEnd?.(outcome);
+    this.spawned?.onEnd(outcome);
     scope.leave(this);
   }
 }

@@ -1,0 +1,35 @@
+import { printable, summarize } from './printable.js';
+import type { ShutdownReport, StageReport } from './report.js';
+
+type Earlier = NonNullable<ShutdownReport['earlier']>;
+export type Unlisted = Earlier['unlisted'][number];
+
+/** A part of a report: what came before the request, or the stop itself. */
+export type Period = Earlier;
+
+export const STATES = {
+  failed: 'failed',
+  aborted: 'was aborted',
+  open: 'was still open',
+  'handed-back': 'handed back items',
+};
+
+export function periodsOf(report: ShutdownReport): { stop: Period; earlier: Period } {
+  const { earlier = { stages: [], problems: [], unlisted: [] } } = report;
+  const old = new Set([...earlier.stages, ...earlier.problems]);
+  const stages = report.stages.filter((stage) => !old.has(stage));
+  const problems = report.problems.filter((problem) => !old.has(problem));
+  return { stop: { stages, problems, unlisted: [] }, earlier };
+}
+
+/** The distinct errors of a stage and of its failed items. */
+export function errorsOf({ errors, abandonedItems }: StageReport): unknown[] {
+  const failures = abandonedItems.flatMap((each) => (each.state === 'failed' ? [each.error] : []));
+  return [...new Set([...errors, ...failures])];
+}
+
+export function describeUnlisted({ kind, name, state, count, error }: Unlisted): string {
+  const times = count > 1 ? ` ${count} times` : '';
+  const detail = error === undefined ? '' : `${count > 1 ? ', last' : ''}: ${summarize(error)}`;
+  return `${kind} ${printable(name)} ${STATES[state]}${times}${detail}`;
+}
