@@ -10,11 +10,12 @@ const MARGIN_MS = 250;
  *
  * The inspector can interrupt running JavaScript, which gives the culprit's stack and an ordinary
  * exit. That matters as PID 1 of a container, where a process cannot SIGKILL itself. Only a call
- * that is stuck in native code needs the signal.
+ * that is stuck in native code needs the signal, or a process whose permissions deny the inspector:
+ * there, connecting to it would abort Node.
  */
 const PROGRAM = String.raw`
 const { write } = require('node:fs');
-const { parentPort } = require('node:worker_threads');
+const { parentPort, workerData } = require('node:worker_threads');
 let timer;
 
 parentPort.on('message', (dueAt) => {
@@ -26,7 +27,8 @@ parentPort.on('message', (dueAt) => {
 function bark() {
   setTimeout(() => process.kill(process.pid, 'SIGKILL'), ${MARGIN_MS});
   const news = 'rx-drain: the event loop is blocked past the shutdown deadline. Ending the process.\n';
-  write(2, news, interrupt);
+  if (workerData.mayInspect) write(2, news, interrupt);
+  else write(2, news + 'For the stack and exit code 1, run Node with --allow-inspector.\n', () => {});
 }
 
 function interrupt() {
@@ -74,7 +76,8 @@ export function watchdog(limitsMs: Observable<number>): Observable<never> {
 function startThread(): Worker {
   // With no flags and no environment, it loads none of the application's preloads.
   const bare = { execArgv: [], env: {}, stdout: true, stderr: true };
-  const thread = new Worker(PROGRAM, { eval: true, ...bare });
+  const mayInspect = process.permission?.has('inspector') ?? true;
+  const thread = new Worker(PROGRAM, { eval: true, workerData: { mayInspect }, ...bare });
   thread.unref();
   return thread;
 }

@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { Child, ROOT } from './process.js';
 
 /** Bundles a program once for a test file, which makes each start several times quicker than tsx. */
-export function bundled(file: string): (...args: string[]) => Child {
+export function bundled(file: string, external: string[] = []) {
   let folder: string;
   beforeAll(() => {
     folder = mkdtempSync(join(tmpdir(), 'rx-drain-'));
@@ -16,11 +16,18 @@ export function bundled(file: string): (...args: string[]) => Child {
       tsconfig: join(ROOT, 'tsconfig.json'),
       platform: 'node',
       bundle: true,
+      external,
       minify: true,
       keepNames: true,
       lineLimit: 200,
     });
   });
   afterAll(() => rmSync(folder, { recursive: true, force: true }));
-  return (...args) => new Child([join(folder, 'main.cjs'), ...args]);
+  const env = { NODE_PATH: join(ROOT, 'node_modules') };
+  /** Takes Node's own flags, and then the program's arguments. */
+  const withFlags =
+    (...flags: string[]) =>
+    (...args: string[]) =>
+      new Child([...flags, join(folder, 'main.cjs'), ...args], { env });
+  return Object.assign(withFlags(), { withFlags });
 }

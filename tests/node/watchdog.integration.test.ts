@@ -1,4 +1,4 @@
-import { expect, jest, test } from '@jest/globals';
+import { describe, expect, jest, test } from '@jest/globals';
 import { bundled } from './bundle.js';
 import { start } from './process.js';
 
@@ -29,6 +29,26 @@ test('a call that is stuck in native code gets SIGKILL', async () => {
   const { signal, stderr } = await child.stop();
   expect(stderr).toContain(NEWS);
   expect(signal).toBe('SIGKILL');
+});
+
+describe('under the permission model', () => {
+  const has = (flag: string) => process.allowedNodeEnvironmentFlags.has(flag);
+  const model = has('--permission') ? '--permission' : '--experimental-permission';
+  const blocked = (...flags: string[]) =>
+    run.withFlags(model, '--allow-fs-read=*', '--allow-worker', ...flags)('blocked', 'forced')
+      .ended;
+
+  test('without the inspector, it says so and sends SIGKILL', async () => {
+    const { signal, stderr } = await blocked();
+    expect(stderr).toMatch(new RegExp(`${NEWS}[^]*--allow-inspector`));
+    expect(signal).toBe('SIGKILL');
+  });
+
+  (has('--allow-inspector') ? test : test.skip)('with the inspector, it exits with 1', async () => {
+    const { code, stderr } = await blocked('--allow-inspector');
+    expect(stderr).toContain('spinForEver');
+    expect(code).toBe(1);
+  });
 });
 
 test('after a force it waits only for cleanupMs, not for the 30 s of grace', async () => {
