@@ -3,7 +3,6 @@
  *
  * Invariants:
  * - Every listener, timer and thread belongs to one subscription, so uninstalling leaves nothing.
- * - The exit code is 0 only if the report was ok and nothing went wrong after it.
  * - Only a second deliberate signal cuts a drain short. No error does.
  */
 import {
@@ -24,17 +23,27 @@ import {
   tap,
   timer,
 } from 'rxjs';
-import { checkDuration, checkOptional, checkType, refuse } from '../support/checks.js';
+import { checkChoice, checkDuration, checkOptional, checkType, refuse } from '../support/checks.js';
 import { now } from '../support/clock.js';
 import { awaitable } from '../support/user-code.js';
+import { printable } from '../shutdown/printable.js';
 import type { ShutdownReport } from '../shutdown/report.js';
 import { scopeOf } from '../shutdown/scope-of.js';
 import type { Scope } from '../shutdown/scope.js';
 import type { Shutdown } from '../shutdown/shutdown.js';
-import { DEFAULT_SIGNALS, checkSignals, deliberateSignals } from './signals.js';
+import { primaryEnded } from './cluster-worker.js';
+import { ExitCode, KINDS } from './exit-code.js';
+import { DEFAULT_SIGNALS, checkSignals, deliberateSignals, exitCodeOf } from './signals.js';
 import { watchdog } from './watchdog.js';
 
 export interface HandleSignalsOptions {
+  /**
+   * What exit code 0 means. A `'service'` runs until it is stopped, and exits with 0 if that stop was
+   * clean (`drainOk`). A `'job'` exits with 0 only if the report is `ok` and its work ran to its own
+   * end; cut short by a signal, it exits with 128 plus the signal's number. Without a kind, the code
+   * is 0 if the report is `ok`.
+   */
+  kind?: 'service' | 'job';
   /** Gets the report before the process ends. A returned promise or Observable is waited for. */
   onReport?: (report: ShutdownReport) => unknown;
   /** The default is SIGINT, SIGTERM, SIGHUP and, on Windows, SIGBREAK. */
@@ -57,25 +66,30 @@ const OWN_WORK_MS = 0.5;
 let isInstalled = false;
 
 /**
- * Drains on a signal, a crash or an empty event loop, and then ends the process: with exit code 0
- * for an `ok` report, else 1. A second signal forces, unless it is an echo of the first.
+ * Drains on a signal, a crash or an empty event loop, and then ends the process, with the exit code
+ * that suits its `kind`. A second signal forces, unless it is an echo of the first.
  *
  * @returns A function that removes every listener, and calls off the exit.
  *
  * @example
  * ```ts
- * handleSignals(shutdown, { onReport: (report) => console.log(formatReport(report)) });
+ * handleSignals(shutdown, {
+ *   kind: 'service',
+ *   onReport: (report) => console.log(formatReport(report)),
+ * });
  * ```
  */
 export function handleSignals(shutdown: Shutdown, options: HandleSignalsOptions = {}): () => void {
   const scope = scopeOf(shutdown);
   checkType('options', options, 'object');
   const {
+    kind,
     onReport,
     signals = DEFAULT_SIGNALS,
     flushMs = 10_000,
     watchdog: watches = true,
   } = options;
+  if (kind !== undefined) checkChoice('kind', kind, KINDS);
   checkOptional('function', { onReport });
   checkOptional('boolean', { watchdog: watches });
   checkDuration('flushMs', flushMs, 1);
@@ -89,19 +103,43 @@ export function handleSignals(shutdown: Shutdown, options: HandleSignalsOptions 
   const installed = new Subscription(() => (isInstalled = false));
   /** Emits once somebody waits for the process to end. */
   const urged = new ReplaySubject<void>(1);
+  const exitCode = new ExitCode(kind);
   let signalCount = 0;
-  let hasFailed = false;
   isInstalled = true;
 
   function onSignal(signal: NodeJS.Signals): void {
     urged.next();
-    if (++signalCount === 1) shutdown.request(signal);
-    else if (shutdown.state === 'stopped') process.exit(1);
+    const isFirst = ++signalCount === 1;
+    if (!isFirst || shutdown.state === 'running') exitCode.cutShort(signal, exitCodeOf(signal));
+    if (isFirst) shutdown.request(signal);
+    else if (shutdown.state === 'stopped') process.exit(kind === 'job' ? exitCodeOf(signal) : 1);
     else shutdown.force(signal);
   }
 
+  function onPrimaryEnded(): void {
+    const why = 'the cluster primary ended';
+    urged.next();
+    if (shutdown.state === 'running') exitCode.cutShort(why);
+    shutdown.request(why);
+  }
+
+  function onEmptyLoop(): void {
+    const stuck = [...scope.walk()].filter(([{ main }]) => main === 'at work');
+    if (stuck.length === 0) return shutdown.request('the event loop ran empty');
+    // The request may well complete such a task, through its `takeUntil`, with its work undone.
+    const error = new Error('The event loop ran empty, so what a main task awaits cannot come.');
+    for (const [, name] of stuck) scope.addProblem({ kind: 'task', name, state: 'failed', error });
+    shutdown.request(error);
+  }
+
+  function onRequest(): void {
+    const mains = scope.members.filter(({ main }) => main);
+    if (!mains[0] || mains.some(({ main }) => main === 'ended')) return;
+    exitCode.cutShort(`the main task "${printable(mains[0].name)}" was still at work`);
+  }
+
   function onCrash(name: string, error: unknown): void {
-    hasFailed = true;
+    exitCode.crash();
     urged.next();
     console.error(error);
     if (shutdown.state === 'stopped') return;
@@ -111,8 +149,11 @@ export function handleSignals(shutdown: Shutdown, options: HandleSignalsOptions 
 
   function onStdoutError(error: NodeJS.ErrnoException): void {
     // The reader has left, as `head` does, or the terminal has.
-    if (error.code === 'EPIPE' || error.code === 'EIO') shutdown.request('stdout was closed');
-    else if (!hasFailed) onCrash('stdout', error);
+    if (error.code === 'EPIPE' || error.code === 'EIO') {
+      const why = 'stdout was closed';
+      exitCode.cutShort(why, exitCodeOf('SIGPIPE'));
+      shutdown.request(why);
+    } else if (!exitCode.hasCrashed) onCrash('stdout', error);
   }
 
   function limited(
@@ -128,7 +169,8 @@ export function handleSignals(shutdown: Shutdown, options: HandleSignalsOptions 
   }
 
   function finish(report: ShutdownReport): Observable<unknown> {
-    hasFailed ||= !report.ok;
+    const why = exitCode.whyUnfinished;
+    if (why) console.error(`rx-drain: the job did not run to its end: ${why}.`);
     const reported$ = defer(() => awaitable(onReport?.(report)) ?? EMPTY).pipe(
       catchError((error: unknown) => of(onCrash('onReport', error))),
     );
@@ -138,6 +180,8 @@ export function handleSignals(shutdown: Shutdown, options: HandleSignalsOptions 
       limited(reported$, 'onReport', shutdown.report$),
       limited(concat(settled$, timer(1)), 'a late resource', shutdown.report$),
       limited(merge(flushed(process.stdout), flushed(process.stderr)), 'the output', urged),
+    ).pipe(
+      tap({ complete: () => process.exit(Number(process.exitCode ?? 0) || exitCode.for(report)) }),
     );
   }
 
@@ -151,22 +195,18 @@ export function handleSignals(shutdown: Shutdown, options: HandleSignalsOptions 
   }
 
   installed.add(deliberateSignals(signals).subscribe(onSignal));
+  installed.add(primaryEnded().subscribe(onPrimaryEnded));
+  installed.add(scope.watch({ requested: onRequest }));
   listen(process, 'uncaughtException', (error) => onCrash('uncaughtException', error));
   listen(process, 'unhandledRejection', (error) => onCrash('unhandledRejection', error));
-  listen(process, 'beforeExit', () => shutdown.request('the event loop ran empty'));
+  listen(process, 'beforeExit', onEmptyLoop);
   listen(process.stdout, 'error', onStdoutError);
   listen(process.stderr, 'error', () => {});
   if (watches) {
     const error = (fault: unknown): void => console.error('rx-drain: no watchdog:', fault);
     installed.add(watchdog(timeLeft(scope)).subscribe({ error }));
   }
-  installed.add(
-    from(shutdown.done)
-      .pipe(concatMap(finish))
-      .subscribe({
-        complete: () => process.exit(Number(process.exitCode ?? 0) || Number(hasFailed)),
-      }),
-  );
+  installed.add(from(shutdown.done).pipe(concatMap(finish)).subscribe());
   return () => installed.unsubscribe();
 }
 

@@ -22,6 +22,12 @@ export function checkSignals(signals: readonly NodeJS.Signals[]): void {
   }
 }
 
+/** The exit code by which a shell reports that a signal ended a program. */
+export function exitCodeOf(signal: NodeJS.Signals): number {
+  // Windows has no SIGPIPE, which is 13 everywhere else.
+  return 128 + (constants.signals[signal] ?? 13);
+}
+
 /** The signals that the process gets, without their echoes. */
 export function deliberateSignals(signals: readonly NodeJS.Signals[]): Observable<NodeJS.Signals> {
   const each = signals.map((signal) => fromEvent(process, signal, () => signal));

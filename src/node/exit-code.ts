@@ -1,0 +1,41 @@
+/*
+ * How a process has fared, and the exit code that says so.
+ *
+ * Invariants:
+ * - The code is never 0 after a crash, even one that came after the report.
+ * - The first thing that cut the work short is the one that counts.
+ */
+import type { ShutdownReport } from '../shutdown/report.js';
+
+export const KINDS = ['service', 'job'] as const;
+
+export class ExitCode {
+  private crashed = false;
+  private cut: { why: string; code: number } | undefined;
+
+  constructor(private readonly kind: (typeof KINDS)[number] | undefined) {}
+
+  get hasCrashed(): boolean {
+    return this.crashed;
+  }
+
+  /** Why a job did not run to its own end, which its report does not tell. */
+  get whyUnfinished(): string | undefined {
+    return this.kind === 'job' ? this.cut?.why : undefined;
+  }
+
+  crash(): void {
+    this.crashed = true;
+  }
+
+  /** The work was stopped before its own end. Only a job minds. */
+  cutShort(why: string, code = 1): void {
+    this.cut ??= { why, code };
+  }
+
+  for({ ok, drainOk }: ShutdownReport): number {
+    if (this.kind === 'job' && this.cut) return this.cut.code;
+    const isClean = this.kind === 'service' ? drainOk : ok;
+    return isClean && !this.crashed ? 0 : 1;
+  }
+}
