@@ -19,6 +19,8 @@ export interface Failure {
 }
 
 const TIMEOUT_MS = 3_000;
+/** Room for some 50,000 stages. */
+const MAX_MIB = 16;
 const NOT_A_STATUS = 'the answer is not a status from statusHandler';
 
 export async function readStatus(url: URL): Promise<Sample | Failure> {
@@ -33,7 +35,7 @@ export async function readStatus(url: URL): Promise<Sample | Failure> {
       await response.body?.cancel();
       return { why: `the answer is HTTP ${response.status}` };
     }
-    const status: unknown = await response.json();
+    const status: unknown = await new Response(response.body?.pipeThrough(limited())).json();
     return isStatus(status) ? { status, atMs: performance.now() } : { why: NOT_A_STATUS };
   } catch (error) {
     const { name, message, cause } = error as Error & { cause?: NodeJS.ErrnoException };
@@ -42,6 +44,17 @@ export async function readStatus(url: URL): Promise<Sample | Failure> {
     if (cause?.code === 'ECONNREFUSED') return { why: 'nothing listens there', isRefused: true };
     return { why: cause?.message || cause?.code || message };
   }
+}
+
+function limited(): TransformStream<Uint8Array, Uint8Array> {
+  let bytes = 0;
+  return new TransformStream({
+    transform(chunk, output) {
+      bytes += chunk.length;
+      if (bytes > MAX_MIB * 2 ** 20) throw new Error(`the answer is over ${MAX_MIB} MiB`);
+      output.enqueue(chunk);
+    },
+  });
 }
 
 type Test = (value: unknown) => boolean;

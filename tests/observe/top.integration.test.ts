@@ -2,6 +2,7 @@ import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import type { RequestListener } from 'node:http';
 import { join } from 'node:path';
+import { pipeline } from 'node:stream';
 import { promisify, stripVTControlCharacters } from 'node:util';
 import { NEVER } from 'rxjs';
 import { Shutdown, WorkQueue } from 'rx-drain';
@@ -223,6 +224,18 @@ describe('rx-drain top', () => {
     const { code, stdout, stderr } = await command(['top', url]);
     expect([code, stdout]).toEqual([1, '']);
     expect(stderr).toContain(`Cannot read the status at ${url}/status: ${why}.`);
+  });
+
+  it('refuses a reply of 300 MB without reading it all', async () => {
+    const megabyte = Buffer.alloc(2 ** 20, ' ');
+    let sent = 0;
+    function* reply() {
+      for (; sent < 300; sent++) yield megabyte;
+    }
+    const { url } = await serve((_, response) => pipeline(reply(), response, () => {}));
+    const { code, stderr } = await command(['top', url]);
+    expect(stderr).toContain('the answer is over 16 MiB');
+    expect([code, sent < 100]).toEqual([1, true]);
   });
 
   it('says that nothing listens', async () => {
