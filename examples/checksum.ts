@@ -28,7 +28,7 @@ try {
 }
 
 const shutdown = new Shutdown();
-handleSignals(shutdown, { onReport: (report) => console.error(formatReport(report)) });
+handleSignals(shutdown, { kind: 'job', onReport: (report) => console.error(formatReport(report)) });
 const progress = showProgress(shutdown, ({ completed }) => `${completed} files`);
 
 /** Names the file, goes on with the others, and fails in the end. */

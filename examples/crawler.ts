@@ -15,7 +15,7 @@ if (!start?.protocol.startsWith('http')) {
 }
 
 const shutdown = new Shutdown({ graceMs: 5_000 });
-handleSignals(shutdown, { onReport: (report) => console.error(formatReport(report)) });
+handleSignals(shutdown, { kind: 'job', onReport: (report) => console.error(formatReport(report)) });
 
 const seen = new Set([start.href]);
 const postpone = (url: string) => console.log(`postponed ${url}`);

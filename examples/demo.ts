@@ -16,7 +16,10 @@ const { values } = readArguments('npm start -- [--too-slow]', 0, {
 const saveMs = values['too-slow'] ? 700 : 100;
 
 const shutdown = new Shutdown({ graceMs: 2_000 });
-handleSignals(shutdown, { onReport: (report) => console.log(formatReport(report)) });
+handleSignals(shutdown, {
+  kind: 'service',
+  onReport: (report) => console.log(formatReport(report)),
+});
 // After Ctrl+C, the shell that npm runs this in may hide the code behind its own 130.
 process.on('exit', (code) => console.log(`Exit code ${code}`));
 

@@ -9,6 +9,7 @@ import type { HandlerContext } from 'rx-drain';
 import { handleSignals } from 'rx-drain/node';
 import { takeUntil, tap } from 'rxjs';
 import { readArguments } from './support/arguments.js';
+import { whyNotNdjson } from './support/ndjson.js';
 import { showProgress } from './support/progress.js';
 
 /** A line's number, and the offset of the byte after it. */
@@ -30,8 +31,15 @@ const counts = { imported: 0, alreadyThere: 0, bad: 0 };
 let done: Position = { line: 0, offset: 0 };
 let isRead = false;
 
+const mistake = whyNotNdjson(file, MAX_LINE_BYTES);
+if (mistake) {
+  console.error(`Cannot import ${JSON.stringify(file)}: ${mistake}`);
+  process.exit(1);
+}
+
 const shutdown = new Shutdown();
 handleSignals(shutdown, {
+  kind: 'job',
   onReport(report) {
     console.error(formatReport(report));
     console.log(
@@ -40,7 +48,7 @@ handleSignals(shutdown, {
     if (done.line > 0 && !(isRead && report.ok)) {
       console.log(`Stopped after line ${done.line}. Run it again to go on.`);
     }
-    if (report.ok && counts.bad > 0) process.exitCode = 3;
+    if (isRead && report.ok && counts.bad > 0) process.exitCode = 3;
   },
 });
 

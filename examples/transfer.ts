@@ -19,7 +19,7 @@ const { values: flags } = parseArgs({ options: { 'no-shield': { type: 'boolean' 
 const balances = { checking: 100, savings: 0 };
 
 const shutdown = new Shutdown({ cleanupMs: 4_000 });
-handleSignals(shutdown, { onReport: (report) => console.log(formatReport(report)) });
+handleSignals(shutdown, { kind: 'job', onReport: (report) => console.log(formatReport(report)) });
 shutdown.defer('books', () => {
   const { checking, savings } = balances;
   console.log(`checking ${checking} + savings ${savings} = ${checking + savings}`);

@@ -47,7 +47,10 @@ const { values: flags, positionals } = readArguments(
 const [file = ''] = positionals;
 
 const shutdown = new Shutdown({ graceMs: Number(flags['grace-ms']) });
-handleSignals(shutdown, { onReport: (report) => console.log(formatReport(report)) });
+handleSignals(shutdown, {
+  kind: 'service',
+  onReport: (report) => console.log(formatReport(report)),
+});
 
 /** Keeps events that could not be delivered, for a later replay. */
 const setAside = (events: WebhookEvent[]) =>

@@ -19,7 +19,10 @@ class AppModule {
 }
 
 const shutdown = new Shutdown();
-handleSignals(shutdown, { onReport: (report) => console.log(formatReport(report)) });
+handleSignals(shutdown, {
+  kind: 'service',
+  onReport: (report) => console.log(formatReport(report)),
+});
 
 async function start() {
   const app = await NestFactory.create(AppModule.under(shutdown), {

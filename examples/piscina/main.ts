@@ -13,7 +13,7 @@ const THREADS = 2;
 const [list = ''] = readArguments('examples/piscina/main.ts LIMIT,LIMIT,...', 1, {}).positionals;
 
 const shutdown = new Shutdown({ graceMs: 1_000, cleanupMs: 4_000 });
-handleSignals(shutdown, { onReport: (report) => console.log(formatReport(report)) });
+handleSignals(shutdown, { kind: 'job', onReport: (report) => console.log(formatReport(report)) });
 
 const pool = new Piscina<number, number>({
   filename: join(__dirname, 'count-primes.mjs'),

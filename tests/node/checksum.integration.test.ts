@@ -41,7 +41,7 @@ test('Ctrl+C finishes the accepted files, and reports', async () => {
   const count = lines(stdout).length;
   expect(count).toBeLessThan(3_000);
   expect(stderr).toContain(`items: ${count} accepted, ${count} completed`);
-  expect(code).toBe(0);
+  expect(code).toBe(130);
 });
 
 test('a missing folder gets a clear message', async () => {

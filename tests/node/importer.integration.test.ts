@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { writeFileSync } from 'node:fs';
+import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import Database from 'libsql';
 import { scratchFolder, start } from './process.js';
@@ -31,6 +31,7 @@ test.each(['SIGINT', 'SIGKILL'] as const)(
     const stopped = await first.stop(signal);
     const [written] = countInPlace();
     if (signal === 'SIGINT') expect(stopped.stdout).toContain(`Stopped after line ${written}.`);
+    expect(stopped.code).toBe(signal === 'SIGINT' ? 130 : null);
     expect(written).toBeLessThan(50_000);
 
     const { code, stdout, stderr } = await run().ended;
@@ -73,6 +74,26 @@ test('a file whose lines end in CR alone is told so', async () => {
   const { code, stderr } = await importer('{}\r{}\r').run().ended;
   expect(stderr).toContain('Lines must end in LF or CRLF.');
   expect(code).toBe(3);
+});
+
+const utf16 = Buffer.from(`\ufeff${numbered(3)}`, 'utf16le');
+const records = (count: number) => Array.from({ length: count }, (_, id) => ({ id }));
+
+test.each([
+  ['UTF-16', utf16, 'UTF-16'],
+  ['big-endian UTF-16 with no BOM', Buffer.from(utf16.subarray(2)).swap16(), 'UTF-16'],
+  ['an indented array', `\ufeff\r\n${JSON.stringify(records(3), null, 2)}`, 'one JSON array'],
+  ['an array on one line', `${JSON.stringify(records(3))}\n`, 'one JSON array'],
+  ['an array on one long line', JSON.stringify(records(200_000)), 'one JSON array'],
+])('%s gets one message, and no database', async (_, content, cause) => {
+  const { file, run } = importer(content);
+  const { code, stderr } = await run().ended;
+  expect(stderr.trim().split('\n')).toEqual([expect.stringContaining(cause)]);
+  expect([code, existsSync(`${file}.db`)]).toEqual([1, false]);
+});
+
+test('lines that are arrays are imported', async () => {
+  expect((await importer('[1]\r\n[2]\r\n').run().ended).stdout).toMatch(/^2 imported/);
 });
 
 test('an endless line stops the import, after what came before it', async () => {

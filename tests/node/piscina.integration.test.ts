@@ -18,5 +18,5 @@ test("at the deadline, the handler's signal ends the thread", async () => {
   const { code, stdout } = await child.stop();
   expect(stdout).toMatch(new RegExp(`thread ${id} ended[^]*pool closed`));
   expect(stdout).toContain('1e12: interrupted');
-  expect(code).toBe(1);
+  expect(code).toBe(143);
 });

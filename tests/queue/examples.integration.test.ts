@@ -46,7 +46,7 @@ describe('the crawler', () => {
       visited.flatMap((page) => Array.from({ length: 20 }, (_, i) => (page * 20 + i + 1) % PAGES)),
     );
     expect([...visited, ...postponed].sort()).toEqual([...found.add(0)].sort());
-    expect([code, postponed.length > 0]).toEqual([0, true]);
+    expect([code, postponed.length > 0]).toEqual([130, true]);
   });
 
   test('says what it needs', async () => {
