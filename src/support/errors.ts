@@ -91,7 +91,7 @@ export class QueueClosedError extends RefusalError {
   constructor(
     stage: string,
     item: unknown,
-    advice = 'To send during a drain, use a producer() handle.',
+    advice = 'To send in the producers phase or later, hold a queue.producer(name) handle until done.',
   ) {
     super(`"${stage}" is closed. ${advice}`, item);
   }
