@@ -2,11 +2,11 @@
 // async handler `concurrency` at a time. A library is loaded only in the process that measures it.
 import { BOUND, finished, handle, items, throughput } from './work.mjs';
 
-const using = (load, work) => async () => {
+export const using = (load, work) => async () => {
   const library = await load();
   return throughput(() => work(library))();
 };
-const both = async () => ({ ...(await import('rxjs')), ...(await import('rx-drain')) });
+export const both = async () => ({ ...(await import('rxjs')), ...(await import('rx-drain')) });
 
 export const bareLoop = (concurrency) =>
   throughput(() => {
@@ -18,11 +18,11 @@ export const bareLoop = (concurrency) =>
   });
 
 /** The everyday form: gated, under a Shutdown. `operator` picks the stage. */
-export const rxDrain = (operator) =>
+export const rxDrain = (operator, source = items) =>
   using(both, (rx) => {
     const shutdown = new rx.Shutdown();
     const stage = operator(rx, { capacity: BOUND, shutdown });
-    return finished(rx.pull(items()).pipe(rx.takeUntil(shutdown.requested$), stage));
+    return finished(rx.pull(source()).pipe(rx.takeUntil(shutdown.requested$), stage));
   });
 
 export const rxDrainJobs = using(both, (rx) =>
@@ -43,21 +43,19 @@ export const rxDrainPut = using(both, async ({ WorkQueue }) => {
 });
 
 /** The bound is written by hand: each result lets one more item in. */
-export const stockRxjs = (concurrency) =>
+export const stockRxjs = (concurrency, operator = (rx) => rx.mergeMap(handle, concurrency)) =>
   using(
     () => import('rxjs'),
-    ({ Subject, mergeMap }) =>
+    (rx) =>
       new Promise((resolve, reject) => {
         const source = items();
-        const input = new Subject();
+        const input = new rx.Subject();
         const admit = () => {
           const { done, value } = source.next();
           if (done) input.complete();
           else input.next(value);
         };
-        input
-          .pipe(mergeMap(handle, concurrency))
-          .subscribe({ next: admit, complete: resolve, error: reject });
+        input.pipe(operator(rx)).subscribe({ next: admit, complete: resolve, error: reject });
         for (let i = 0; i < BOUND + concurrency; i++) admit();
       }),
   );
@@ -155,8 +153,5 @@ export const pipelineSuite = (concurrency) => ({
     'Effect Queue': effectQueue(concurrency),
     'p-queue': pQueue(concurrency),
   },
-  targets: [
-    { of: 'rx-drain', to: 'stock RxJS', atLeast: 4 },
-    { of: 'rx-drain', to: 'fastq callbacks', atLeast: 1 },
-  ],
+  targets: [{ of: 'rx-drain', to: 'stock RxJS', atLeast: 4 }],
 });

@@ -16,6 +16,10 @@ export function* items(count = ITEMS) {
   for (let item = 0; item < count; item++) yield item;
 }
 
+export async function* asyncItems() {
+  for (let item = 0; item < ITEMS; item++) yield item;
+}
+
 /** Runs the work, checks that each of `count` items was handled, and returns the milliseconds. */
 export async function time(work, count = ITEMS) {
   sum = 0;

@@ -1,23 +1,39 @@
+import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { takeUntil } from 'rxjs';
 import { Shutdown, boundedMergeMap, pull } from 'rx-drain';
-import { BOUND, finished, handle, items } from '../work.mjs';
+import { BOUND, handle, items } from '../work.mjs';
 
 const TRIES = 20;
+/** No more tries begin after this, so that a starved event loop still gives a figure. */
+const PATIENCE_MS = 10_000;
 
-/** The worst delay that `probe` sees while an endless, always-ready pipeline runs. */
-const worstUnderLoad = (probe) => async () => {
-  const shutdown = new Shutdown();
-  const stage = boundedMergeMap(handle, { capacity: BOUND, concurrency: 16, shutdown });
-  const ended = finished(pull(items(Infinity)).pipe(takeUntil(shutdown.requested$), stage));
-  const delays = [];
-  for (let i = 0; i < TRIES; i++) delays.push(await probe());
-  shutdown.request();
-  await ended;
-  return Math.max(...delays);
-};
+async function compute() {
+  for (const end = performance.now() + 0.5; performance.now() < end;);
+}
+
+/** The worst delay that `probe` sees while endless, always-ready pipelines run. */
+const worstUnderLoad =
+  (probe, { stages, handler, ...options }) =>
+  async () => {
+    const shutdown = new Shutdown();
+    for (let i = 0; i < stages; i++) {
+      const stage = boundedMergeMap(handler, { ...options, name: `stage ${i}`, shutdown });
+      shutdown.spawn(`pipeline ${i}`, () => pull(items(Infinity)).pipe(stage));
+    }
+    // The load is measured, not the start of the pipelines.
+    await sleep(1);
+    const completed = () => shutdown.snapshot().totals.completed;
+    const before = completed();
+    const delays = [];
+    const end = performance.now() + PATIENCE_MS;
+    while (delays.length < TRIES && performance.now() < end) delays.push(await probe());
+    assert.ok(shutdown.state === 'running' && completed() > before);
+    shutdown.force();
+    await shutdown.done;
+    return Math.max(...delays);
+  };
 
 async function timer() {
   const start = performance.now();
@@ -34,10 +50,21 @@ async function signal() {
   return Number((await heard) - BigInt(sentAt.toString())) / 1e6;
 }
 
-const cases = { 'a timer': worstUnderLoad(timer), SIGTERM: worstUnderLoad(signal) };
+const busy = { handler: compute, capacity: 16, concurrency: 1 };
+const loads = {
+  'instant handlers': { stages: 1, handler: handle, capacity: BOUND, concurrency: 16 },
+  '1 busy stage': { stages: 1, ...busy },
+  '1,000 busy stages': { stages: 1_000, ...busy },
+};
+const cases = Object.fromEntries(
+  Object.entries(loads).flatMap(([name, load]) => [
+    [`a timer, ${name}`, worstUnderLoad(timer, load)],
+    [`SIGTERM, ${name}`, worstUnderLoad(signal, load)],
+  ]),
+);
 
 export default {
-  title: `Delay under full load, the worst of ${TRIES}`,
+  title: `Delay under full load, the worst of ${TRIES}; a busy stage computes for 0.5 ms an item`,
   unit: 'milliseconds',
   rounds: 5,
   cases,

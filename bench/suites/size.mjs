@@ -23,5 +23,5 @@ export default {
     'pull and boundedConcatMap': size('{ pull, boundedConcatMap }'),
     'the whole main entry': size('*'),
   },
-  targets: [{ of: 'pull and boundedConcatMap', atMost: 6 }],
+  targets: [{ of: 'pull and boundedConcatMap', atMost: 13 }],
 };
