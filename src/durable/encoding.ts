@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto';
 import { check } from '../support/checks.js';
 
 /** AMQP's limit for names and ids. Every backend keeps it, so that they can replace each other. */
@@ -10,7 +9,8 @@ export function checkLabel(option: string, value: string, maxBytes = MAX_LABEL_B
   const valid =
     typeof value === 'string' &&
     /^[^\p{Cc}\p{Cs}]+$/u.test(value) &&
-    Buffer.byteLength(value) <= maxBytes;
+    // No UTF-16 unit takes more than three bytes.
+    (value.length * 3 <= maxBytes || new TextEncoder().encode(value).length <= maxBytes);
   const takes = `text of 1 to ${maxBytes} bytes with no control characters`;
   check(valid, option, takes, value, 'string');
 }
@@ -28,7 +28,7 @@ export function newId(): string {
     lastMs = ms;
     count = 0;
   }
-  return prefix + (0x7000 + (count++ & 0xfff)).toString(16) + randomUUID().slice(18);
+  return prefix + (0x7000 + (count++ & 0xfff)).toString(16) + crypto.randomUUID().slice(18);
 }
 
 export function encode(item: unknown): string {

@@ -28,7 +28,7 @@ import type {
   StoredDeadLetter,
 } from './port.js';
 import { SUSPECT_CRASHES, Session, windowOf } from './session.js';
-import type { Store } from './store.js';
+import type { Parcel, Store } from './store.js';
 
 /** AMQP's prefetch count has 16 bits. */
 const MAX_WINDOW = 65_535;
@@ -68,14 +68,9 @@ export abstract class StoreQueue<T> implements ManagedQueue<T> {
 
   put(item: T, options: DurablePutOptions = {}): Promise<void> {
     return new Promise((resolve, reject) => {
-      const { name, capacity, maxWaiting = 10_000 } = this.#options;
-      const parcel = pack(this.#store, item, options);
+      const { name, maxWaiting = 10_000 } = this.#options;
+      const parcel = this.admit(item, options);
       const { signal } = options;
-      check(!signal || signal instanceof AbortSignal, 'signal', 'an AbortSignal', signal);
-      signal?.throwIfAborted();
-      if (!this.#isOpen && this.#sessions.size === 0) {
-        throw new QueueClosedError(name, item, 'Send it to a running process.');
-      }
       if (this.#puts.size >= maxWaiting) {
         const advice = `${maxWaiting} puts wait for the store already (maxWaiting). Await each put.`;
         throw new QueueFullError(name, item, advice);
@@ -92,7 +87,7 @@ export abstract class StoreQueue<T> implements ManagedQueue<T> {
         (hadRoom) => {
           forget();
           if (hadRoom) resolve();
-          else reject(new QueueFullError(name, item, `It holds ${capacity}. Try again later.`));
+          else reject(this.full(item));
         },
         (error) => {
           forget();
@@ -162,6 +157,22 @@ export abstract class StoreQueue<T> implements ManagedQueue<T> {
   close(): Promise<void> {
     this.#isOpen = false;
     return (this.#closed ??= this.#close());
+  }
+
+  /** @internal Throws unless the queue takes this put. */
+  protected admit(item: T, options: DurablePutOptions): Parcel {
+    const parcel = pack(this.#store, item, options);
+    const { signal } = options;
+    check(!signal || signal instanceof AbortSignal, 'signal', 'an AbortSignal', signal);
+    signal?.throwIfAborted();
+    if (this.#isOpen || this.#sessions.size > 0) return parcel;
+    throw new QueueClosedError(this.#options.name, item, 'Send it to a running process.');
+  }
+
+  /** @internal */
+  protected full(item: T): QueueFullError {
+    const { name, capacity } = this.#options;
+    return new QueueFullError(name, item, `It holds ${capacity}. Try again later.`);
   }
 
   async #close(): Promise<void> {

@@ -1,9 +1,10 @@
-// Usage: npm run test:crash -- [sqlite] [rabbitmq] [bullmq] [--kills N] [--seed N]
+// Usage: npm run test:crash -- [sqlite] [postgres] [rabbitmq] [bullmq] [--kills N] [--seed N]
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { crashRun } from '../durable/crash';
 import { newFolder } from '../durable/helpers';
+import { startPostgres } from '../postgres/servers';
 import { startRabbit, startRedis } from './servers';
 
 function startFile() {
@@ -13,6 +14,7 @@ function startFile() {
 
 const BACKENDS = {
   sqlite: { kind: 'libsql', start: startFile },
+  postgres: { kind: 'postgres', start: startPostgres },
   rabbitmq: { kind: 'rabbitmq', start: startRabbit },
   bullmq: { kind: 'bullmq', start: startRedis },
 };
@@ -21,7 +23,7 @@ async function main() {
   const { values, positionals } = parseArgs({
     allowPositionals: true,
     options: {
-      kills: { type: 'string', default: '200' },
+      kills: { type: 'string', default: '1000' },
       seed: { type: 'string', default: '20250' },
     },
   });
@@ -38,7 +40,7 @@ async function main() {
     const run = { target: { kind, address: url }, name: `crash-${Date.now()}`, restartBroker };
     const figures = await crashRun({ ...run, kills, seed, restarts }).finally(stop);
     console.log(backend, JSON.stringify({ kills, restarts, seed, ...figures }));
-    if (figures.lost > 0 || figures.deadLetters > 0) process.exitCode = 1;
+    if (figures.lost + figures.outOfOrder + figures.deadLetters > 0) process.exitCode = 1;
   }
 }
 

@@ -20,11 +20,11 @@ async function freePorts(count) {
 }
 
 /** Resolves, once the program has printed its readiness line, with a function that kills it. */
-function launch(command, args, env, readiness) {
+function launch(command, args, env, readiness, { signal = 'KILL', ...options } = {}) {
   // The shell kills the program when its input ends, so a test run that dies leaves no broker.
-  const guard =
-    'exec 3<&0; "$@" & pid=$!; { read _ <&3; kill -9 $pid; } >/dev/null 2>&1 & wait $pid';
+  const guard = `exec 3<&0; "$@" & pid=$!; { read _ <&3; kill -${signal} $pid; } >/dev/null 2>&1 & wait $pid`;
   const child = spawn('sh', ['-c', guard, 'sh', command, ...args], {
+    ...options,
     env: { ...process.env, ...env },
   });
   const exited = once(child, 'exit');
@@ -88,4 +88,4 @@ async function startRabbit(url = process.env.RABBITMQ_URL) {
   return supervise(`amqp://${HOST}:${port}`, folder, start, stopEpmd);
 }
 
-module.exports = { startRabbit, startRedis };
+module.exports = { HOST, freePorts, launch, supervise, startRabbit, startRedis };

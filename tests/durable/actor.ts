@@ -1,19 +1,22 @@
 // A producer or a worker in a process of its own. It appends to `log` the id of each item that was
 // acknowledged to it, or that it has handled. A synchronous append survives SIGKILL.
+// A worker also appends an item's key and place to `keyLog`, as it starts and as it ends.
 import { appendFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { formatReport, Shutdown } from 'rx-drain';
 import { retry } from 'rxjs';
-import { connect } from './targets';
+import { can, connect } from './targets';
 
-const { role, target, queue: options, consume, log, prefix, workMs } = JSON.parse(process.argv[2]);
+const settings = JSON.parse(process.argv[2]);
+const { role, target, queue: options, consume, log, keyLog, prefix, workMs } = settings;
 const shutdown = new Shutdown({ graceMs: 30_000 });
 
 async function produce(queue, lane) {
+  const key = lane < 2 && can(target, 'key') ? `${prefix}-${lane}` : undefined;
   for (let count = 0; shutdown.state === 'running'; count++) {
     const id = `${prefix}-${lane}-${count}`;
     try {
-      await queue.put({ id }, { id });
+      await queue.put({ id, key, place: count }, { id, key });
       appendFileSync(log, `${id}\n`);
     } catch (error) {
       if (error.code !== 'STORE_FAILED') throw error;
@@ -25,7 +28,10 @@ async function produce(queue, lane) {
 async function handle(item, { id }) {
   if (item.kills) process.kill(process.pid, 'SIGKILL');
   if (item.id !== id) throw new Error(`Item ${item.id} came as ${id}.`);
+  const mark = () => item.key && appendFileSync(keyLog, `${item.key} ${item.place}\n`);
+  mark();
   await sleep(workMs);
+  mark();
   appendFileSync(log, `${id}\n`);
 }
 

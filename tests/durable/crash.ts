@@ -1,7 +1,7 @@
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { newFolder, readLines, startActor, until } from './helpers';
+import { disorderIn, newFolder, readLines, startActor, until } from './helpers';
 import { connect } from './targets';
 
 /** The Park–Miller generator: numbers from 0 to 1 that a seed decides. */
@@ -12,11 +12,13 @@ function seeded(seed) {
 
 /**
  * Runs two producers and two workers, and kills one of them with SIGKILL at each of `kills` seeded
- * moments. `restartBroker`, if given, is called `restarts` times in between.
+ * moments. `restartBroker`, if given, is called `restarts` times in between. Where the backend
+ * has keys, half of the items have one.
  */
 export async function crashRun({ target, name, kills, seed, restartBroker, restarts = 1 }) {
   const folder = newFolder();
   const logs = { producer: join(folder, 'acknowledged'), worker: join(folder, 'handled') };
+  const keyLog = join(folder, 'keys');
   const random = seeded(seed);
   const roles = ['producer', 'worker', 'producer', 'worker'];
   let started = 0;
@@ -27,6 +29,7 @@ export async function crashRun({ target, name, kills, seed, restartBroker, resta
       queue: { name, leaseMs: 1_000 },
       consume: { concurrency: 16 },
       log: logs[role],
+      keyLog,
       prefix: `p${started++}`,
       workMs: role === 'worker' ? 10 : 20,
     });
@@ -69,6 +72,8 @@ export async function crashRun({ target, name, kills, seed, restartBroker, resta
       acknowledged: acknowledged.length,
       lost: missing().length,
       duplicates: handled.length - new Set(handled).size,
+      keyed: readLines(keyLog).length >> 1,
+      outOfOrder: disorderIn(keyLog).length,
       deadLetters: (await client.deadIds(name)).length,
     };
   } finally {

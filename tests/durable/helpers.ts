@@ -1,10 +1,13 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync, mkdtempSync, readFileSync } from 'node:fs';
+import { existsSync, mkdtempSync, readFileSync, renameSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { join, parse } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { buildSync } from 'esbuild';
 import { lastValueFrom, toArray } from 'rxjs';
+
+const ROOT = join(__dirname, '../..');
 
 export const range = (length) => Array.from({ length }, (_, index) => index);
 export const sorted = (numbers) => numbers.toSorted((a, b) => a - b);
@@ -37,9 +40,35 @@ export function readLines(file) {
   return existsSync(file) ? readFileSync(file, 'utf8').split('\n').slice(0, -1) : [];
 }
 
+const programs = new Map();
+
+/** Bundles a program once, which makes each start several times as quick as one through tsx. */
+export function bundle(file) {
+  if (programs.has(file)) return programs.get(file);
+  // Inside the project, where the drivers are found.
+  const program = join(ROOT, 'reports/programs', `${parse(file).name}.cjs`);
+  const outfile = `${program}.${process.pid}`;
+  const external = ['libsql', 'pg', 'amqplib', 'bullmq', 'ioredis'];
+  const tsconfig = join(ROOT, 'tsconfig.json');
+  buildSync({ entryPoints: [file], outfile, tsconfig, platform: 'node', bundle: true, external });
+  // Another test run may be starting it.
+  renameSync(outfile, program);
+  return programs.set(file, program).get(file);
+}
+
+/** The lines of an actor's log of keys at which a key went back to an earlier item. */
+export function disorderIn(file) {
+  const latest = new Map();
+  return readLines(file).filter((line) => {
+    const [key, place] = line.split(' ');
+    latest.set(key, Math.max(Number(place), latest.get(key) ?? 0));
+    return Number(place) < latest.get(key);
+  });
+}
+
 /** Starts actor.ts. `ready` resolves on its readiness line, and `exited` with its code or signal. */
 export function startActor(settings) {
-  const args = ['--no-warnings', '--import', 'tsx', join(__dirname, 'actor.ts')];
+  const args = ['--no-warnings', bundle(join(__dirname, 'actor.ts'))];
   const child = spawn(process.execPath, [...args, JSON.stringify(settings)], {
     stdio: ['pipe', 'pipe', 'inherit'],
   });

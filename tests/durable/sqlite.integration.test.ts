@@ -142,17 +142,17 @@ describe.each(drivers)('SqliteQueue on %s', (driver) => {
 
     it('is refused, and left alone, if it is of a newer version', () => {
       database.exec(
-        'CREATE TABLE rx_drain_schema (version); INSERT INTO rx_drain_schema VALUES (2)',
+        'CREATE TABLE rx_drain_schema (version); INSERT INTO rx_drain_schema VALUES (3)',
       );
       const before = readFileSync(path);
       expect(queueOn).toThrow(failure('incompatible'));
-      expect(queueOn).toThrow('schema version 2, and this release reads version 1. Upgrade');
+      expect(queueOn).toThrow('schema version 3, and this release reads versions 1 and 2. Upgrade');
       expect(readFileSync(path).equals(before)).toBe(true);
     });
 
     it('is no longer written once a newer release has migrated it', async () => {
       const queue = queueOn();
-      open().exec('UPDATE rx_drain_schema SET version = 2');
+      open().exec('UPDATE rx_drain_schema SET version = 3');
       await expect(queue.put(1)).rejects.toEqual(failure('incompatible'));
       expect(rows()).toBe(0);
     });
@@ -380,7 +380,8 @@ describe.each(drivers)('SqliteQueue on %s', (driver) => {
   it('loses no acknowledged item in 10 kills', async () => {
     const target = { kind: driver, address: path };
     const figures = await crashRun({ target, name: 'orders', kills: 10, seed: 20_251 });
-    expect(figures).toMatchObject({ lost: 0, deadLetters: 0 });
+    expect(figures).toMatchObject({ lost: 0, outOfOrder: 0, deadLetters: 0 });
+    expect(figures.keyed).toBeGreaterThan(0);
     expect(figures.acknowledged).toBeGreaterThan(0);
     // A kill can repeat no more than the 32 items that its worker held.
     expect(figures.duplicates).toBeLessThanOrEqual(10 * 32);

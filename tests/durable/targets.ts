@@ -1,14 +1,14 @@
-import type { DurableQueue, DurableQueueOptions } from 'rx-drain/sqlite';
+import type { DurableQueueOptions, ManagedQueue } from 'rx-drain/sqlite';
 
 /** Where a queue lives, in a form that can be given to another process. */
 export interface Target {
-  kind: 'libsql' | 'node:sqlite' | 'rabbitmq' | 'bullmq';
-  /** A file's path, or a broker's URL. */
+  kind: 'libsql' | 'node:sqlite' | 'postgres' | 'rabbitmq' | 'bullmq';
+  /** A file's path, or a server's URL. */
   address: string;
 }
 
 export interface Client {
-  queue<T>(options: DurableQueueOptions<T> & { leaseMs?: number }): DurableQueue<T>;
+  queue<T>(options: DurableQueueOptions<T> & { leaseMs?: number }): ManagedQueue<T>;
   /** Stores a body as another program would. */
   putRaw(name: string, id: string, body: string): Promise<unknown>;
   /** How many items are ready to be claimed. */
@@ -20,9 +20,23 @@ export interface Client {
   close(): Promise<unknown>;
 }
 
+const FEATURES = { rabbitmq: [], bullmq: ['delay', 'list'] };
+
+/** Whether it can `delay` an item, order a `key`, or `list` dead letters and change single ones. */
+export function can({ kind }: Target, feature: 'delay' | 'key' | 'list'): boolean {
+  return FEATURES[kind]?.includes(feature) ?? true;
+}
+
+/* eslint-disable @typescript-eslint/no-require-imports */
+const CLIENTS = {
+  libsql: () => require('./sqlite-client'),
+  'node:sqlite': () => require('./sqlite-client'),
+  postgres: () => require('../postgres/client'),
+  rabbitmq: () => require('../brokers/rabbitmq-client'),
+  bullmq: () => require('../brokers/bullmq-client'),
+};
+
 /** Loads one driver only, so that `npm test` needs no other, and a process starts quickly. */
 export function connect({ kind, address }: Target): Promise<Client> {
-  const file = kind === 'rabbitmq' || kind === 'bullmq' ? `../brokers/${kind}` : './sqlite';
-  // eslint-disable-next-line @typescript-eslint/no-require-imports
-  return require(`${file}-client`).connect(address, kind);
+  return CLIENTS[kind]().connect(address, kind);
 }

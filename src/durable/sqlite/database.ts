@@ -9,16 +9,17 @@ export interface SqliteDatabase {
   };
 }
 
+export type Parameter = string | number;
 export type SqliteStatement = ReturnType<SqliteDatabase['prepare']>;
 
 /** Reads the first column of the first row. Integers come as bigints if the user asked for that. */
-export function readNumber(statement: SqliteStatement, ...parameters: (string | number)[]): number {
+export function readNumber(statement: SqliteStatement, ...parameters: Parameter[]): number {
   return Number(Object.values(statement.all(...parameters)[0] ?? {})[0]);
 }
 
 /** The drivers name result codes differently, but all pass SQLite's own messages on. */
 const REASONS: [RegExp, StoreError['reason']][] = [
-  [/is locked|within a transaction|connection is busy/, 'locked'],
+  [/is locked|(within|inside) a transaction|connection is busy/, 'locked'],
   [/disk is full/, 'full'],
   [/readonly database/, 'read-only'],
   [/malformed|not a database/, 'corrupt'],

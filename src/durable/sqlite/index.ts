@@ -13,5 +13,4 @@ export type {
   StoredDeadLetter,
 } from '../port.js';
 export type { SqliteDatabase } from './database.js';
-export { SqliteQueue, type SqliteQueueOptions } from './sqlite-queue.js';
-export type { SqliteDeadLetter } from './table.js';
+export { SqliteQueue, type SqliteDeadLetter, type SqliteQueueOptions } from './sqlite-queue.js';

@@ -1,11 +1,12 @@
 import { check, checkDuration } from '../../support/checks.js';
-import type { DurableQueueOptions } from '../port.js';
+import { leaseStore, timingOf } from '../lease/store.js';
+import type { DurablePutOptions, DurableQueueOptions, StoredDeadLetter } from '../port.js';
 import { StoreQueue, checkDurableOptions } from '../queue.js';
-import type { Store } from '../store.js';
-import { storeError, type SqliteDatabase } from './database.js';
-import { Table } from './table.js';
-import { SqliteTap } from './tap.js';
-import { Writer } from './writer.js';
+import type { SqliteDatabase } from './database.js';
+import { SqliteTable } from './table.js';
+
+/** A dead letter as `SqliteQueue` lists it. */
+export type SqliteDeadLetter = StoredDeadLetter;
 
 /** The options of a `SqliteQueue`. */
 export interface SqliteQueueOptions<T> extends DurableQueueOptions<T> {
@@ -32,50 +33,29 @@ export interface SqliteQueueOptions<T> extends DurableQueueOptions<T> {
  * ```
  */
 export class SqliteQueue<T> extends StoreQueue<T> {
+  readonly #table: SqliteTable;
+
   /** Creates the tables if need be. Throws `StoreError` if the file cannot be used. */
   constructor(database: SqliteDatabase, options: SqliteQueueOptions<T>) {
     const isDatabase = typeof (database as Partial<SqliteDatabase> | null)?.prepare === 'function';
     check(isDatabase, 'database', 'an open SQLite connection', database);
     checkDurableOptions(options);
-    const { name, capacity, leaseMs = 30_000, pollMs = 100, lockTimeoutMs = 5_000 } = options;
-    checkDuration('leaseMs', leaseMs, 100);
-    checkDuration('pollMs', pollMs, 1);
+    const { name, capacity, lockTimeoutMs = 5_000 } = options;
+    const timing = timingOf(options, 100);
     checkDuration('lockTimeoutMs', lockTimeoutMs);
-    let table;
-    try {
-      const writer = Writer.of(database, lockTimeoutMs);
-      table = new Table(writer, { name, capacity, leaseMs, lockTimeoutMs });
-    } catch (error) {
-      throw storeError(name, error);
-    }
-    super(storeOn(table, pollMs), options);
+    const table = new SqliteTable(database, { name, capacity, lockTimeoutMs, ...timing });
+    super(leaseStore(table, timing), options);
+    this.#table = table;
   }
-}
 
-function storeOn(table: Table, pollMs: number): Store {
-  return {
-    backend: 'SQLite',
-    features: [],
-    put({ id, body }) {
-      const stored = table.put(id, body);
-      // Before the commit, so that an idle consumer's claim shares it.
-      table.announce();
-      return stored;
-    },
-    open: (window, sink) => new SqliteTap(table, pollMs, window, sink),
-    async deadLetters(limit, offset) {
-      try {
-        return table.deadLetters(limit, offset);
-      } catch (error) {
-        throw storeError(table.options.name, error);
-      }
-    },
-    async requeueDeadLetter(id) {
-      const found = await table.write(() => table.requeue(id));
-      table.announce();
-      return found;
-    },
-    deleteDeadLetter: (id) => table.write(() => table.discard(id)),
-    close: async () => {},
-  };
+  /**
+   * Stores an item at once, as part of the transaction that is open on the queue's connection: it is
+   * committed or rolled back with your own changes. With none open, it commits by itself.
+   *
+   * It throws what `put` rejects with. It waits for another writer as your own statements do, for
+   * the connection's `busy_timeout`.
+   */
+  putSync(item: T, options: Omit<DurablePutOptions, 'signal'> = {}): void {
+    if (!this.#table.putNow(this.admit(item, options))) throw this.full(item);
+  }
 }

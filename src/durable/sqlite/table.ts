@@ -1,183 +1,106 @@
-import { randomUUID } from 'node:crypto';
-import type { DeadLetter } from '../port.js';
-import { readNumber, storeError } from './database.js';
-import type { Batch, Writer } from './writer.js';
+import type { Answer, LeaseTable, Round, Selection } from '../lease/table.js';
+import type { DurableStats, StoredDeadLetter } from '../port.js';
+import type { Parcel } from '../store.js';
+import { Connection, type Batch } from './connection.js';
+import { reasonOf, storeError, type SqliteDatabase } from './database.js';
+import { Rows, type Row, type RowOptions } from './rows.js';
 
-/** A dead letter as `SqliteQueue` lists it. */
-export interface SqliteDeadLetter extends DeadLetter {
-  /** When it was set aside. */
-  deadAt: Date;
-}
-
-/** A claimed row. */
-export interface Row {
-  seq: number;
-  lease: string;
-  id: string;
-  body: string;
-  claims: number;
-  crashes: number;
-}
-
-export interface TableOptions {
-  name: string;
-  capacity: number | undefined;
-  leaseMs: number;
+interface TableOptions extends RowOptions {
   lockTimeoutMs: number;
 }
 
-// Named, because statistics from the user's ANALYZE could otherwise turn a claim into a scan.
-const BY_STATE = 'rx_drain_items INDEXED BY rx_drain_items_by_state';
-const EXPIRED = "queue = ? AND state = 'claimed' AND lease_until <= ?";
-const HELD = 'seq = ? AND lease = ?';
-const DEAD = "queue = ? AND id = ? AND state = 'dead'";
-const NO_LEASE = 'lease = NULL, lease_until = NULL';
-
-const SQL = {
-  stored: 'SELECT total(stored) FROM rx_drain_queues WHERE name = ?',
-  has: 'SELECT count(*) FROM rx_drain_items WHERE queue = ? AND id = ?',
-  claimable: `SELECT EXISTS (SELECT 1 FROM ${BY_STATE} WHERE queue = ? AND state = 'ready')
-    OR EXISTS (SELECT 1 FROM ${BY_STATE} WHERE ${EXPIRED})`,
-  expire: `UPDATE ${BY_STATE} SET state = 'ready', crashes = crashes + 1, ${NO_LEASE}
-    WHERE ${EXPIRED}`,
-  ready: `SELECT seq, id, CAST(body AS TEXT) AS body, claims, crashes FROM ${BY_STATE}
-    WHERE queue = ? AND state = 'ready' ORDER BY seq LIMIT ?`,
-  claim: `UPDATE ${BY_STATE} SET state = 'claimed', claims = claims + 1, lease = ?, lease_until = ?
-    WHERE queue = ? AND state = 'ready' AND seq <= ?`,
-  renew: `UPDATE rx_drain_items SET lease_until = ? WHERE ${HELD}`,
-  acknowledge: `DELETE FROM rx_drain_items WHERE ${HELD}`,
-  release: `UPDATE rx_drain_items SET state = 'ready', ${NO_LEASE} WHERE ${HELD}`,
-  bury: `UPDATE rx_drain_items SET state = 'dead', ${NO_LEASE},
-    dead_at = ?, dead_reason = ?, dead_error = ? WHERE ${HELD}`,
-  dead: `SELECT id, CAST(body AS TEXT) AS body, dead_reason, dead_error, dead_at FROM ${BY_STATE}
-    WHERE queue = ? AND state = 'dead' ORDER BY seq LIMIT ? OFFSET ?`,
-  requeue: `UPDATE rx_drain_items SET state = 'ready', crashes = 0,
-    dead_at = NULL, dead_reason = NULL, dead_error = NULL WHERE ${DEAD}`,
-  discard: `DELETE FROM rx_drain_items WHERE ${DEAD}`,
-};
-
-/** A statement costs several times as much as a row, so rows go in many at a time. */
-const INSERTS = [64, 16, 4, 1].map((size) => ({
-  size,
-  sql: `INSERT INTO rx_drain_items (queue, put_at, id, body)
-    SELECT ?, ?, column1, column2 FROM (VALUES ${Array(size).fill('(?, ?)').join()})
-    WHERE true ON CONFLICT (queue, id) DO NOTHING`,
-}));
-
-function runEach<R>(changes: (() => R)[]): R[] {
-  return changes.map((change) => change());
+function changes<R>(isSynced: boolean): Batch<() => R, R> {
+  return { isSynced, run: (each) => each.map((change) => change()) };
 }
 
-/** One queue's rows. The methods that change them must be called inside `write`. */
-export class Table {
-  constructor(
-    readonly writer: Writer,
-    readonly options: TableOptions,
-  ) {}
+/** Runs the work on one queue's rows in the connection's transactions. */
+export class SqliteTable implements LeaseTable<Row> {
+  readonly backend = 'SQLite';
+  readonly features = ['delay', 'key'] as const;
+  readonly #options: TableOptions;
+  readonly #connection: Connection;
+  readonly #rows: Rows;
+  readonly #puts: Batch<Parcel, boolean> = {
+    isSynced: true,
+    run: (parcels) => this.#rows.insert(parcels),
+  };
 
-  write<R>(change: () => R): Promise<R> {
-    return this.#write(runEach<R>, change);
+  constructor(database: SqliteDatabase, options: TableOptions) {
+    this.#options = options;
+    this.#connection = this.#attempt(() => Connection.of(database, options.lockTimeoutMs));
+    this.#rows = new Rows(this.#connection, options);
   }
 
-  /** A write of its own. It resolves with whether an item with this id is now stored. */
-  put(id: string, body: string): Promise<boolean> {
-    return this.#write(this.#insert, [id, body]);
+  put(parcel: Parcel): Promise<boolean> {
+    return this.#announced(this.#write(this.#puts, parcel));
   }
 
-  /** Spares this connection's consumers the wait for their next poll. */
-  announce(): void {
-    for (const listener of this.writer.listeners) listener(this.options.name);
+  putNow(parcel: Parcel): boolean {
+    const insert = (): boolean => this.#rows.insert([parcel])[0] as boolean;
+    return this.#announced(this.#attempt(() => this.#connection.writeNow(insert)));
+  }
+
+  exchange(plan: () => Round<Row>): Promise<Answer<Row>> {
+    return this.#write(changes<Answer<Row>>(false), () => this.#rows.exchange(plan()));
   }
 
   /** A read, so that an idle consumer never takes the lock. */
-  hasClaimable(): boolean {
-    const { name } = this.options;
-    return this.writer.read(() => this.#count(SQL.claimable, name, name, Date.now()) > 0);
+  async peek(): Promise<boolean> {
+    try {
+      return this.#connection.read(() => this.#rows.hasWork());
+    } catch (error) {
+      // Readers are locked out only for a moment, while another process recovers the log.
+      return reasonOf(error) === 'locked' ? false : this.#fail(error);
+    }
   }
 
-  claim(limit: number): Row[] {
-    const { name, leaseMs } = this.options;
-    const lease = randomUUID();
-    this.#change(SQL.expire, name, Date.now());
-    const rows = (this.writer.statement(SQL.ready).all(name, limit) as Row[]).map((row) => ({
-      seq: Number(row.seq),
-      lease,
-      id: row.id,
-      body: row.body,
-      claims: Number(row.claims) + 1,
-      crashes: Number(row.crashes),
-    }));
-    const last = rows.at(-1);
-    if (last) this.#change(SQL.claim, lease, Date.now() + leaseMs, name, last.seq);
-    return rows;
+  watch(wake: () => void): () => void {
+    const { listeners } = this.#connection;
+    const listener = (queue: string): void => void (queue === this.#options.name && wake());
+    listeners.add(listener);
+    return () => listeners.delete(listener);
   }
 
-  renew({ seq, lease }: Row): void {
-    this.#change(SQL.renew, Date.now() + this.options.leaseMs, seq, lease);
+  async stats(): Promise<DurableStats> {
+    return this.#read(() => this.#rows.stats());
   }
 
-  acknowledge({ seq, lease }: Row): boolean {
-    return this.#change(SQL.acknowledge, seq, lease);
+  async deadLetters(limit: number, offset: number): Promise<StoredDeadLetter[]> {
+    return this.#read(() => this.#rows.deadLetters(limit, offset));
   }
 
-  release({ seq, lease }: Row): boolean {
-    return this.#change(SQL.release, seq, lease);
+  requeue(selection: Selection): Promise<number[]> {
+    const change = (): number[] => this.#rows.requeue(selection);
+    return this.#announced(this.#write(changes<number[]>(true), change));
   }
 
-  bury({ seq, lease }: Row, { reason, error }: DeadLetter): boolean {
-    return this.#change(SQL.bury, Date.now(), reason, error, seq, lease);
+  discard(selection: Selection): Promise<number[]> {
+    return this.#write(changes<number[]>(true), () => this.#rows.discard(selection));
   }
 
-  deadLetters(limit: number, offset: number): SqliteDeadLetter[] {
-    const { writer, options } = this;
-    const rows = writer.read(() => writer.statement(SQL.dead).all(options.name, limit, offset));
-    return (rows as Record<string, unknown>[]).map((row) => ({
-      id: row.id as string,
-      body: row.body as string,
-      reason: row.dead_reason as DeadLetter['reason'],
-      error: row.dead_error as string,
-      deadAt: new Date(Number(row.dead_at)),
-    }));
+  /** Wakes this connection's consumers before the commit, so that their claims share it. */
+  #announced<R>(write: R): R {
+    for (const listener of this.#connection.listeners) listener(this.#options.name);
+    return write;
   }
 
-  requeue(id: string): boolean {
-    return this.#change(SQL.requeue, this.options.name, id);
-  }
-
-  discard(id: string): boolean {
-    return this.#change(SQL.discard, this.options.name, id);
+  #read<R>(work: () => R): R {
+    return this.#attempt(() => this.#connection.read(work));
   }
 
   #write<I, R>(batch: Batch<I, R>, input: I): Promise<R> {
-    const { name, lockTimeoutMs } = this.options;
-    return this.writer.write(batch, input, lockTimeoutMs).catch((error) => {
-      throw storeError(name, error);
-    });
+    return this.#connection.write(batch, input, this.#options.lockTimeoutMs).catch(this.#fail);
   }
 
-  readonly #insert = (items: [id: string, body: string][]): boolean[] => {
-    const { name, capacity } = this.options;
-    const results = items.map(() => true);
-    for (let done = 0; done < items.length;) {
-      // Counted anew each time, because a repeated id takes no room.
-      const room = capacity === undefined ? Infinity : capacity - this.#count(SQL.stored, name);
-      const insert = INSERTS.find(({ size }) => size <= Math.min(room, items.length - done));
-      if (insert) {
-        const values = items.slice(done, (done += insert.size));
-        this.#change(insert.sql, ...[name, Date.now()].concat(...values));
-      } else {
-        const [id] = items[done] as [string, string];
-        results[done++] = this.#count(SQL.has, name, id) > 0;
-      }
+  #attempt<R>(work: () => R): R {
+    try {
+      return work();
+    } catch (error) {
+      return this.#fail(error);
     }
-    return results;
+  }
+
+  readonly #fail = (error: unknown): never => {
+    throw storeError(this.#options.name, error);
   };
-
-  #count(sql: string, ...parameters: (string | number)[]): number {
-    return readNumber(this.writer.statement(sql), ...parameters);
-  }
-
-  #change(sql: string, ...parameters: (string | number)[]): boolean {
-    return this.writer.statement(sql).run(...parameters).changes > 0;
-  }
 }

@@ -1,5 +1,6 @@
 import { join } from 'node:path';
-import { range, readLines, startActor, until } from '../helpers';
+import { disorderIn, range, readLines, startActor, until } from '../helpers';
+import { can } from '../targets';
 
 export function processes(world, backend) {
   function startWorker(log, queue, consume, workMs) {
@@ -9,6 +10,7 @@ export function processes(world, backend) {
       queue: { name: world.name, ...queue },
       consume,
       log: join(world.folder, log),
+      keyLog: join(world.folder, 'keys'),
       workMs,
     });
     world.defer(() => worker.kill('SIGKILL'));
@@ -36,7 +38,7 @@ export function processes(world, backend) {
     expect(deaths).toBe(3 + backend.extraCrashes);
   }, 120_000);
 
-  it('loses and repeats nothing in a rolling restart of three workers', async () => {
+  it('loses, repeats and reorders nothing in a rolling restart of three workers', async () => {
     const queue = world.queue();
     const ids = [];
     let isProducing = true;
@@ -46,7 +48,13 @@ export function processes(world, backend) {
       await until(() => handledBy(`${log}`).length > 0);
       return worker;
     };
-    const put = (id) => queue.put({ id }, { id }).then(() => ids.push(id));
+    const hasKeys = can(world.target, 'key');
+    let count = 0;
+    const put = (id) => {
+      const place = count++;
+      const key = hasKeys && place % 2 ? `key-${place % 5}` : undefined;
+      return queue.put({ id, key, place }, { id, key }).then(() => ids.push(id));
+    };
     const producing = (async () => {
       for (let batch = 0; isProducing; batch++) {
         await Promise.all(range(40).map((item) => put(`item-${batch}-${item}`)));
@@ -65,6 +73,8 @@ export function processes(world, backend) {
     await until(() => new Set(handled()).size >= ids.length);
     expect(await Promise.all(workers.map((worker) => worker.kill('SIGTERM')))).toEqual([0, 0, 0]);
     expect(handled().sort()).toEqual(ids.sort());
+    expect(handledBy('keys')).toHaveLength(hasKeys ? ids.length : 0);
+    expect(disorderIn(join(world.folder, 'keys'))).toEqual([]);
     expect(await world.stored()).toBe(0);
   }, 120_000);
 }

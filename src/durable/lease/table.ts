@@ -1,0 +1,77 @@
+/*
+ * What a database supplies to be a lease store: one queue's rows, changed atomically.
+ *
+ * Invariants that every table keeps:
+ * - A row exists from its put to its acknowledgement, and has a place in the order of the puts.
+ * - A row is claimable if it is ready, due, and not blocked. Claims take the first of those.
+ * - Of a key's rows that are not dead, at most one is not blocked. When that one is deleted or
+ *   buried, the first of the others takes its turn.
+ * - Each claim has a lease of its own, and only that lease settles or renews it. A lease that runs
+ *   out makes its row ready again, with one more crash.
+ * - Promises reject with `StoreError`.
+ */
+import type { DeadLetter, DurableStats, StoredDeadLetter } from '../port.js';
+import type { Feature, Parcel } from '../store.js';
+
+/** The most rows that one step claims, settles or administers, so that no step takes long. */
+export const STEP_ROWS = 1_000;
+
+/** A claimed row. A table adds what it needs to know the row and its lease again. */
+export interface Claim {
+  readonly id: string;
+  readonly body: string;
+  /** How often the row has been claimed, this time included. */
+  readonly claims: number;
+  readonly crashes: number;
+  readonly attempts: number;
+}
+
+export type Verdict =
+  | { kind: 'acknowledge' | 'release' }
+  | { kind: 'postpone'; delayMs: number; attempts: number }
+  | { kind: 'bury'; letter: DeadLetter };
+
+/** All that a consumer has to say to the table. It is carried out in this order. */
+export interface Round<C> {
+  settlements: readonly { claim: C; verdict: Verdict }[];
+  renewals: readonly C[];
+  /** How many rows to claim. */
+  limit: number;
+}
+
+export interface Answer<C> {
+  /** The claims among the settlements and renewals whose leases had been lost. */
+  lost: ReadonlySet<C>;
+  claimed: C[];
+  /** If it claimed less than the limit: in how long there will be more, as far as it knows. */
+  nextInMs: number | undefined;
+}
+
+/** One dead letter, or the first `STEP_ROWS` of those whose place is past `after`. */
+export type Selection = { id: string } | { after: number };
+
+export interface LeaseTable<C extends Claim = Claim> {
+  readonly backend: string;
+  readonly features: readonly Feature[];
+  /** Resolves with whether a row with this id is now stored. */
+  put(parcel: Parcel): Promise<boolean>;
+  /**
+   * Carries out a round. It asks `plan` for it at the last moment, and again if it has to start
+   * over. It is never called again before it has answered the same consumer.
+   *
+   * @param patienceMs - How long a server's answer is worth waiting for.
+   */
+  exchange(plan: () => Round<C>, patienceMs: number): Promise<Answer<C>>;
+  /** Whether an exchange that failed so may succeed later, as after a server's restart. */
+  isPassing?(error: unknown): boolean;
+  /** Whether a round would find work, for a table where asking is cheaper than a round. */
+  peek?(): Promise<boolean>;
+  /** Calls `wake` when there may be new work, until the result is called. It may miss some. */
+  watch(wake: () => void): () => void;
+  stats(): Promise<DurableStats>;
+  deadLetters(limit: number, offset: number): Promise<StoredDeadLetter[]>;
+  /** Each resolves with the places of the dead letters that it found, in order. */
+  requeue(selection: Selection): Promise<number[]>;
+  discard(selection: Selection): Promise<number[]>;
+  close?(): Promise<void>;
+}

@@ -1,0 +1,217 @@
+/*
+ * Claims rows for one consumer, keeps their leases alive, and settles them, all in rounds.
+ *
+ * Invariants:
+ * - One round runs at a time. It is planned when it starts, so it fills the room that its own
+ *   settlements make, and claims nothing once the tap is paused.
+ * - A round may miss a put that wakes the tap while it runs, so another follows.
+ * - Leases are renewed until the tap closes, through a pause too, and before a round claims: after
+ *   a stall, the claim would take this tap's own rows as expired.
+ * - A table that cannot be reached is tried again only while the leases last. Then the tap fails,
+ *   which interrupts the handlers as other workers become free to take their items.
+ */
+import { Subscription, type Unsubscribable } from 'rxjs';
+import { MAX_DELAY_MS } from '../../support/checks.js';
+import { after, now } from '../../support/clock.js';
+import { Pending } from '../pending.js';
+import type { Delivery, Sink, Tap } from '../store.js';
+import {
+  STEP_ROWS,
+  type Answer,
+  type Claim,
+  type LeaseTable,
+  type Round,
+  type Verdict,
+} from './table.js';
+
+export interface Timing {
+  leaseMs: number;
+  pollMs: number;
+}
+
+interface Settlement<C> {
+  claim: C;
+  verdict: Verdict;
+  confirm(isConfirmed: boolean): void;
+}
+
+interface Plan<C> extends Round<C> {
+  /** The time from which every lease counts once the round has succeeded. */
+  renewedAt: number;
+}
+
+const ACKNOWLEDGE: Verdict = { kind: 'acknowledge' };
+const RELEASE: Verdict = { kind: 'release' };
+const FIRST_RETRY_MS = 25;
+const LAST_RETRY_MS = 1_000;
+
+function every(periodMs: number, work: () => void): Unsubscribable {
+  let timer = after(periodMs, function tick() {
+    timer = after(periodMs, tick);
+    work();
+  });
+  return { unsubscribe: () => timer.unsubscribe() };
+}
+
+export class LeaseTap<C extends Claim> implements Tap {
+  /** Delivered, and not settled. */
+  readonly #held = new Set<C>();
+  /** Settled, and not answered, oldest first. */
+  readonly #settlements: Settlement<C>[] = [];
+  /** Holds the running round's plan, if that claims anything. */
+  readonly #claiming = new Pending<Plan<C>>();
+  readonly #renewMs: number;
+  readonly #watches = new Subscription();
+  #state: 'paused' | 'claiming' | 'closed' = 'paused';
+  #isRunning = false;
+  #mayFindRows = false;
+  #renewedAt = now();
+  /** Set for the moment at which the next delayed row is due. */
+  #alarm: Unsubscribable | undefined;
+
+  constructor(
+    private readonly table: LeaseTable<C>,
+    private readonly timing: Timing,
+    private readonly window: number,
+    private readonly sink: Sink,
+  ) {
+    this.#renewMs = Math.ceil(timing.leaseMs / 3);
+    this.#watches.add(table.watch(this.#wake));
+    this.#watches.add(every(timing.pollMs, () => void this.#poll()));
+    this.#watches.add(every(this.#renewMs / 4, () => this.#start()));
+  }
+
+  resume(): void {
+    if (this.#state === 'paused') this.#state = 'claiming';
+    this.#wake();
+  }
+
+  pause(): Promise<void> {
+    if (this.#state === 'claiming') this.#state = 'paused';
+    return this.#claiming.emptied();
+  }
+
+  async close(): Promise<void> {
+    this.#state = 'closed';
+    this.#watches.unsubscribe();
+    this.#alarm?.unsubscribe();
+  }
+
+  get #room(): number {
+    return this.#state === 'claiming' ? this.window - this.#held.size : 0;
+  }
+
+  readonly #wake = (): void => {
+    this.#mayFindRows = true;
+    this.#start();
+  };
+
+  async #poll(): Promise<void> {
+    if (this.#room === 0 || this.#isRunning) return;
+    try {
+      if ((await this.table.peek?.()) ?? true) this.#wake();
+    } catch (error) {
+      this.sink.fail(error);
+    }
+  }
+
+  #isRenewalDue(): boolean {
+    const isDue = this.#held.size > 0 && now() - this.#renewedAt >= this.#renewMs;
+    return isDue && this.#state !== 'closed';
+  }
+
+  #needsRound(): boolean {
+    const wantsRows = this.#mayFindRows && this.#room > 0;
+    return this.#settlements.length > 0 || wantsRows || this.#isRenewalDue();
+  }
+
+  #start(): void {
+    if (!this.#isRunning && this.#needsRound()) void this.#run();
+  }
+
+  async #run(): Promise<void> {
+    this.#isRunning = true;
+    try {
+      do {
+        this.#mayFindRows = false;
+        this.#take(...(await this.#exchange()));
+        this.#claiming.clear();
+      } while (this.#needsRound());
+      this.#isRunning = false;
+    } catch (error) {
+      const unanswered = this.#settlements.splice(0);
+      this.#claiming.clear();
+      this.#isRunning = false;
+      this.sink.fail(error);
+      for (const { confirm } of unanswered) confirm(false);
+    }
+  }
+
+  async #exchange(): Promise<[Plan<C>, Answer<C>]> {
+    const { table } = this;
+    const leasedAt = this.#held.size > 0 ? this.#renewedAt : now();
+    const givesUpAt = leasedAt + this.timing.leaseMs;
+    let plan: Plan<C> | undefined;
+    for (let retryMs = FIRST_RETRY_MS; ; retryMs = Math.min(retryMs * 2, LAST_RETRY_MS)) {
+      try {
+        const answer = await table.exchange(() => (plan = this.#plan()), givesUpAt - now());
+        return [plan as Plan<C>, answer];
+      } catch (error) {
+        this.#claiming.clear();
+        if (!table.isPassing?.(error) || now() + retryMs >= givesUpAt) throw error;
+        await new Promise<void>((resolve) => after(retryMs, resolve));
+        if (this.#state === 'closed') throw error;
+      }
+    }
+  }
+
+  #plan(): Plan<C> {
+    const settlements = this.#settlements.slice(0, STEP_ROWS);
+    const leftOver = this.#settlements.length - settlements.length;
+    const renews = this.#held.size === 0 || this.#isRenewalDue();
+    const plan = {
+      settlements,
+      renewals: renews ? [...this.#held] : [],
+      renewedAt: renews ? now() : this.#renewedAt,
+      limit: Math.max(0, Math.min(this.#room - leftOver, STEP_ROWS)),
+    };
+    if (plan.limit > 0) this.#claiming.add(plan);
+    return plan;
+  }
+
+  #take(plan: Plan<C>, { lost, claimed, nextInMs }: Answer<C>): void {
+    this.#renewedAt = plan.renewedAt;
+    for (const { claim, confirm } of this.#settlements.splice(0, plan.settlements.length)) {
+      confirm(!lost.has(claim));
+    }
+    for (const claim of claimed) this.#held.add(claim);
+    for (const claim of claimed) this.sink.deliver(this.#delivery(claim));
+    this.#alarm?.unsubscribe();
+    if (claimed.length === plan.limit || nextInMs === 0) this.#mayFindRows = true;
+    else if (nextInMs !== undefined && this.#state !== 'closed') {
+      this.#alarm = after(Math.min(nextInMs, MAX_DELAY_MS), this.#wake);
+    }
+  }
+
+  #delivery(claim: C): Delivery {
+    return {
+      id: claim.id,
+      body: claim.body,
+      redelivered: claim.claims > 1,
+      crashes: claim.crashes,
+      attempts: claim.attempts,
+      acknowledge: () => this.#settle(claim, ACKNOWLEDGE),
+      release: () => this.#settle(claim, RELEASE),
+      postpone: (delayMs, attempts) => this.#settle(claim, { kind: 'postpone', delayMs, attempts }),
+      bury: (letter) => this.#settle(claim, { kind: 'bury', letter }),
+    };
+  }
+
+  #settle(claim: C, verdict: Verdict): Promise<boolean> {
+    this.#held.delete(claim);
+    return new Promise((confirm) => {
+      this.#settlements.push({ claim, verdict, confirm });
+      this.#start();
+    });
+  }
+}

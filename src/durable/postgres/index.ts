@@ -1,0 +1,21 @@
+/** @module rx-drain/postgres */
+export { StoreError, UnconfirmedAckError } from '../errors.js';
+export type {
+  DeadLetter,
+  DurableConsumeOptions,
+  DurableContext,
+  DurableHandler,
+  DurablePutOptions,
+  DurableQueue,
+  DurableQueueOptions,
+  DurableStats,
+  ManagedQueue,
+  StoredDeadLetter,
+} from '../port.js';
+export {
+  PostgresQueue,
+  type PostgresPutOptions,
+  type PostgresQueueOptions,
+} from './postgres-queue.js';
+export { postgresSchemaSql } from './schema.js';
+export type { PostgresTransaction } from './server.js';

@@ -1,0 +1,93 @@
+import type { Pool } from 'pg';
+import { check, checkDuration, checkOptional } from '../../support/checks.js';
+import { leaseStore, timingOf } from '../lease/store.js';
+import type { DurablePutOptions, DurableQueueOptions } from '../port.js';
+import { StoreQueue, checkDurableOptions } from '../queue.js';
+import { DEFAULT_SCHEMA } from './schema.js';
+import type { PostgresTransaction } from './server.js';
+import { PostgresTable } from './table.js';
+
+/** The options of a `PostgresQueue`. */
+export interface PostgresQueueOptions<T> extends DurableQueueOptions<T> {
+  /** The schema that holds the queues' tables and functions. The default is `'rx_drain'`. */
+  schema?: string;
+  /** Whether to create the schema if it is missing. The default is `true`. */
+  migrate?: boolean;
+  /**
+   * How long a dead worker's items stay claimed, and how long a consumer bears with a server that it
+   * cannot reach. A live worker renews its leases. The default is 30,000.
+   */
+  leaseMs?: number;
+  /** How often an idle consumer looks for items that it was not told of. The default is 1,000. */
+  pollMs?: number;
+  /**
+   * Whether to wake consumers through `LISTEN` and `NOTIFY`. Turn it off behind a transaction pooler,
+   * or for two-phase commit. The default is `true`.
+   */
+  notify?: boolean;
+  /** How long a put or a query waits for a connection and its answer. The default is 30,000. */
+  timeoutMs?: number;
+}
+
+/** How one item is sent to a `PostgresQueue`. */
+export interface PostgresPutOptions extends DurablePutOptions {
+  /**
+   * A client on which you have begun a transaction. The item is committed or rolled back with it.
+   * Await the put before you end the transaction.
+   */
+  transaction?: PostgresTransaction;
+}
+
+function isPool(value: unknown): boolean {
+  return typeof (value as Partial<Pool> | null)?.totalCount === 'number';
+}
+
+/**
+ * A durable queue in PostgreSQL, on your pool of `pg`. Any number of processes may share it.
+ *
+ * @example
+ * ```ts
+ * const queue = new PostgresQueue<Order>(pool, { name: 'orders', shutdown });
+ * shutdown.spawn('ship', () => queue.consume(ship, { concurrency: 4 }));
+ * await queue.put(order, { transaction: client });
+ * ```
+ */
+export class PostgresQueue<T> extends StoreQueue<T> {
+  readonly #table: PostgresTable;
+
+  /** Begins to set the schema up. Everything else waits for that. */
+  constructor(pool: Pool, options: PostgresQueueOptions<T>) {
+    check(isPool(pool), 'pool', 'a Pool of pg', pool);
+    checkDurableOptions(options);
+    const { name, capacity, schema = DEFAULT_SCHEMA } = options;
+    const { migrate = true, notify = true, timeoutMs = 30_000 } = options;
+    const timing = timingOf(options, 1_000);
+    checkOptional('boolean', { migrate, notify });
+    checkDuration('timeoutMs', timeoutMs, 1);
+    const settings = { name, capacity, schema, migrate, notify, timeoutMs, ...timing };
+    const table = new PostgresTable(pool, settings);
+    super(leaseStore(table, timing), options);
+    this.#table = table;
+  }
+
+  /**
+   * Resolves once the server has been reached and the schema is in place, or rejects with
+   * `StoreError`. Await it to find a wrong address or a missing privilege at start-up.
+   */
+  ready(): Promise<void> {
+    return this.#table.ready();
+  }
+
+  /**
+   * As on every durable queue. With a `transaction` it resolves once the item is part of that, and
+   * the item is durable when you have committed.
+   */
+  override async put(item: T, options?: PostgresPutOptions): Promise<void> {
+    const transaction = options?.transaction;
+    if (transaction !== undefined) {
+      const isClient = typeof transaction?.query === 'function' && !isPool(transaction);
+      check(isClient, 'transaction', 'the client that ran BEGIN, not a pool', transaction);
+    }
+    return super.put(item, options);
+  }
+}

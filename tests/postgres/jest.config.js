@@ -1,0 +1,4 @@
+module.exports = {
+  ...require('../brokers/jest.config.js'),
+  roots: ['<rootDir>/tests/postgres'],
+};
