@@ -4,26 +4,9 @@ import { takeItems, useBackend } from '../durable/backend';
 import { conformance } from '../durable/conformance';
 import { crashRun } from '../durable/crash';
 import { outcomeOf, range, until } from '../durable/helpers';
-import { openLine } from './line';
-import { startRedis } from './servers';
+import { failure, useRedis } from './backends';
 
-let server;
-beforeAll(async () => (server = await startRedis()));
-afterAll(() => server?.stop());
-
-const backend = {
-  target: () => ({ kind: 'bullmq', address: server.url }),
-  async line(target) {
-    const line = await openLine(target);
-    const loseClaims = (name) =>
-      line.client.connection.del(`bull:${name}:item-0:lock`, `bull:${name}:stalled-check`);
-    return { ...line, loseClaims };
-  },
-  ignoresRepeatedIds: true,
-  extraCrashes: 0,
-  extraCapacity: 0,
-};
-const failure = (reason) => expect.objectContaining({ code: 'STORE_FAILED', reason });
+const { backend, server } = useRedis();
 
 describe('BullQueue', () => conformance(backend));
 
@@ -86,7 +69,7 @@ describe('BullQueue and plain BullMQ', () => {
 
   it('gives a job that crashed its workers a fresh start when BullMQ retries it', async () => {
     await world.fill([0]);
-    await world.client.connection.hset(`bull:${world.name}:item-0`, 'stc', 5);
+    await world.client.connection.hset(`bull:${world.name}:item-0`, { stc: 5, stalledCounter: 5 });
     const run = () => {
       const queue = world.queue({ onDeadLetter: () => queue.close() });
       return outcomeOf(queue.consume(() => (queue.close(), ['ran'])));

@@ -5,24 +5,9 @@ import { takeItems, useBackend } from '../durable/backend';
 import { conformance } from '../durable/conformance';
 import { crashRun } from '../durable/crash';
 import { gate, outcomeOf, range, until } from '../durable/helpers';
-import { openLine } from './line';
-import { startRabbit } from './servers';
+import { failure, useRabbit } from './backends';
 
-let server;
-beforeAll(async () => (server = await startRabbit()), 180_000);
-afterAll(() => server?.stop());
-
-const backend = {
-  target: () => ({ kind: 'rabbitmq', address: server.url }),
-  async line(target) {
-    const line = await openLine(target);
-    return { ...line, loseClaims: async () => line.drop() };
-  },
-  ignoresRepeatedIds: false,
-  extraCrashes: 1,
-  extraCapacity: 2,
-};
-const failure = (reason) => expect.objectContaining({ code: 'STORE_FAILED', reason });
+const { backend, server } = useRabbit();
 
 describe('RabbitQueue', () => conformance(backend));
 

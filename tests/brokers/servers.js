@@ -1,11 +1,13 @@
 // Private brokers on loopback, for the tests and the benchmarks. Each function resolves with
-// `{ url, stop, restart }`. A broker named in the environment is not ours to restart.
-const { spawn } = require('node:child_process');
+// `{ url, stop, restart }`, and RabbitMQ's also with `ctl`, which runs rabbitmqctl. A broker named
+// in the environment is not ours to restart or to configure.
+const { execFile, spawn } = require('node:child_process');
 const { once } = require('node:events');
 const { mkdtempSync, rmSync, writeFileSync } = require('node:fs');
 const { createServer } = require('node:net');
 const { tmpdir } = require('node:os');
-const { join } = require('node:path');
+const { dirname, join } = require('node:path');
+const { promisify } = require('node:util');
 
 const HOST = '127.0.0.1';
 // The command on Debian's PATH is a wrapper, which switches to the system's user and folders.
@@ -53,11 +55,21 @@ async function supervise(url, folder, start, stopOthers) {
   };
 }
 
-async function startRedis(url = process.env.REDIS_URL) {
+async function startRedis(url = process.env.REDIS_URL, { isCluster = false } = {}) {
   if (url) return { url, stop() {} };
   const folder = mkdtempSync(join(tmpdir(), 'rx-drain-redis-'));
-  const [port] = await freePorts(1);
+  const [port, busPort] = await freePorts(2);
   const flags = `--bind ${HOST} --port ${port} --appendonly yes --appendfsync always`.split(' ');
+  if (isCluster) {
+    flags.push(
+      '--cluster-enabled',
+      'yes',
+      '--cluster-port',
+      busPort,
+      '--cluster-announce-ip',
+      HOST,
+    );
+  }
   const start = () => launch('redis-server', [...flags, '--dir', folder], {}, /Ready to accept/);
   return supervise(`redis://${HOST}:${port}`, folder, start);
 }
@@ -67,7 +79,9 @@ async function startRabbit(url = process.env.RABBITMQ_URL) {
   const folder = mkdtempSync(join(tmpdir(), 'rx-drain-rabbitmq-'));
   const [port, distributionPort, epmdPort] = await freePorts(3);
   writeFileSync(join(folder, 'plugins'), '[].');
-  writeFileSync(join(folder, 'rabbitmq.conf'), `listeners.tcp.1 = ${HOST}:${port}\n`);
+  // RabbitMQ 4's limit on a message, so that one test serves every version.
+  const settings = [`listeners.tcp.1 = ${HOST}:${port}`, `max_message_size = ${2 ** 24}`];
+  writeFileSync(join(folder, 'rabbitmq.conf'), settings.join('\n') + '\n');
   const env = {
     HOME: folder,
     ERL_EPMD_ADDRESS: HOST,
@@ -85,7 +99,12 @@ async function startRabbit(url = process.env.RABBITMQ_URL) {
   };
   const stopEpmd = await launch('epmd', ['-d'], env, /epmd running/);
   const start = () => launch(RABBITMQ_SERVER, [], env, /completed with \d+ plugins/);
-  return supervise(`amqp://${HOST}:${port}`, folder, start, stopEpmd);
+  const server = await supervise(`amqp://${HOST}:${port}`, folder, start, stopEpmd);
+  const ctl = (...args) =>
+    promisify(execFile)(join(dirname(RABBITMQ_SERVER), 'rabbitmqctl'), args, {
+      env: { ...process.env, ...env },
+    });
+  return { ...server, ctl };
 }
 
 module.exports = { HOST, freePorts, launch, supervise, startRabbit, startRedis };

@@ -2,13 +2,14 @@ import type { ConnectionOptions } from 'bullmq';
 import { checkDuration, checkOptional, checkType, refuse } from '../../support/checks.js';
 import type { DurableQueueOptions } from '../port.js';
 import { StoreQueue, checkDurableOptions } from '../queue.js';
+import { checkBullVersion } from './internals.js';
 import { BullStore } from './store.js';
 
 /** The options of a `BullQueue`. */
 export interface BullQueueOptions<T> extends DurableQueueOptions<T> {
   /** BullMQ's `lockDuration` and `stalledInterval`. The default is 30,000. */
   leaseMs?: number;
-  /** BullMQ's key prefix. The default is `'bull'`. */
+  /** BullMQ's key prefix. The default is `'bull'`. Redis Cluster needs one in braces: `'{bull}'`. */
   prefix?: string;
   /** The `name` of the jobs that `put` adds, for plain workers. The default is the queue's name. */
   jobName?: string;
@@ -27,7 +28,9 @@ export interface BullQueueOptions<T> extends DurableQueueOptions<T> {
  */
 export class BullQueue<T> extends StoreQueue<T> {
   constructor(connection: ConnectionOptions, options: BullQueueOptions<T>) {
+    checkBullVersion();
     checkType('connection', connection, 'object');
+    refuse(hasKeyPrefix(connection), "BullMQ cannot use the connection's keyPrefix. Use prefix.");
     checkDurableOptions(options);
     const { name, capacity, leaseMs = 30_000, prefix = 'bull', jobName = name } = options;
     refuse(name.includes(':'), 'name must have no colon, which BullMQ uses in its keys.');
@@ -36,4 +39,11 @@ export class BullQueue<T> extends StoreQueue<T> {
     const store = new BullStore(connection, { name, capacity, leaseMs, prefix, jobName });
     super(store, options);
   }
+}
+
+/** The driver would add it to the keys that BullMQ names, but not to those that its scripts build. */
+function hasKeyPrefix(connection: object): boolean {
+  const { options = connection } = connection as { options?: object };
+  const { keyPrefix, url } = options as { keyPrefix?: string; url?: string };
+  return !!keyPrefix || /[?&]keyPrefix=[^&]/.test(url ?? '');
 }

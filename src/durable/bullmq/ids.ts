@@ -1,8 +1,12 @@
-import { QueueKeys } from 'bullmq';
-
 const ESCAPE = 'rx-drain~';
-/** A job's key lies among the queue's own, so a job called `meta` would pass for a duplicate. */
-const RESERVED = new Set([...Object.keys(new QueueKeys().getKeys('')), 'metrics', 'priority']);
+/**
+ * A job's key lies among the queue's own, so a job called `meta` would pass for a duplicate. The
+ * list is part of the stored format, so it does not follow the installed version of BullMQ.
+ */
+const RESERVED = new Set(
+  `active completed de delayed events failed id limiter marker meta metrics paused pc prioritized
+  priority repeat stalled stalled-check wait waiting-children`.split(/\s+/),
+);
 
 /** An id is its own `jobId`, unless BullMQ would refuse or mistake it. */
 export function toJobId(id: string): string {

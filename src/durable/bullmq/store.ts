@@ -1,10 +1,15 @@
 import { Queue, type ConnectionOptions } from 'bullmq';
 import { noop } from 'rxjs';
 import { refuse } from '../../support/checks.js';
+import type { DurableStats, StoredDeadLetter } from '../port.js';
 import type { Parcel, Sink, Store, Tap } from '../store.js';
+import { FailedJobs } from './failed-jobs.js';
 import { storeError } from './errors.js';
 import { toJobId } from './ids.js';
+import { whenClosable } from './internals.js';
 import { BullTap } from './tap.js';
+
+const READY = ['waiting', 'prioritized', 'waiting-children'] as const;
 
 interface Settings {
   name: string;
@@ -16,8 +21,9 @@ interface Settings {
 
 export class BullStore implements Store {
   readonly backend = 'BullMQ';
-  readonly features = [];
+  readonly features = ['delay'] as const;
   readonly #queue: Queue;
+  readonly #failed: FailedJobs;
   /** With a capacity: the puts that have been let in, and those of them that are over. */
   #admitted = 0;
   #answered = 0;
@@ -32,19 +38,14 @@ export class BullStore implements Store {
       prefix: settings.prefix,
       skipMetasUpdate: true,
     });
-    // Each put reports its own error.
+    // Each request reports its own error.
     this.#queue.on('error', noop);
+    this.#failed = new FailedJobs(this.#queue);
   }
 
-  async put({ id, body }: Parcel): Promise<boolean> {
-    const { name, capacity } = this.settings;
-    try {
-      if (capacity !== undefined) return await this.#addWithin(capacity, toJobId(id), body);
-      await this.#add(toJobId(id), body);
-      return true;
-    } catch (error) {
-      throw storeError(name, error);
-    }
+  put(parcel: Parcel): Promise<boolean> {
+    const { capacity } = this.settings;
+    return this.#ask(capacity ? this.#addWithin(capacity, parcel) : this.#add(parcel));
   }
 
   open(window: number, sink: Sink): Tap {
@@ -53,21 +54,55 @@ export class BullStore implements Store {
     // BullMQ refuses this too, but only after it has opened a connection that nobody can close.
     const { options } = connection as { options?: { maxRetriesPerRequest?: number | null } };
     refuse(!!options?.maxRetriesPerRequest, 'To consume, connect with maxRetriesPerRequest: null.');
-    const lease = { lockDuration: leaseMs, stalledInterval: leaseMs };
-    return new BullTap(name, { connection, prefix, concurrency: window, ...lease }, sink);
+    return new BullTap({ name, connection, prefix, leaseMs, window }, sink);
   }
 
-  close(): Promise<void> {
-    return this.#queue.close().catch(noop);
+  async stats(): Promise<DurableStats> {
+    const counts = this.#queue.getJobCounts(...READY, 'delayed', 'active', 'failed');
+    // BullMQ 5 adds a count for the waiting jobs of a paused queue.
+    const { delayed = 0, active = 0, failed = 0, ...waiting } = await this.#ask(counts);
+    const ready = Object.values(waiting).reduce((sum, count) => sum + count);
+    return { ready, delayed, claimed: active, dead: failed };
   }
 
-  #add(jobId: string, body: string): Promise<unknown> {
-    const options = { jobId, removeOnComplete: true };
-    return this.#queue.add(this.settings.jobName, JSON.parse(body), options);
+  deadLetters(limit: number, offset: number): Promise<StoredDeadLetter[]> {
+    return this.#ask(this.#failed.list(limit, offset));
+  }
+
+  requeueDeadLetter(id: string): Promise<boolean> {
+    return this.#ask(this.#failed.one('retry', id));
+  }
+
+  requeueDeadLetters(): Promise<number> {
+    return this.#ask(this.#failed.all('retry'));
+  }
+
+  deleteDeadLetter(id: string): Promise<boolean> {
+    return this.#ask(this.#failed.one('remove', id));
+  }
+
+  deleteDeadLetters(): Promise<number> {
+    return this.#ask(this.#failed.all('remove'));
+  }
+
+  async close(): Promise<void> {
+    await whenClosable(this.#queue);
+    await this.#queue.close().catch(noop);
+  }
+
+  #ask<T>(request: Promise<T>): Promise<T> {
+    return request.catch((error) => Promise.reject(storeError(this.settings.name, error)));
+  }
+
+  async #add({ id, body, delayMs, runAt }: Parcel): Promise<true> {
+    const delay = runAt === undefined ? delayMs : Math.max(0, runAt - Date.now());
+    const options = { jobId: toJobId(id), removeOnComplete: true, delay };
+    await this.#queue.add(this.settings.jobName, JSON.parse(body), options);
+    return true;
   }
 
   /** BullMQ has no bound, so this counts first. Puts that the count may have missed are added. */
-  async #addWithin(capacity: number, jobId: string, body: string): Promise<boolean> {
+  async #addWithin(capacity: number, parcel: Parcel): Promise<boolean> {
     const counted = this.#answered;
     const stored = await this.#queue.getJobCountByTypes(
       'waiting',
@@ -76,10 +111,9 @@ export class BullStore implements Store {
       'active',
     );
     if (stored + this.#admitted - counted >= capacity) {
-      return (await this.#queue.getJobState(jobId)) !== 'unknown';
+      return (await this.#queue.getJobState(toJobId(parcel.id))) !== 'unknown';
     }
     this.#admitted++;
-    await this.#add(jobId, body).finally(() => this.#answered++);
-    return true;
+    return this.#add(parcel).finally(() => this.#answered++);
   }
 }

@@ -1,148 +1,233 @@
 /*
- * A BullMQ worker whose processor only passes each job on, and ends when the job is settled. So
- * locks, stalled jobs, delays, priorities and flows stay BullMQ's own.
+ * One consumer's claims, made by hand on a BullMQ worker. Stalled jobs, delays, priorities and flows
+ * stay BullMQ's own.
  *
  * Invariants:
- * - A job is in `arriving` from its fetch until it is delivered, and in `processing` until BullMQ
- *   has written its outcome.
+ * - A place in the window is taken from the request for a job until that job's outcome is written.
+ * - Jobs are delivered in the order in which Redis gave them out.
+ * - BullMQ puts a released job at the front. So the releases of one turn wait for the claims in
+ *   flight, and go back newest first; nothing is claimed meanwhile.
  * - The worker is only ever closed by force, since a second `close` cannot overtake a graceful one.
  */
-import {
-  UnrecoverableError,
-  WaitingError,
-  Worker,
-  type Job,
-  type JobJson,
-  type WorkerOptions,
-} from 'bullmq';
-import { noop } from 'rxjs';
+import { randomUUID } from 'node:crypto';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
+import { UnrecoverableError, type ConnectionOptions } from 'bullmq';
+import { noop, type Unsubscribable } from 'rxjs';
+import { after } from '../../support/clock.js';
 import { Pending } from '../pending.js';
-import type { Sink, Tap } from '../store.js';
-import { storeError } from './errors.js';
+import type { Delivery, Sink, Tap } from '../store.js';
+import { isFlowFault, isOutage, isOvertaken, storeError } from './errors.js';
+import { failedReasonOf } from './failed-jobs.js';
 import { fromJobId } from './ids.js';
+import { ClaimingWorker, clearCounts, setAttempts, whenClosable, type Claim } from './internals.js';
 
-interface Claim {
-  body: string;
-  /** What BullMQ says it has done with the job. */
-  outcome?: 'completed' | 'failed' | 'released';
-  /** Called once BullMQ has done all that it will. */
-  onEnd?: () => void;
-}
+/** Under a queue's rate limit, BullMQ answers at once that it has no job. */
+const IDLE_MS = 5;
 
-class ClaimingWorker extends Worker {
-  readonly claims = new WeakMap<Job, Claim>();
-  readonly arriving = new Pending<object>();
-  readonly processing = new Pending<Job>();
-  /** BullMQ would only try again, at once and for ever. */
-  onFetchError: (error: unknown) => void = noop;
-
-  override async processJob(job: Job, token: string, next?: () => boolean): Promise<void | Job> {
-    this.arriving.delete(job);
-    this.processing.add(job);
-    try {
-      return await super.processJob(job, token, next);
-    } finally {
-      this.claims.get(job)?.onEnd?.();
-      this.processing.delete(job);
-    }
-  }
-
-  /** BullMQ's `retry` keeps this count, which would bury the job again before any handler saw it. */
-  async forgetStalls(job: Job): Promise<void> {
-    const client = await this.getBackend().client;
-    await client.hdel(this.toKey(job.id as string), 'stc');
-  }
-
-  protected override async moveToActive(token: string, name?: string): Promise<Job> {
-    const fetch = super.moveToActive(token, name);
-    this.arriving.add(fetch);
-    fetch.catch(this.onFetchError);
-    return fetch.finally(() => this.arriving.delete(fetch));
-  }
-
-  /** BullMQ throws here on data that is not JSON, and the job would stall again and again. */
-  protected override createJob(json: JobJson, jobId: string): Job {
-    let job;
-    try {
-      job = super.createJob(json, jobId);
-    } catch {
-      job = super.createJob({ ...json, data: '{}' }, jobId);
-    }
-    this.claims.set(job, { body: json.data });
-    return job;
-  }
+interface Settings {
+  name: string;
+  connection: ConnectionOptions;
+  prefix: string;
+  leaseMs: number;
+  window: number;
 }
 
 export class BullTap implements Tap {
   readonly #worker: ClaimingWorker;
-  readonly #sink: Sink;
+  /** The claims whose locks are renewed, oldest first. */
+  readonly #held = new Set<Claim>();
+  /** The claims that are about to go back, each with what sends it. */
+  readonly #leaving = new Map<Claim, () => void>();
+  readonly #writes = new Pending<Claim>();
+  /** Resolves when every claim that has been asked for so far has been delivered. */
+  #arrived = Promise.resolve();
+  #taken = 0;
+  #isPaused = true;
+  #isFilling = false;
+  #renewal: Unsubscribable | undefined;
 
-  constructor(name: string, options: WorkerOptions, sink: Sink) {
-    const worker = new ClaimingWorker(name, (job) => this.#process(job), {
-      ...options,
+  constructor(
+    private readonly settings: Settings,
+    private readonly sink: Sink,
+  ) {
+    const { name, connection, prefix, leaseMs } = settings;
+    const options = {
+      connection,
+      prefix,
+      lockDuration: leaseMs,
+      stalledInterval: leaseMs,
       // `maxCrashes` decides instead.
       maxStalledCount: Number.MAX_SAFE_INTEGER,
-    });
-    this.#worker = worker;
-    this.#sink = sink;
-    worker.on('active', (job) => worker.arriving.add(job));
-    worker.on('completed', (job) => (this.#claimOf(job).outcome = 'completed'));
-    worker.on('failed', (job) => job && (this.#claimOf(job).outcome = 'failed'));
-    // The driver reconnects by itself, and a lost lock shows when its job is settled.
-    worker.on('error', noop);
-    worker.onFetchError = (error) => sink.fail(storeError(name, error));
+    };
+    const onError = (error: unknown): void => void (isOutage(error) || this.#fail(error));
+    this.#worker = new ClaimingWorker(name, options, (claim) => this.#expect(claim));
+    this.#worker.on('error', onError);
+    this.#worker.startStalledCheckTimer().catch(onError);
+    this.#renewLater(onError);
   }
 
   resume(): void {
-    void this.#worker.resume();
+    this.#isPaused = false;
+    void this.#fill();
   }
 
-  async pause(): Promise<void> {
-    await this.#worker.pause(true);
-    await this.#worker.arriving.emptied();
+  pause(): Promise<void> {
+    this.#isPaused = true;
+    return this.#arrived;
   }
 
   async close(force: boolean): Promise<void> {
-    const { arriving, processing } = this.#worker;
-    while (!force && arriving.size + processing.size > 0) {
-      await arriving.emptied();
-      await processing.emptied();
+    if (!force) {
+      do {
+        await this.#writes.emptied();
+        await this.#allArrived();
+      } while (this.#writes.size > 0);
     }
+    await whenClosable(this.#worker);
+    this.#renewal?.unsubscribe();
     await this.#worker.close(true);
   }
 
-  #claimOf(job: Job): Claim {
-    return this.#worker.claims.get(job) as Claim;
+  get #mayClaim(): boolean {
+    return !this.#isPaused && this.#leaving.size === 0;
   }
 
-  #process(job: Job): Promise<void> {
-    const claim = this.#claimOf(job);
-    return new Promise((complete, fail) => {
-      const settle = (outcome: Claim['outcome'], finish: () => unknown): Promise<boolean> =>
-        new Promise((resolve) => {
-          claim.onEnd = () => resolve(claim.outcome === outcome);
-          finish();
-        });
-      const moveBack = (): Promise<void> =>
-        job
-          .moveToWait(job.token)
-          .then(() => (claim.outcome = 'released'), noop)
-          .then(() => fail(new WaitingError()));
-      this.#sink.deliver({
-        id: fromJobId(job.id as string),
-        body: claim.body,
-        redelivered: job.attemptsStarted > 1,
-        crashes: job.stalledCounter,
-        attempts: 0,
-        acknowledge: () => settle('completed', complete),
-        release: () => settle('released', moveBack),
-        bury: async ({ reason, error }) => {
-          const failure = new UnrecoverableError(`${reason}: ${error}`);
-          const isBuried = await settle('failed', () => fail(failure));
-          if (isBuried && job.stalledCounter > 0) await this.#worker.forgetStalls(job).catch(noop);
-          return isBuried;
-        },
-      });
+  #fail(error: unknown): void {
+    this.#isPaused = true;
+    if (!this.#worker.closing) this.sink.fail(storeError(this.settings.name, error));
+  }
+
+  async #fill(): Promise<void> {
+    if (this.#isFilling) return;
+    this.#isFilling = true;
+    // Requests must reach Redis in the order in which `expect` hears of them. They do once both of
+    // the worker's connections are ready, if the two kinds of request never start in the same turn.
+    await this.#worker.waitUntilReady().catch((error) => this.#fail(error));
+    for (let misses = 0; ;) {
+      await (misses > 1 ? sleep(IDLE_MS) : nextTurn());
+      if (!this.#mayClaim || this.#taken >= this.settings.window) break;
+      this.#taken++;
+      const job = await this.#worker.getNextJob(randomUUID()).catch((error) => this.#fail(error));
+      if (!job) this.#taken--;
+      misses = job ? 0 : misses + 1;
+    }
+    this.#isFilling = false;
+  }
+
+  #expect(request: Promise<Claim | undefined>): void {
+    // A wait for a job cannot be called off, so it may end in a claim long after a pause.
+    const isLate = this.#isPaused;
+    const answer = request.catch(noop);
+    this.#arrived = this.#arrived.then(async () => {
+      const claim = await answer;
+      if (!claim) return;
+      this.#held.add(claim);
+      // A plain worker's stall limit, or a failed child, leaves the failing to the next worker.
+      const { deferredFailure } = claim.job;
+      if (isLate) void this.#release(claim);
+      else if (deferredFailure) void this.#write(claim, () => this.#bury(claim, deferredFailure));
+      else this.sink.deliver(this.#delivery(claim));
     });
+  }
+
+  async #allArrived(): Promise<void> {
+    for (let awaited; awaited !== this.#arrived;) await (awaited = this.#arrived);
+  }
+
+  #delivery(claim: Claim): Delivery {
+    const { job, body, stalls } = claim;
+    return {
+      id: fromJobId(job.id as string),
+      body,
+      redelivered: job.attemptsStarted > 1,
+      crashes: stalls,
+      attempts: job.attemptsMade,
+      acknowledge: (result) => this.#write(claim, () => this.#complete(claim, storable(result))),
+      postpone: (delayMs, attempts) =>
+        this.#write(claim, () => this.#postpone(claim, delayMs, attempts)),
+      release: () => this.#release(claim),
+      bury: (letter) => this.#write(claim, () => this.#bury(claim, failedReasonOf(letter))),
+    };
+  }
+
+  /** Writes an outcome, and frees the claim's place. */
+  async #write(claim: Claim, move: () => Promise<boolean>): Promise<boolean> {
+    this.#writes.add(claim);
+    try {
+      return await move();
+    } catch (error) {
+      if (!isOvertaken(error)) this.#fail(error);
+      return false;
+    } finally {
+      this.#held.delete(claim);
+      this.#writes.delete(claim);
+      if (--this.#taken < this.settings.window) void this.#fill();
+    }
+  }
+
+  async #complete(claim: Claim, result: unknown): Promise<boolean> {
+    try {
+      if (this.#mayClaim) {
+        const next = this.#worker.completeAndClaim(claim, result);
+        this.#expect(next);
+        // The next job inherits the place.
+        if (await next) this.#taken++;
+      } else await claim.job.moveToCompleted(result, claim.token, false);
+      return true;
+    } catch (error) {
+      if (!isFlowFault(error)) throw error;
+      await this.#bury(claim, (error as Error).message);
+      return false;
+    }
+  }
+
+  async #postpone({ job, token }: Claim, delayMs: number, attempts: number): Promise<boolean> {
+    const dueAt = Date.now() + delayMs;
+    // Only the owner of the lock may write the count.
+    if (!(await job.extendLock(token, this.settings.leaseMs))) return false;
+    await setAttempts(this.#worker, job.id as string, attempts);
+    await job.moveToDelayed(dueAt, token);
+    return true;
+  }
+
+  async #bury({ job, token }: Claim, failedReason: string): Promise<boolean> {
+    await job.moveToFailed(new UnrecoverableError(failedReason), token, false);
+    // The job is buried, whatever becomes of this.
+    await clearCounts(this.#worker, job.id as string).catch((error) => this.#fail(error));
+    return true;
+  }
+
+  #release(claim: Claim): Promise<boolean> {
+    const turn = new Promise<void>((send) => this.#leaving.set(claim, send));
+    if (this.#leaving.size === 1) void this.#sendBack();
+    // The early versions of BullMQ 5 answer a lost lock with a code below zero.
+    const moveBack = async (): Promise<boolean> => (await claim.job.moveToWait(claim.token)) >= 0;
+    return this.#write(claim, () => turn.then(moveBack));
+  }
+
+  async #sendBack(): Promise<void> {
+    await nextTurn();
+    await this.#allArrived();
+    for (const claim of [...this.#held].reverse()) this.#leaving.get(claim)?.();
+    this.#leaving.clear();
+  }
+
+  /** A lock that has been lost is not renewed, and that shows when its job is settled. */
+  #renewLater(onError: (error: unknown) => void): void {
+    const { leaseMs } = this.settings;
+    this.#renewal = after(leaseMs / 4, async () => {
+      const renewals = [...this.#held].map(({ job, token }) => job.extendLock(token, leaseMs));
+      await Promise.all(renewals).catch(onError);
+      if (!this.#worker.closing) this.#renewLater(onError);
+    });
+  }
+}
+
+/** BullMQ would fail a job, whose work is done, for a result that JSON cannot hold. */
+function storable(result: unknown): unknown {
+  try {
+    return JSON.stringify(result) === undefined ? null : result;
+  } catch {
+    return null;
   }
 }
