@@ -1,11 +1,36 @@
+import { readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { connect as connectAmqp } from 'amqplib';
 import { RabbitQueue } from 'rx-drain/rabbitmq';
 import type { Client } from '../durable/targets';
 
+const manifest = readFileSync(join(dirname(require.resolve('amqplib')), 'package.json'), 'utf8');
+const hasRecovery = !JSON.parse(manifest).version.startsWith('0.');
+
+/** What amqplib's `recovery` does, for the versions that lack it. */
+async function connectAgainAndAgain(url) {
+  let isClosed = false;
+  let current;
+  async function open() {
+    while (!isClosed) {
+      const model = await connectAmqp(url, { noDelay: true }).catch(() => sleep(50));
+      if (model)
+        return model.on('error', () => {}).on('close', () => isClosed || (current = open()));
+    }
+  }
+  await (current = open());
+  return {
+    createConfirmChannel: async () => (await current).createConfirmChannel(),
+    close: async () => ((isClosed = true), (await current)?.close().catch(() => {})),
+  };
+}
+
 export async function connect(url): Promise<Client> {
   const recovery = { initialDelay: 50, maxDelay: 500 };
-  const connection = await connectAmqp(url, { recovery, noDelay: true });
-  connection.on('error', () => {});
+  const connection = hasRecovery
+    ? (await connectAmqp(url, { recovery, noDelay: true })).on('error', () => {})
+    : await connectAgainAndAgain(url);
   async function onChannel(work) {
     const channel = await connection.createConfirmChannel();
     channel.on('error', () => {});
@@ -38,7 +63,7 @@ export async function connect(url): Promise<Client> {
       }),
     remove: (name) =>
       onChannel((channel) =>
-        Promise.all([name, `${name}.dead`].map((queue) => channel.deleteQueue(queue))),
+        Promise.all(['', '.dead', '.overflow'].map((end) => channel.deleteQueue(name + end))),
       ),
     close: () => connection.close(),
   };

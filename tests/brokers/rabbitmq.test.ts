@@ -6,10 +6,20 @@ import { conformance } from '../durable/conformance';
 import { crashRun } from '../durable/crash';
 import { gate, outcomeOf, range, until } from '../durable/helpers';
 import { failure, useRabbit } from './backends';
+import { administration } from './rabbitmq/administration';
+import { contents } from './rabbitmq/contents';
+import { limits } from './rabbitmq/limits';
 
 const { backend, server } = useRabbit();
 
 describe('RabbitQueue', () => conformance(backend));
+
+describe('RabbitQueue', () => {
+  const world = useBackend(backend);
+  for (const part of [limits, contents, administration]) {
+    describe(part.name, () => part(world, server));
+  }
+});
 
 describe('RabbitQueue and its broker', () => {
   const world = useBackend(backend);

@@ -27,6 +27,12 @@ export class Acks {
     this.#open.delete(message);
   }
 
+  /** Has the broker move it to the dead letters, as it is. */
+  reject(message: Message): void {
+    this.#send(() => this.channel.reject(message, false));
+    this.#open.delete(message);
+  }
+
   flush(): void {
     const finished = this.#finished;
     const [oldest] = this.#open;

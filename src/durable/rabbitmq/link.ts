@@ -1,45 +1,53 @@
 /*
  * Invariants:
  * - A publication resolves only when the broker has confirmed it and has not returned it.
+ * - AMQP confirms no acknowledgement, but a channel is read in order. So one counts as confirmed
+ *   when a later request has been answered.
  * - A `Link` is one channel for good. Delivery tags mean nothing on another, so after a reconnect
  *   a stale acknowledgement has nowhere to go.
  */
 import type { ConfirmChannel, Options } from 'amqplib';
+import { after, now } from '../../support/clock.js';
 import { StoreError } from '../errors.js';
 import { Acks } from './acks.js';
+import { declarationOf, isOtherVersion, queuesOf, type Topology } from './topology.js';
 
 /** What amqplib's `connect` gives, with or without `recovery`. */
 export interface RabbitConnection {
   createConfirmChannel(): Promise<ConfirmChannel>;
 }
 
-export interface Topology {
-  name: string;
-  capacity: number | undefined;
-}
-
 /** Callers spell these out: amqplib reads a literal several times as fast as a merged object. */
 export type SafeOptions = Options.Publish & { persistent: true; mandatory: true };
 
 const PRECONDITION_FAILED = 406;
+/** The acknowledgements of this long share one request for confirmation. */
+const CONFIRM_MS = 10;
+/**
+ * While a quorum queue is busy, the broker holds acknowledgements in the channel, and drops them
+ * if that closes. No request tells when it has passed them on.
+ */
+const LINGER_MS = 100;
 
 /**
  * Each connection's latest declaration. They take turns: while one channel creates a queue, the
  * broker tells another that it is there, and then refuses that one's messages.
  */
-const declarations = new WeakMap<RabbitConnection, Promise<void>>();
+const declarations = new WeakMap<RabbitConnection, Promise<Link>>();
 
-export function deadQueueOf(name: string): string {
-  return `${name}.dead`;
+export function wait(delayMs: number): Promise<void> {
+  return new Promise((resolve) => after(delayMs, resolve));
 }
 
-/** A confirm channel on which both queues have been declared. */
+/** A confirm channel, opened once all of the queues have been declared. */
 export class Link {
   /** Why it can no longer be used. */
   failure: StoreError | undefined;
   /** Resolves with `failure` when the channel has closed, for whatever reason. */
   readonly closed: Promise<StoreError>;
   readonly acks: Acks;
+  #confirmation: Promise<boolean> | undefined;
+  #confirmedAt = -Infinity;
 
   private constructor(
     readonly channel: ConfirmChannel,
@@ -52,17 +60,26 @@ export class Link {
     this.closed = new Promise((resolve) => channel.on('close', () => resolve(this.#fail())));
   }
 
-  static async open(connection: RabbitConnection, { name, capacity }: Topology): Promise<Link> {
-    try {
-      const link = new Link(await connection.createConfirmChannel(), name);
-      const declare = (): Promise<void> => link.#declare(capacity);
-      const declared = Promise.resolve(declarations.get(connection)).then(declare, declare);
-      declarations.set(connection, declared);
-      await declared;
-      return link;
-    } catch (error) {
-      throw storeError(name, error);
+  static open(connection: RabbitConnection, topology: Topology): Promise<Link> {
+    const declare = (): Promise<Link> => Link.#declare(connection, topology);
+    const declared = Promise.resolve(declarations.get(connection)).then(declare, declare);
+    declarations.set(connection, declared);
+    return declared.catch((error) => Promise.reject(storeError(topology.name, error)));
+  }
+
+  static async #declare(connection: RabbitConnection, topology: Topology): Promise<Link> {
+    let link = new Link(await connection.createConfirmChannel(), topology.name);
+    for (const queue of queuesOf(topology)) {
+      try {
+        await link.channel.assertQueue(queue, declarationOf(topology, queue, 2));
+      } catch (error) {
+        if (!isOtherVersion(error)) throw error;
+        // The refusal has closed the channel.
+        link = new Link(await connection.createConfirmChannel(), topology.name);
+        await link.channel.assertQueue(queue, declarationOf(topology, queue, 1));
+      }
     }
+    return link;
   }
 
   /** @returns Whether the broker took the message. It refuses one when the queue is full. */
@@ -81,6 +98,31 @@ export class Link {
     });
   }
 
+  /** Runs a request, which fails with `StoreError`. */
+  async ask<T>(request: (channel: ConfirmChannel) => Promise<T>): Promise<T> {
+    try {
+      return await request(this.channel);
+    } catch (error) {
+      this.abandon(error);
+      throw this.#fail();
+    }
+  }
+
+  /** How many of a queue's messages no consumer holds. */
+  async count(queue: string): Promise<number> {
+    return (await this.ask((channel) => channel.checkQueue(queue))).messageCount;
+  }
+
+  /** Whether the broker has read all that was settled so far. */
+  confirmed(): Promise<boolean> {
+    return (this.#confirmation ??= this.#confirm());
+  }
+
+  /** Gives the broker time to pass on the last acknowledgements, before a `close`. */
+  async linger(): Promise<void> {
+    if (now() - this.#confirmedAt < LINGER_MS) await wait(LINGER_MS);
+  }
+
   abandon(cause: unknown): void {
     this.#fail(cause);
     void this.close();
@@ -92,19 +134,18 @@ export class Link {
     await this.channel.close().catch(() => this.closed);
   }
 
-  async #declare(capacity: number | undefined): Promise<void> {
-    const { channel, name } = this;
-    // Only quorum queues count deliveries, which is how an item that kills its workers is known.
-    const quorum = { 'x-queue-type': 'quorum' };
-    await channel.assertQueue(deadQueueOf(name), { durable: true, arguments: quorum });
-    await channel.assertQueue(name, {
-      durable: true,
-      // For what the broker itself gives up on, as under a delivery limit.
-      deadLetterExchange: '',
-      deadLetterRoutingKey: deadQueueOf(name),
-      ...(capacity && { maxLength: capacity, overflow: 'reject-publish' }),
-      arguments: quorum,
-    });
+  async #confirm(): Promise<boolean> {
+    await wait(CONFIRM_MS);
+    this.#confirmation = undefined;
+    this.acks.flush();
+    try {
+      // The queue's leader answers this, so the answer is slow when the queue is.
+      await this.count(this.name);
+      this.#confirmedAt = now();
+      return true;
+    } catch {
+      return false;
+    }
   }
 
   #fail(cause?: unknown): StoreError {
@@ -112,8 +153,36 @@ export class Link {
   }
 }
 
+/** A link that its first use opens, and that the first use after a failure replaces. */
+export class LazyLink {
+  #opening: Promise<Link> | undefined;
+  #link: Link | undefined;
+
+  constructor(
+    private readonly connection: RabbitConnection,
+    private readonly topology: Topology,
+  ) {}
+
+  get(): Promise<Link> {
+    if (this.#opening && !this.#link?.failure) return this.#opening;
+    this.#link = undefined;
+    this.#opening = Link.open(this.connection, this.topology);
+    this.#opening.then(
+      (link) => (this.#link = link),
+      () => (this.#opening = undefined),
+    );
+    return this.#opening;
+  }
+
+  async close(): Promise<void> {
+    const link = await this.#opening?.catch(() => undefined);
+    await link?.close();
+  }
+}
+
 /** The broker gives a reply code when it objects. Every other failure is the connection's. */
 function storeError(name: string, cause: unknown): StoreError {
+  if (cause instanceof StoreError) return cause;
   const code = (cause as { code?: unknown } | undefined)?.code;
   if (code === PRECONDITION_FAILED) return new StoreError(name, 'incompatible', cause);
   return new StoreError(name, typeof code === 'number' ? 'other' : 'disconnected', cause);

@@ -3,10 +3,12 @@ import type { DurableQueueOptions } from '../port.js';
 import { StoreQueue, checkDurableOptions } from '../queue.js';
 import type { RabbitConnection } from './link.js';
 import { RabbitStore } from './store.js';
+import { topologyOf } from './topology.js';
 
 /**
- * A durable queue on RabbitMQ. It declares the quorum queues `name` and `name.dead`, and opens one
- * channel for its puts and one for each consumer.
+ * A durable queue on RabbitMQ. It declares the quorum queues `name` and `name.dead`, and with a
+ * `capacity` also `name.overflow`. It has no delays or keys, and can only requeue all of its dead
+ * letters at once.
  *
  * When the connection is lost, unconfirmed puts and all consumers fail with `StoreError`, and the
  * broker takes their items back. On a connection with `recovery`, put or subscribe again to go on.
@@ -24,6 +26,6 @@ export class RabbitQueue<T> extends StoreQueue<T> {
     check(typeof open === 'function', 'connection', "what amqplib's connect gives", connection);
     checkDurableOptions(options);
     const { name, capacity } = options;
-    super(new RabbitStore(connection, { name, capacity }), options);
+    super(new RabbitStore(connection, topologyOf(name, capacity)), options);
   }
 }

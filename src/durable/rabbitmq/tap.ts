@@ -3,62 +3,49 @@
  *
  * Invariants:
  * - A message is acknowledged only after any copy of it has been confirmed.
- * - AMQP confirms no acknowledgement, but a channel is read in order. So one counts as confirmed
- *   when a later request has been answered.
  * - The broker counts every return of a message, and cannot tell a release from a crash. So the
  *   first return is free, and a later release sends a copy that carries the count as it was.
  */
 import type { ConsumeMessage } from 'amqplib';
-import { after, now } from '../../support/clock.js';
-import { newId } from '../encoding.js';
 import type { Delivery, Sink, Tap } from '../store.js';
-import {
-  Link,
-  deadQueueOf,
-  type RabbitConnection,
-  type SafeOptions,
-  type Topology,
-} from './link.js';
+import { ERROR, REASON, RETURNS, idOf, returnsOf } from './copy.js';
+import { Link, wait, type RabbitConnection } from './link.js';
+import { Ferry, sendBack } from './overflow.js';
+import { isTooLarge, type Publisher } from './publisher.js';
+import type { Topology } from './topology.js';
 
-const RETURNS = 'x-rx-drain-returns';
-const BROKER_RETURNS = 'x-delivery-count';
-/** The acknowledgements of this long share one request for confirmation. */
-const CONFIRM_MS = 10;
-/**
- * While a quorum queue is busy, the broker holds acknowledgements in the channel, and drops them
- * if that closes. No request tells when it has passed them on.
- */
-const LINGER_MS = 100;
 /**
  * A delivery that a cancel overtakes is returned unseen, and counts as a crash. So a pause holds its
  * acknowledgements, which would start more deliveries, and gives those under way this long to come.
  */
 const QUIET_MS = 20;
 
-function wait(delayMs: number): Promise<void> {
-  return new Promise((resolve) => after(delayMs, resolve));
-}
-
 export class RabbitTap implements Tap {
+  /** The consumer's own link, and its ferry's. */
+  readonly #links: Link[] = [];
   #link: Link | undefined;
+  #ferry: Ferry | undefined;
   #isPaused = true;
   #isClosed = false;
   #consumerTag: string | undefined;
   /** Requests to start and to cancel, one after the other. */
   #switching = Promise.resolve();
-  #confirmation: Promise<boolean> | undefined;
-  #confirmedAt = 0;
 
   constructor(
-    connection: RabbitConnection,
+    private readonly connection: RabbitConnection,
     private readonly topology: Topology,
+    private readonly publisher: Publisher,
     private readonly window: number,
     private readonly sink: Sink,
   ) {
-    void Link.open(connection, topology).then(
-      (link) => this.#opened(link),
-      (error) => sink.fail(error),
-    );
+    const { name, overflow } = topology;
+    void this.#openLink((link) => {
+      this.#link = link;
+      void this.#switch();
+    });
+    if (overflow) {
+      void this.#openLink((link) => (this.#ferry = new Ferry(link, publisher, name, overflow)));
+    }
   }
 
   resume(): void {
@@ -73,16 +60,21 @@ export class RabbitTap implements Tap {
 
   async close(force: boolean): Promise<void> {
     this.#isClosed = true;
-    if (!force && now() - this.#confirmedAt < LINGER_MS) await wait(LINGER_MS);
-    await this.#link?.close();
+    const settled = Promise.all([this.#link?.linger(), this.#ferry?.stop()]);
+    if (!force) await settled;
+    await Promise.all(this.#links.map((link) => link.close()));
   }
 
-  async #opened(link: Link): Promise<void> {
-    if (this.#isClosed) return link.close();
-    this.#link = link;
-    void this.#switch();
-    const failure = await link.closed;
-    if (!this.#isClosed) this.sink.fail(failure);
+  async #openLink(use: (link: Link) => void): Promise<void> {
+    try {
+      const link = await Link.open(this.connection, this.topology);
+      if (this.#isClosed) return await link.close();
+      this.#links.push(link);
+      use(link);
+      throw await link.closed;
+    } catch (failure) {
+      if (!this.#isClosed) this.sink.fail(failure);
+    }
   }
 
   #switch(): Promise<void> {
@@ -108,81 +100,41 @@ export class RabbitTap implements Tap {
   }
 
   #delivery(link: Link, message: ConsumeMessage): Delivery {
-    const { name } = this.topology;
-    const { content, properties } = message;
-    const id = (properties.messageId as string | undefined) || newId();
-    const returns =
-      count(properties.headers?.[RETURNS]) +
-      (message.fields.redelivered ? count(properties.headers?.[BROKER_RETURNS]) || 1 : 0);
+    const { topology, publisher } = this;
+    const id = idOf(message);
+    const returns = returnsOf(message);
     link.acks.expect(message);
-    const ack = (): Promise<boolean> => (link.acks.acknowledge(message), this.#confirmed(link));
-    const acknowledge = (): Promise<boolean> =>
-      this.#isPaused ? this.#switching.then(ack) : ack();
-    const requeue = (): Promise<boolean> => (link.acks.requeue(message), this.#confirmed(link));
-    const move = (queue: string, headers: object, refused: typeof requeue): Promise<boolean> =>
-      link.publish(queue, content, copyOf(message, id, headers)).then(
-        (isTaken) => (isTaken ? acknowledge() : refused()),
-        (error) => (link.abandon(error), false),
-      );
+    const settle = (how: 'acknowledge' | 'requeue' | 'reject'): Promise<boolean> => {
+      const send = (): Promise<boolean> => (link.acks[how](message), link.confirmed());
+      return this.#isPaused ? this.#switching.then(send) : send();
+    };
+    const copy = (queue: string, headers: object): Promise<boolean> =>
+      publisher.copy(link, message, queue, id, headers);
+    const giveUp = (error: unknown): boolean => (link.abandon(error), false);
     return {
       id,
-      body: content,
+      body: message.content,
       redelivered: returns > 0,
       crashes: Math.max(0, returns - 1),
       attempts: 0,
-      acknowledge,
+      acknowledge: () => settle('acknowledge'),
       release: async () => {
         // Before the cancel, it would be sent straight back here, and be returned a second time.
         await this.pause();
-        return returns === 0 ? requeue() : move(name, { [RETURNS]: returns }, requeue);
+        if (returns === 0) return settle('requeue');
+        return sendBack(topology, (queue) => copy(queue, { [RETURNS]: returns })).then(
+          (isTaken) => settle(isTaken ? 'acknowledge' : 'requeue'),
+          (error) => (isTooLarge(error) ? settle('requeue') : giveUp(error)),
+        );
       },
       bury: ({ reason, error }) =>
-        move(
-          deadQueueOf(name),
-          { 'x-rx-drain-reason': reason, 'x-rx-drain-error': error },
-          async () => {
-            link.abandon(new Error('The queue of dead letters refused one.'));
-            return false;
-          },
+        copy(topology.dead, { [REASON]: reason, [ERROR]: error }).then(
+          (isTaken) =>
+            isTaken
+              ? settle('acknowledge')
+              : giveUp(new Error('The queue of dead letters refused one.')),
+          (fault) => (isTooLarge(fault) ? settle('reject') : giveUp(fault)),
         ),
     };
   }
-
-  /** Whether the broker has read all that was settled so far. */
-  #confirmed(link: Link): Promise<boolean> {
-    return (this.#confirmation ??= this.#confirm(link));
-  }
-
-  async #confirm(link: Link): Promise<boolean> {
-    await wait(CONFIRM_MS);
-    this.#confirmation = undefined;
-    link.acks.flush();
-    try {
-      // The queue's leader answers this, so the answer is slow when the queue is.
-      await link.channel.checkQueue(this.topology.name);
-      this.#confirmedAt = now();
-      return true;
-    } catch {
-      return false;
-    }
-  }
-}
-
-function count(header: unknown): number {
-  return Number.isSafeInteger(header) ? Math.max(0, header as number) : 0;
-}
-
-/** Leaves out the old counts, and what would make the copy expire, be refused or go elsewhere too. */
-function copyOf({ properties }: ConsumeMessage, id: string, added: object): SafeOptions {
-  const headers = { ...properties.headers };
-  for (const name of [RETURNS, BROKER_RETURNS, 'CC']) delete headers[name];
-  return {
-    ...properties,
-    persistent: true,
-    mandatory: true,
-    messageId: id,
-    expiration: undefined,
-    userId: undefined,
-    headers: { ...headers, ...added },
-  };
 }

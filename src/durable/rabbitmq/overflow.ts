@@ -1,0 +1,67 @@
+/*
+ * A full queue refuses the copy of a message that is put back, so that copy goes to the overflow.
+ * Each consumer runs a `Ferry`, which takes it from there as soon as the queue has room.
+ *
+ * Invariant: a message leaves the overflow only after its copy has been confirmed.
+ */
+import type { Message } from 'amqplib';
+import type { Unsubscribable } from 'rxjs';
+import { after } from '../../support/clock.js';
+import { RETURNS, carriedReturns, idOf } from './copy.js';
+import type { Link } from './link.js';
+import { isTooLarge, type Publisher } from './publisher.js';
+import type { Topology } from './topology.js';
+
+const RETRY_MS = 50;
+
+/** Copies a message to the queue, or to its overflow if it is full. @returns Whether one took it. */
+export async function sendBack(
+  { name, overflow }: Topology,
+  copyTo: (queue: string) => Promise<boolean>,
+): Promise<boolean> {
+  return (await copyTo(name)) || (overflow !== undefined && copyTo(overflow));
+}
+
+export class Ferry {
+  #moving: Promise<unknown> = Promise.resolve();
+  #retry: Unsubscribable | undefined;
+  #isStopped = false;
+
+  /** It has the link to itself, so that it takes no place in the consumer's window. */
+  constructor(
+    private readonly link: Link,
+    private readonly publisher: Publisher,
+    private readonly name: string,
+    overflow: string,
+  ) {
+    const fail = (error: unknown): void => link.abandon(error);
+    const receive = (message: Message | null): void => {
+      if (!message) fail(new Error('The broker cancelled the consumer.'));
+      else if (!this.#isStopped) this.#moving = this.#move(message).catch(fail);
+    };
+    link.channel
+      .prefetch(1)
+      .then(() => link.channel.consume(overflow, receive))
+      .catch(fail);
+  }
+
+  /** Resolves when the link may be closed, which returns the message that it still holds. */
+  async stop(): Promise<void> {
+    this.#isStopped = true;
+    this.#retry?.unsubscribe();
+    await this.#moving;
+    await this.link.linger();
+  }
+
+  async #move(message: Message): Promise<void> {
+    const { link } = this;
+    const returns = { [RETURNS]: carriedReturns(message) };
+    const isTaken = await this.publisher
+      .copy(link, message, this.name, idOf(message), returns)
+      .catch((error) => (isTooLarge(error) ? undefined : Promise.reject(error)));
+    if (isTaken === undefined) link.acks.reject(message);
+    else if (isTaken) link.acks.acknowledge(message);
+    else if (!this.#isStopped) this.#retry = after(RETRY_MS, () => link.acks.requeue(message));
+    if (isTaken !== false) await link.confirmed();
+  }
+}
