@@ -14,6 +14,9 @@ async function manualWorker(options = {}) {
   const worker = new Worker(world.name, async () => {}, {
     connection: world.client.connection,
     autorun: false,
+    // Early versions of BullMQ 5 start these timers even as they close.
+    stalledInterval: 20,
+    skipLockRenewal: true,
     ...options,
   });
   world.defer(() => worker.close(true));
@@ -45,7 +48,7 @@ describe("BullMQ's internals", () => {
   });
 
   it('count stalls in stc, or in stalledCounter', async () => {
-    const worker = await manualWorker({ lockDuration: 20, stalledInterval: 20 });
+    const worker = await manualWorker({ lockDuration: 20 });
     await worker.getNextJob('token');
     await worker.startStalledCheckTimer();
     await until(async () => (await world.ready()) === 1);

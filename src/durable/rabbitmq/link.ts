@@ -20,6 +20,7 @@ export interface RabbitConnection {
 /** Callers spell these out: amqplib reads a literal several times as fast as a merged object. */
 export type SafeOptions = Options.Publish & { persistent: true; mandatory: true };
 
+const ACCESS_REFUSED = 403;
 const PRECONDITION_FAILED = 406;
 /** The acknowledgements of this long share one request for confirmation. */
 const CONFIRM_MS = 10;
@@ -51,7 +52,8 @@ export class Link {
 
   private constructor(
     readonly channel: ConfirmChannel,
-    private readonly name: string,
+    /** The queues that were declared. */
+    readonly topology: Topology,
   ) {
     this.acks = new Acks(channel);
     channel.on('error', (error) => this.#fail(error));
@@ -67,15 +69,19 @@ export class Link {
     return declared.catch((error) => Promise.reject(storeError(topology.name, error)));
   }
 
+  /** A refused declaration closes its channel, so each second try needs another. */
   static async #declare(connection: RabbitConnection, topology: Topology): Promise<Link> {
-    let link = new Link(await connection.createConfirmChannel(), topology.name);
+    let link = new Link(await connection.createConfirmChannel(), topology);
     for (const queue of queuesOf(topology)) {
       try {
         await link.channel.assertQueue(queue, declarationOf(topology, queue, 2));
       } catch (error) {
+        // Permissions that were cut to fit version 1 do not cover the overflow.
+        if (queue === topology.overflow && codeOf(error) === ACCESS_REFUSED) {
+          return Link.#declare(connection, { ...topology, overflow: undefined });
+        }
         if (!isOtherVersion(error)) throw error;
-        // The refusal has closed the channel.
-        link = new Link(await connection.createConfirmChannel(), topology.name);
+        link = new Link(await connection.createConfirmChannel(), topology);
         await link.channel.assertQueue(queue, declarationOf(topology, queue, 1));
       }
     }
@@ -93,7 +99,7 @@ export class Link {
       try {
         this.channel.sendToQueue(queue, content, options, confirm);
       } catch (error) {
-        reject(this.failure ?? storeError(this.name, error));
+        reject(this.failure ?? storeError(this.topology.name, error));
       }
     });
   }
@@ -140,7 +146,7 @@ export class Link {
     this.acks.flush();
     try {
       // The queue's leader answers this, so the answer is slow when the queue is.
-      await this.count(this.name);
+      await this.count(this.topology.name);
       this.#confirmedAt = now();
       return true;
     } catch {
@@ -149,7 +155,7 @@ export class Link {
   }
 
   #fail(cause?: unknown): StoreError {
-    return (this.failure ??= storeError(this.name, cause));
+    return (this.failure ??= storeError(this.topology.name, cause));
   }
 }
 
@@ -180,10 +186,13 @@ export class LazyLink {
   }
 }
 
+function codeOf(error: unknown): unknown {
+  return (error as { code?: unknown } | undefined)?.code;
+}
+
 /** The broker gives a reply code when it objects. Every other failure is the connection's. */
 function storeError(name: string, cause: unknown): StoreError {
-  if (cause instanceof StoreError) return cause;
-  const code = (cause as { code?: unknown } | undefined)?.code;
+  const code = codeOf(cause);
   if (code === PRECONDITION_FAILED) return new StoreError(name, 'incompatible', cause);
   return new StoreError(name, typeof code === 'number' ? 'other' : 'disconnected', cause);
 }

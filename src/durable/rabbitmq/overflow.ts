@@ -31,7 +31,6 @@ export class Ferry {
   constructor(
     private readonly link: Link,
     private readonly publisher: Publisher,
-    private readonly name: string,
     overflow: string,
   ) {
     const fail = (error: unknown): void => link.abandon(error);
@@ -57,7 +56,7 @@ export class Ferry {
     const { link } = this;
     const returns = { [RETURNS]: carriedReturns(message) };
     const isTaken = await this.publisher
-      .copy(link, message, this.name, idOf(message), returns)
+      .copy(link, message, link.topology.name, idOf(message), returns)
       .catch((error) => (isTooLarge(error) ? undefined : Promise.reject(error)));
     if (isTaken === undefined) link.acks.reject(message);
     else if (isTaken) link.acks.acknowledge(message);

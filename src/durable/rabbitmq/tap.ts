@@ -38,14 +38,13 @@ export class RabbitTap implements Tap {
     private readonly window: number,
     private readonly sink: Sink,
   ) {
-    const { name, overflow } = topology;
     void this.#openLink((link) => {
       this.#link = link;
       void this.#switch();
+      const { overflow } = link.topology;
+      if (overflow)
+        void this.#openLink((own) => (this.#ferry = new Ferry(own, publisher, overflow)));
     });
-    if (overflow) {
-      void this.#openLink((link) => (this.#ferry = new Ferry(link, publisher, name, overflow)));
-    }
   }
 
   resume(): void {
@@ -100,7 +99,7 @@ export class RabbitTap implements Tap {
   }
 
   #delivery(link: Link, message: ConsumeMessage): Delivery {
-    const { topology, publisher } = this;
+    const { topology } = link;
     const id = idOf(message);
     const returns = returnsOf(message);
     link.acks.expect(message);
@@ -109,7 +108,7 @@ export class RabbitTap implements Tap {
       return this.#isPaused ? this.#switching.then(send) : send();
     };
     const copy = (queue: string, headers: object): Promise<boolean> =>
-      publisher.copy(link, message, queue, id, headers);
+      this.publisher.copy(link, message, queue, id, headers);
     const giveUp = (error: unknown): boolean => (link.abandon(error), false);
     return {
       id,

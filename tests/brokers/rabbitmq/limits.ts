@@ -1,3 +1,4 @@
+import { connect } from 'amqplib';
 import { RabbitQueue } from 'rx-drain/rabbitmq';
 import { takeItems } from '../../durable/backend';
 import { outcomeOf, range, until } from '../../durable/helpers';
@@ -51,6 +52,18 @@ export function limits(world, server) {
     ]);
     await declareVersion1(bound);
     await expect(world.queue({ capacity: 8 }).put(0)).rejects.toThrow('x-max-length');
+  });
+
+  it("works for a user who may touch only version 1's two queues", async () => {
+    const allowed = `^(amq\\.default|${world.name}(\\.dead)?)$`;
+    await server.ctl('add_user', world.name, 'test');
+    await server.ctl('set_permissions', world.name, allowed, allowed, allowed);
+    const connection = await connect(server.url.replace('//', `//${world.name}:test@`));
+    world.defer(() => connection.close());
+    const queue = new RabbitQueue(connection, { name: world.name, capacity: 9 });
+    await queue.put(0);
+    expect(await queue.stats()).toMatchObject({ ready: 1 });
+    expect(itemsOf(await takeItems(queue, 1))).toEqual([0]);
   });
 
   it('counts no stop as a crash while the queue is full', async () => {
