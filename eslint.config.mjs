@@ -59,7 +59,6 @@ export default defineConfig(
   },
   {
     files: ['src/**/*.ts'],
-    ignores: ['src/{engine,policies}/**'],
     plugins: { 'import-x': importX },
     settings: {
       'import-x/extensions': ['.ts'],
@@ -78,7 +77,8 @@ export default defineConfig(
   layer(['durable'], platforms, { rxjsOnly: false }),
   layer(platforms, [], { rxjsOnly: false }),
   {
-    files: ['src/support/clock.ts'],
-    rules: { 'no-restricted-globals': ['error', ...platformGlobals] },
+    // The only files of the main entry that touch the platform.
+    files: ['src/support/{clock,warning}.ts'],
+    rules: { 'no-restricted-globals': 'off' },
   },
 );

@@ -1,5 +1,5 @@
 /** @module rx-drain */
-export type { Claim } from './engine/claims.js';
+export type { Claim } from './policies/claim.js';
 export type { Demand } from './engine/demand.js';
 export {
   DrainAbortedError,
@@ -10,29 +10,28 @@ export {
   QueueClosedError,
   QueueFullError,
 } from './support/errors.js';
-export type { Abandoned } from './engine/hand-back.js';
-export type { Job } from './engine/job.js';
+export type { Abandoned } from './engine/abandoned.js';
+export type { HandlerContext } from './engine/context.js';
+export type { Job } from './policies/job.js';
 export type { Counts } from './engine/ledger.js';
-export type {
-  BatchOptions,
-  ConsumeOptions,
-  Handler,
-  HandlerContext,
-  PolicyOptions,
-} from './engine/options.js';
+export type { BatchOptions, ConsumeOptions, Handler, PolicyOptions } from './policies/options.js';
+export type { BreakerOptions } from './policies/breaker.js';
 export type { RateOptions } from './policies/rate.js';
 export type { RetryOptions } from './policies/retry.js';
 export { boundedBatchMap } from './operators/bounded-batch-map.js';
 export { boundedBuffer } from './operators/bounded-buffer.js';
 export { boundedConcatMap } from './operators/bounded-concat-map.js';
 export { boundedMergeMap } from './operators/bounded-merge-map.js';
+export { broadcast } from './operators/broadcast.js';
 export { drainTimeout } from './operators/drain-timeout.js';
 export { pull, type Pullable, type PullOptions } from './operators/pull.js';
 export { shield } from './operators/shield.js';
 export { withDemand } from './operators/with-demand.js';
+export type { Warning } from './support/warning.js';
 export type { WorkQueueOptions } from './queue/options.js';
 export type { Permit } from './queue/permit.js';
 export type { Producer, Sender } from './queue/sender.js';
+export { toAsyncIterable } from './queue/to-async-iterable.js';
 export type { QueueStats } from './queue/stats.js';
 export type { WaitOptions } from './queue/waiting.js';
 export { WorkQueue } from './queue/work-queue.js';

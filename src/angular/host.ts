@@ -17,7 +17,7 @@ import {
 } from '@angular/core';
 import { Subscription } from 'rxjs';
 import type { After } from '../support/clock.js';
-import type { Stage } from '../engine/stage.js';
+import type { StageView } from '../engine/faces.js';
 import { reportUnhandled } from '../support/user-code.js';
 import type { Scope } from '../shutdown/scope.js';
 
@@ -35,10 +35,10 @@ export function hostOf(scope: Scope, injector: Injector): Host {
 }
 
 export class Host {
-  /** The running shields, and the scopes that are stopping. */
+  /** The running shields, the scopes that are stopping, and the waits for a time slice. */
   readonly #underWay = new Set<object>();
   /** The stages that hold items. */
-  readonly #loaded = new Set<Stage<unknown>>();
+  readonly #loaded = new Set<StageView>();
   readonly #injector: EnvironmentInjector;
   readonly #pendingTasks: PendingTasks;
   #timers = 0;
@@ -66,31 +66,33 @@ export class Host {
   }
 
   #outside(zone: NgZone, after: After): After {
-    return (delayMs, work, isQuiet) => {
+    return (when, work, isQuiet) => {
       const wasInside = NgZone.isInAngularZone();
       this.#timers++;
       const timer = new Subscription(() => {
         this.#timers--;
+        this.#underWay.delete(timer);
         this.#update();
       });
+      // A stage that waits for its next time slice has work to do, if only a source to read.
+      if (typeof when !== 'number') this.#begin(timer);
       const fire = (): void => {
         if (wasInside && !isQuiet?.()) zone.run(work);
         else work();
         timer.unsubscribe();
       };
-      timer.add(zone.runOutsideAngular(() => after(delayMs, fire)));
+      timer.add(zone.runOutsideAngular(() => after(when, fire)));
       return timer;
     };
   }
 
-  #watch(stage: Stage<unknown>): void {
+  #watch(stage: StageView): void {
     const changed = (): void => {
-      if (!stage.ended && (isWorking(stage) || stage.ledger.counts.queued > 0))
-        this.#loaded.add(stage);
+      if (!stage.isEnded && (isWorking(stage) || stage.counts.queued > 0)) this.#loaded.add(stage);
       else this.#loaded.delete(stage);
       this.#update();
     };
-    stage.ledger.watch({ changed, ended: changed });
+    stage.watch({ changed, ended: changed });
   }
 
   #begin(work: object): void {
@@ -125,6 +127,6 @@ export class Host {
   }
 }
 
-function isWorking(stage: Stage<unknown>): boolean {
-  return stage.ledger.counts.running > 0 || stage.handBacks.size > 0;
+function isWorking(stage: StageView): boolean {
+  return stage.counts.running > 0 || stage.isHandingBack;
 }

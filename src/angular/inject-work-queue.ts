@@ -7,7 +7,7 @@ import {
   type Signal,
 } from '@angular/core';
 import { refuse } from '../support/checks.js';
-import type { Stage } from '../engine/stage.js';
+import type { StageView } from '../engine/faces.js';
 import { checkQueueOptions, type WorkQueueOptions } from '../queue/options.js';
 import type { QueueStats } from '../queue/stats.js';
 import { WorkQueue } from '../queue/work-queue.js';
@@ -64,7 +64,7 @@ export function injectWorkQueue<T>(options: InjectWorkQueueOptions<T>): SignalWo
 
   // A queue keeps its stage to itself, but tells its scope of it, unless it comes too late.
   const stopLooking = scope.watch({
-    joined: ({ stage }) => stage && showToPage(stage as Stage<T>, injector, options),
+    joined: ({ stage }) => stage && showToPage(stage as StageView<T>, injector, options),
   });
   const queue = new WorkQueue({ ...options, shutdown });
   stopLooking();
@@ -83,11 +83,11 @@ export function injectWorkQueue<T>(options: InjectWorkQueueOptions<T>): SignalWo
   });
 }
 
-function showToPage<T>(stage: Stage<T>, injector: Injector, options: PageOptions<T>): void {
+function showToPage<T>(stage: StageView<T>, injector: Injector, options: PageOptions<T>): void {
   const page = watchPage(injector, options);
   if (!page) return;
   page.add(stage, stage.name);
-  stage.ledger.watch({ ended: page.stop });
+  stage.watch({ ended: page.stop });
 }
 
 /**

@@ -10,8 +10,8 @@
 import { DOCUMENT, NgZone, PLATFORM_ID, type Injector } from '@angular/core';
 import { Subscription, fromEvent } from 'rxjs';
 import { checkOptional } from '../support/checks.js';
-import type { Entry } from '../engine/ledger.js';
-import type { Stage } from '../engine/stage.js';
+import type { Entry } from '../engine/entry.js';
+import type { StageView } from '../engine/faces.js';
 
 /** An accepted item that is not finished yet. It stays in its stage. */
 export interface Unfinished<T> {
@@ -35,7 +35,7 @@ export interface PageOptions<T> {
 }
 
 export interface PageWatch<T> {
-  add(stage: Stage<T>, name: string): void;
+  add(stage: StageView<T>, name: string): void;
   stop(): void;
 }
 
@@ -85,7 +85,7 @@ export function watchPage<T>(
     }
   };
 
-  const add = (stage: Stage<T>, name: string): void => {
+  const add = (stage: StageView<T>, name: string): void => {
     const abandoned: Entry<T>[] = [];
     const note = (entry: Entry<T>, state: Unfinished<T>['state']): void => {
       unfinished.set(entry, { item: entry.item, state, stage: name });
@@ -96,10 +96,10 @@ export function watchPage<T>(
       isTold = false;
     };
     const changed = (): void => {
-      if (stage.handBacks.size === 0) for (const entry of abandoned.splice(0)) forget(entry);
+      if (!stage.isHandingBack) for (const entry of abandoned.splice(0)) forget(entry);
       updateWarning();
     };
-    stage.ledger.watch({
+    stage.watch({
       accepted: (entry) => note(entry, 'queued'),
       started: (entry) => note(entry, 'running'),
       settled: (entry, outcome) =>

@@ -1,5 +1,6 @@
 import type { Observable, ObservableInput } from 'rxjs';
-import type { ConsumeOptions, HandlerContext } from '../engine/options.js';
+import type { HandlerContext } from '../engine/context.js';
+import type { ConsumeOptions } from '../policies/options.js';
 import type { Shutdown } from '../shutdown/shutdown.js';
 
 /**

@@ -10,8 +10,8 @@
 import { Observable, type Subscriber } from 'rxjs';
 import { check, checkCount, checkOptional, checkType } from '../support/checks.js';
 import { QueueClosedError, QueueFullError } from '../support/errors.js';
-import type { Handler } from '../engine/options.js';
-import { plan } from '../engine/plans.js';
+import type { Handler } from '../policies/options.js';
+import { checkWork } from '../policies/plan.js';
 import { optionalScopeOf } from '../shutdown/scope-of.js';
 import { checkLabel } from './encoding.js';
 import { StoreError } from './errors.js';
@@ -101,7 +101,7 @@ export abstract class StoreQueue<T> implements ManagedQueue<T> {
     handler: DurableHandler<T, R>,
     options: DurableConsumeOptions<T> = {},
   ): Observable<R> {
-    plan(handler as Handler<T, R>, options);
+    checkWork(handler as Handler<T, R>, options);
     if (options.capacity !== undefined) checkCount('capacity', options.capacity, 0);
     const window = windowOf(options);
     check(

@@ -10,9 +10,10 @@
  */
 import { noop, type Subscriber } from 'rxjs';
 import { Consumer } from '../engine/consumer.js';
-import { Entry, type Outcome } from '../engine/ledger.js';
-import type { Handler, HandlerContext } from '../engine/options.js';
-import { itemPlan } from '../engine/plans.js';
+import type { HandlerContext } from '../engine/context.js';
+import type { Outcome } from '../engine/entry.js';
+import type { Handler } from '../policies/options.js';
+import { itemPlan } from '../policies/plan.js';
 import { Stage } from '../engine/stage.js';
 import { attend } from '../support/user-code.js';
 import { summarize } from '../shutdown/printable.js';
@@ -86,32 +87,26 @@ export class Session<T> implements Sink {
     const stage = new Stage<T>({ name: queue.name, capacity: window, onAbandon: noop }, scope);
     const work: Handler<T, unknown> = (item, context) =>
       handler(item, new DeliveryContext(context, this.#held.get(context.index) as Delivery));
-    const consumer = new Consumer(
-      stage,
-      {
-        next: (result) => subscriber.next(result),
-        error: (error) => subscriber.error(error),
-        complete: noop,
-      },
-      {
-        ...itemPlan(work, { ...options, deadLetter: options.deadLetter ?? noop }),
-        ownsStage: true,
-      },
-    );
+    const observer = {
+      next: (result: unknown) => subscriber.next(result),
+      error: (error: unknown) => subscriber.error(error),
+      complete: noop,
+    };
+    const plan = itemPlan(work, { ...options, deadLetter: options.deadLetter ?? noop });
+    const consumer = new Consumer(stage, observer, plan, true, subscriber);
+    const stop = (): void => this.stop();
     this.#stage = stage;
-    stage.intake = { stop: () => this.#stopClaiming(), notice: () => this.stop() };
-    stage.ledger.watch({
-      settled: (entry, outcome, error) => this.#settled(entry, outcome, error),
-      ended: () => this.#receipts.conclude(this.#tap, subscriber, onEnd),
-    });
+    stage.fillFrom({ stop: () => this.#stopClaiming(), notice: stop, finish: stop });
+    stage.watch({ ended: () => this.#receipts.conclude(this.#tap, subscriber, onEnd) });
     scope?.adopt(stage);
     this.#tap.resume();
-    subscriber.add(() => consumer.unsubscribe());
+    subscriber.add(consumer);
+    consumer.begin();
   }
 
   /** Claims nothing more, and drains. */
   stop(): void {
-    if (this.#stage.closed) return;
+    if (this.#stage.isClosed) return;
     this.#stopClaiming();
     this.#stage.close();
   }
@@ -119,7 +114,7 @@ export class Session<T> implements Sink {
   deliver(delivery: Delivery): void {
     const { maxCrashes = 5 } = this.#queue;
     const { crashes } = delivery;
-    if (this.#stage.closed || this.#suspect) this.#receipts.release(delivery);
+    if (this.#stage.isClosed || this.#suspect) this.#receipts.release(delivery);
     else if (crashes >= maxCrashes) {
       const error = new Error(`${crashes} workers died or lost their claim while they held it.`);
       this.#reject(delivery, 'crashed', error);
@@ -130,8 +125,8 @@ export class Session<T> implements Sink {
   /** Work that can no longer be acknowledged would only be done twice, so it is not drained. */
   fail(error: unknown): void {
     this.#receipts.cause ??= error;
-    if (this.#stage.aborted || this.#stage.ended) return;
-    this.#stage.errors.push(error);
+    if (this.#stage.isAborted || this.#stage.isEnded) return;
+    this.#stage.blame(error);
     this.#stage.abort(error);
   }
 
@@ -147,7 +142,7 @@ export class Session<T> implements Sink {
     this.#isSuspectWaiting = true;
     await this.#tap.pause();
     await this.#receipts.answered();
-    if (this.#stage.closed) return;
+    if (this.#stage.isClosed) return;
     this.#isSuspectWaiting = false;
     this.#accept(suspect);
   }
@@ -155,15 +150,21 @@ export class Session<T> implements Sink {
   #accept(delivery: Delivery): void {
     const stage = this.#stage;
     const { decode } = this.#queue;
-    let entry;
+    let item;
     try {
       const json = parse(delivery.body);
-      entry = new Entry(decode ? decode(json) : (json as T));
+      item = decode ? decode(json) : (json as T);
     } catch (error) {
       return this.#reject(delivery, 'undecodable', error);
     }
     // `decode` is user code, and may have stopped the queue.
-    if (stage.closed) return this.#receipts.release(delivery);
+    if (stage.isClosed) return this.#receipts.release(delivery);
+    const entry = stage.measure(item, {
+      settled: (outcome, error) => {
+        this.#held.delete(entry.index);
+        this.#settled(delivery, outcome, error);
+      },
+    });
     stage.accept(entry);
     this.#held.set(entry.index, delivery);
     stage.run();
@@ -171,18 +172,15 @@ export class Session<T> implements Sink {
 
   /** Buries an item that no handler may see. It still counts, as accepted and failed. */
   #reject(delivery: Delivery, reason: DeadLetter['reason'], error: unknown): void {
-    const entry = new Entry(undefined as T);
+    const stage = this.#stage;
+    const entry = stage.measure(undefined as T);
     this.#bury(delivery, reason, error);
-    this.#stage.ledger.accept(entry);
-    this.#stage.ledger.settle(entry, 'failed', error);
     this.#acquit(delivery);
-    this.#stage.run();
+    stage.accept(entry);
+    stage.cancel(entry, error, 'failed');
   }
 
-  #settled({ index }: Entry<T>, outcome: Outcome, error: unknown): void {
-    const delivery = this.#held.get(index);
-    if (!delivery) return;
-    this.#held.delete(index);
+  #settled(delivery: Delivery, outcome: Outcome, error: unknown): void {
     if (outcome === 'completed') this.#receipts.expect(delivery, delivery.acknowledge());
     else if (outcome === 'failed') this.#bury(delivery, 'failed', error);
     else this.#receipts.release(delivery);
@@ -194,7 +192,7 @@ export class Session<T> implements Sink {
     if (delivery !== this.#suspect) return;
     void this.#receipts.answered().then(() => {
       this.#suspect = undefined;
-      if (!this.#stage.closed) this.#tap.resume();
+      if (!this.#stage.isClosed) this.#tap.resume();
     });
   }
 

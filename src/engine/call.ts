@@ -1,49 +1,61 @@
-import { isObservable, type Unsubscribable } from 'rxjs';
-import type { HandlerContext } from './options.js';
-import type { Stage } from './stage.js';
+import { isObservable, noop, type Observable } from 'rxjs';
 import { openIterator, type OpenIterator } from '../support/iterators.js';
-import { flatten, isPromiseLike, observe } from '../support/user-code.js';
+import { flatten, isPromiseLike } from '../support/user-code.js';
+import { Context } from './context.js';
+import { DemandLine } from './demand.js';
+import type { Entry, Wrapper } from './entry.js';
+import { Relay, type Failure, type Sink } from './relay.js';
+import type { Call, CallListener, Host, Late, Task, Work } from './task.js';
 
-/** Hears how a call goes. It is only ever told from inside the stage. */
-export interface CallListener {
-  /** An Observable emitted. */
-  emitted(value: unknown): void;
-  /** An iterator gave a value. Call `fetch` for another. */
-  yielded(value: unknown): void;
-  /** A promise resolved: its value is the only result. */
-  resolved(value: unknown): void;
-  /** The call is over, with these last results. */
-  finished(results?: unknown[]): void;
-  failed(error: unknown): void;
-}
-
-/** Hears of the end of a stopped call: with its last results if it succeeded after all. */
-export type Late = (results: unknown[] | undefined) => void;
-
-/** Calls user code, and follows whatever it returns. It can be used again once it is over. */
-export class Call<T> {
-  /** Something is under way that cannot be stopped: the function itself, a promise or a claim. */
-  pending = false;
-  private readonly stage: Stage<T>;
-  private readonly listener: CallListener;
+/** Calls user code, and follows whatever it returns. */
+export class HandlerCall<T> implements Call, Sink<unknown> {
+  isPending = false;
+  private readonly host: Host;
+  /** Whether the promise that is awaited will resume in the consumer's own async context. */
+  private isHome = false;
   private late: Late | undefined = undefined;
-  private subscription: Unsubscribable | undefined = undefined;
   private iterator: OpenIterator<unknown> | undefined = undefined;
+  private relay: Relay<unknown> | undefined = undefined;
+  private line: DemandLine | undefined = undefined;
 
-  constructor(stage: Stage<T>, listener: CallListener) {
-    this.stage = stage;
-    this.listener = listener;
+  constructor(
+    private readonly task: Task<T>,
+    private readonly listener: CallListener,
+  ) {
+    this.host = task.host;
   }
 
-  start<I>(
-    handler: (input: I, context: HandlerContext) => unknown,
-    input: I,
-    context: HandlerContext,
-  ): void {
-    this.pending = true;
+  /** Paces a source or a stage in the Observable that the handler returned. */
+  get demand(): DemandLine {
+    const { host, task, listener } = this;
+    return (this.line ??= new DemandLine({
+      name: host.name,
+      get isFull() {
+        return task.isHolding;
+      },
+      get isEntered() {
+        return host.isEntered;
+      },
+      wanted: () => host.inside(() => listener.waiting([])),
+      inside: (work) => host.inside(work),
+      report: (callback, error) => host.report(callback, error),
+      advise: (warning) => host.advise(warning),
+    }));
+  }
+
+  start(handler: Work): void {
+    const { item, wrapper } = this.task.entries as Entry<T>;
+    this.isHome = wrapper === undefined;
+    if (wrapper === undefined) this.invoke(handler, item);
+    else this.wrapped(wrapper, () => this.invoke(handler, item));
+  }
+
+  /** `start` without the item's wrapper. */
+  invoke(handler: Work, input: unknown): void {
+    this.isPending = true;
     this.late = undefined;
     try {
-      const result = handler(input, context);
+      const result = handler(input, new Context(this.task.attempt));
       if (result instanceof Promise) result.then(this.resolve, this.reject);
       else this.follow(result);
     } catch (error) {
@@ -51,90 +63,138 @@ export class Call<T> {
     }
   }
 
-  /** Stops what can be stopped. If the call is `pending`, `late` hears of its end. */
-  stop(late: Late): void {
-    this.late = late;
-    this.stage.guard(() => this.subscription?.unsubscribe());
-    this.subscription = undefined;
-    if (!this.pending || this.iterator?.isAsync) this.closeIterator();
+  fetch(): void {
+    const wrapper = this.task.entries?.wrapper;
+    if (wrapper) this.wrapped(wrapper, () => this.advance());
+    else this.advance();
   }
 
-  /** Reads the next value of the iterable that the handler returned. */
-  fetch(): void {
-    const iterator = this.iterator;
-    if (!iterator) return;
-    this.pending = true;
+  stop(reason: unknown, late: Late): void {
+    this.late = late;
+    this.unsubscribe(reason);
+    if (!this.isPending || this.iterator?.isAsync) this.closeIterator();
+    this.task.attempt.abort(reason);
+  }
+
+  next(value: unknown): void {
+    const outer = this.host.enter();
+    if (this.line?.tracer.isActive) this.line.tracer.arrived(value);
+    this.listener.emitted(value);
+    this.host.leave(outer);
+  }
+
+  /** The Observable is torn down before the loop runs, and so before anything else starts. */
+  end(failure?: Failure): void {
+    const outer = this.host.enter();
+    if (failure) this.listener.failed(failure.error);
+    else this.listener.finished();
+    this.unsubscribe(undefined);
+    this.host.leave(outer);
+  }
+
+  report(callback: string, error: unknown): void {
+    this.host.report(callback, error);
+  }
+
+  private readonly resolve = (value: unknown): void => {
+    const outer = this.host.enter();
+    this.isPending = false;
+    if (this.late === undefined) this.listener.resolved(value);
+    else this.late([value]);
+    this.host.leave(outer, this.isHome);
+  };
+
+  private readonly reject = (error: unknown): void => this.conclude(undefined, error);
+
+  /** @param results - Unset for a failure. */
+  private conclude(results: unknown[] | undefined, error?: unknown): void {
+    const outer = this.host.enter();
+    this.isPending = false;
+    this.iterator = undefined;
+    if (this.late) this.late(results);
+    else if (results) this.listener.finished(results);
+    else this.listener.failed(error);
+    this.host.leave(outer);
+  }
+
+  private follow(result: unknown): void {
+    if (result === undefined) return this.conclude([]);
+    if (isPromiseLike(result)) return void Promise.resolve(result).then(this.resolve, this.reject);
+    if (Array.isArray(result)) return this.conclude([...(result as unknown[])]);
+    if (this.late) return this.conclude(undefined);
+    if (isObservable(result)) return this.subscribe(result);
+    this.iterator = openIterator(result);
+    if (this.iterator) this.read(this.iterator);
+    else this.subscribe(flatten(result, `${this.host.name}/handler`));
+  }
+
+  private subscribe(source: Observable<unknown>): void {
+    this.isPending = false;
+    (this.relay = new Relay(this)).observe(source);
+  }
+
+  private unsubscribe(reason: unknown): void {
+    const { relay, line } = this;
+    this.relay = this.line = undefined;
+    if (reason === undefined) relay?.unsubscribe();
+    else relay?.stop(reason);
+    line?.revoke();
+  }
+
+  private advance(): void {
+    const { iterator, line } = this;
+    if (iterator && !this.isPending) return this.read(iterator);
+    if (line?.isWanted) line.serve();
+    if (this.line?.isWanted) this.listener.waiting([]);
+  }
+
+  private read(iterator: OpenIterator<unknown>): void {
+    this.isPending = true;
     try {
       const step = iterator.next();
-      if (isPromiseLike(step)) step.then(this.arrive).then(undefined, this.reject);
+      if (isPromiseLike(step)) step.then((own) => this.arrive(own)).then(undefined, this.reject);
       else this.arrive(step);
     } catch (error) {
       this.reject(error);
     }
   }
 
-  finish(results?: unknown[]): void {
-    const outer = this.conclude();
-    if (this.late === undefined) this.listener.finished(results);
-    else this.late(results ?? []);
-    this.stage.leave(outer);
-  }
-
-  readonly reject = (error: unknown): void => {
-    const outer = this.conclude();
-    if (this.late === undefined) this.listener.failed(error);
-    else this.late(undefined);
-    this.stage.leave(outer);
-  };
-
-  private readonly resolve = (value: unknown): void => {
-    const outer = this.conclude();
-    if (this.late === undefined) this.listener.resolved(value);
-    else this.late([value]);
-    this.stage.leave(outer);
-  };
-
-  private readonly arrive = (step: IteratorResult<unknown>): void => {
+  private arrive(step: IteratorResult<unknown>): void {
     // The end of a stopped iterator may be only its answer to being closed.
-    if (this.late) {
-      this.closeIterator();
-      return this.reject(undefined);
-    }
-    if (step.done) return this.finish();
-    const outer = this.stage.enter();
-    this.pending = false;
-    this.listener.yielded(step.value);
-    this.stage.leave(outer);
-  };
-
-  private conclude(): ReturnType<Stage<T>['enter']> {
-    this.pending = false;
-    this.subscription = this.iterator = undefined;
-    return this.stage.enter();
-  }
-
-  private follow(result: unknown): void {
-    if (result === undefined) return this.finish();
-    if (isPromiseLike(result)) return void Promise.resolve(result).then(this.resolve, this.reject);
-    if (Array.isArray(result)) return this.finish([...(result as unknown[])]);
-    if (this.late) return this.reject(undefined);
-    this.iterator = isObservable(result) ? undefined : openIterator(result);
-    if (this.iterator) return this.fetch();
-    const source = flatten(result, `${this.stage.name}/handler`);
-    const next = (value: unknown): void => {
-      const outer = this.stage.enter();
-      this.listener.emitted(value);
-      this.stage.leave(outer);
-    };
-    this.pending = false;
-    observe(source, { next, error: this.reject, complete: () => this.finish() }, (subscription) => {
-      this.subscription = subscription;
-    });
+    if (this.late) this.closeIterator();
+    if (this.late || step.done) return this.conclude(this.late ? undefined : []);
+    const results = [step.value];
+    this.isPending = false;
+    this.host.inside(() => this.listener.waiting(results));
   }
 
   private closeIterator(): void {
-    const iterator = this.iterator;
+    const { iterator } = this;
     this.iterator = undefined;
-    iterator?.close((error) => this.stage.report('handler', error));
+    iterator?.close((error) => this.host.report('handler', error));
+  }
+
+  /** The wrapper is user code: it may call late or twice, or abort the item first. */
+  private wrapped(wrapper: Wrapper, run: () => void): void {
+    const { task } = this;
+    let isUsed = false;
+    const use = (): boolean => {
+      const isFirst = !isUsed;
+      isUsed = true;
+      return isFirst && task.isBusy;
+    };
+    const fail = (error: unknown): void => {
+      this.stop(error, noop);
+      if (task.isBusy) this.listener.failed(error);
+    };
+    try {
+      wrapper(() => {
+        if (use()) run();
+      });
+      if (use()) fail(new TypeError("capture's wrapper must call its argument at once."));
+    } catch (error) {
+      if (use()) fail(error);
+      else this.host.report('capture', error);
+    }
   }
 }

@@ -1,215 +1,322 @@
-import type { Observer } from 'rxjs';
-import { Attempt } from './context.js';
-import { bindDemand } from './demand.js';
+import { Subscription, type Observable, type Observer, type Unsubscribable } from 'rxjs';
+import { currentContext } from '../support/async-context.js';
 import { overtaking } from '../support/errors.js';
-import { HandBack } from './hand-back.js';
-import { interrupt } from './interrupt.js';
-import type { Entry } from './ledger.js';
-import type { ConsumeOptions } from './options.js';
+import { ask } from '../support/user-code.js';
+import type { Warning } from '../support/warning.js';
+import { bind } from './binding.js';
+import { HandlerCall } from './call.js';
+import type { Member } from './crew.js';
+import type { Demand } from './demand.js';
+import type { Entry } from './entry.js';
+import type { ConsumerStatus } from './faces.js';
+import type { HandBack } from './hand-back.js';
+import type { Ledger } from './ledger.js';
 import { Outlet } from './outlet.js';
-import { InOrder } from '../policies/ordered.js';
-import { RateLimit } from '../policies/rate.js';
-import { Recovery } from '../policies/recovery.js';
-import { Slot, type Work } from './slot.js';
-import { Slots } from './slots.js';
+import { Pool } from './pool.js';
+import { downstreamOf, reasonToLeave, type Failure, type Relay } from './relay.js';
+import { Slot, type SlotOwner } from './slot.js';
 import type { Stage } from './stage.js';
-import { unsubscriptionReason } from './unsubscription.js';
+import type { Call, CallListener, CallMaker, Task, Work } from './task.js';
 
 /** Chooses what a consumer works on next, where that is not simply the next item. */
 export interface Picker<T> {
-  /** Takes entries out of the backlog, chained by `next`, if any are ready. */
+  /** Takes entries out of the buffer, chained as a batch, if any are ready. */
   pick(): Entry<T> | undefined;
-  /** The handler's argument, where that is not the item. */
-  input?(entries: Entry<T>): unknown;
-  /** The work on the entry with this index is over, a pending promise included. */
+  /** What to call for the entries just picked, where that is not simply the handler. */
+  handlerFor?(task: Task<T>, handler: Work): Work;
+  /** The work that began with the entry of this index is over, a pending promise included. */
   release?(index: number): void;
-  stop?(): void;
+  /** Nothing is left to pick, and nothing more will come. */
+  exhausted?(): void;
 }
 
-/** How one consumer is set up, beside the user's options. */
+/** Decides when attempts start, first ones and later ones alike. */
+export interface Starter {
+  /** Starts one attempt if it may, be it through `startNext`. */
+  step(): boolean;
+  /** An attempt is about to start. */
+  pass(): void;
+}
+
+/** What a consumer's policies add to it. A plain handler needs none of it. */
+export interface Equipment<T> {
+  makeCall?: CallMaker<T>;
+  picker?: Picker<T> | undefined;
+  starter?: Starter | undefined;
+  /** Whether the stream must not complete yet, though no item is running. */
+  isBusy?: (() => boolean) | undefined;
+  status?: () => ConsumerStatus;
+}
+
 export interface ConsumerPlan<T> {
-  handler?: Work;
-  options: ConsumeOptions<T>;
-  picker?: (stage: Stage<T>) => Picker<T>;
-  /** It is the stage's only consumer ever, so its end is the stage's. */
-  ownsStage?: boolean;
+  handler: Work;
+  concurrency: number;
+  demand: Demand | null | undefined;
+  /** Its results are claims, so they may well arrive late. */
+  givesClaims?: boolean;
+  equip?: ((consumer: Consumer<T>) => Equipment<T>) | undefined;
 }
 
-/** Takes items from a stage into slots, runs a handler on them, and emits the results. */
-export class Consumer<T> {
-  readonly slots: Slots<T>;
-  readonly outlet: Outlet<T>;
-  readonly picker: Picker<T> | undefined;
-  readonly order: InOrder<T> | undefined;
-  readonly recovery: Recovery<T> | undefined;
-  /** A call of the handler takes a batch, or is timed. */
-  readonly shapesCalls: boolean;
-  private readonly rate: RateLimit | undefined;
-  private detached = false;
+export function plainCall<T>(task: Task<T>, listener: CallListener): Call {
+  return new HandlerCall(task, listener);
+}
 
+/** Takes items from a stage into slots, has them worked on, and emits the results. */
+export class Consumer<T> implements Member<T>, SlotOwner<T> {
+  readonly name: string;
+  readonly ledger: Ledger<T>;
+  readonly pool: Pool<Slot<T>>;
+  readonly outlet: Outlet;
+  /** The relay that its results lead to. */
+  readonly downstream: Relay | undefined;
+  private state: 'active' | 'retiring' | 'stopped' = 'active';
+  private readonly context = currentContext();
+  private equipment: Equipment<T> = {};
+  private picker: Picker<T> | undefined = undefined;
+  private starter: Starter | undefined = undefined;
+  private teardowns: Subscription | undefined = undefined;
+
+  /**
+   * @param ownsStage - It is the stage's only consumer ever, so its end is the stage's.
+   * @param subscriber - The subscription that it serves, if `observer` is not that itself.
+   */
   constructor(
     readonly stage: Stage<T>,
-    protected readonly observer: Observer<unknown>,
+    observer: Observer<unknown>,
     private readonly plan: ConsumerPlan<T>,
+    readonly ownsStage: boolean,
+    subscriber: object = observer,
   ) {
-    const { concurrency = 1, ordered, rate, retry, timeoutMs, deadLetter } = plan.options;
-    const recovers = retry ?? timeoutMs ?? deadLetter;
-    this.slots = new Slots(concurrency, () => new Slot(this, plan.handler));
-    this.outlet = new Outlet(this, bindDemand(plan.options.demand), ordered);
-    this.picker = plan.picker?.(stage);
-    if (this.picker) stage.ledger.isShared = true;
-    this.order = ordered ? new InOrder(this) : undefined;
-    this.rate = rate && new RateLimit(rate, stage);
-    this.recovery = recovers ? new Recovery(this, plan.options, this.rate) : undefined;
-    this.shapesCalls = timeoutMs !== undefined || this.picker?.input !== undefined;
-    stage.consumers = [...stage.consumers, this];
+    const source = plan.givesClaims ? undefined : stage.name;
+    this.name = stage.name;
+    this.ledger = stage.ledger;
+    this.downstream = downstreamOf(subscriber);
+    this.pool = new Pool(plan.concurrency, this);
+    this.outlet = new Outlet(this, observer, bind(subscriber, plan.demand, source, true));
+  }
+
+  /** Joins the stage. Policies may run user code here, which may end the consumer at once. */
+  begin(): void {
+    const { stage, plan } = this;
+    if (stage.isAborted || stage.isEnded) return this.end(stage.failure);
+    const outer = this.enter();
+    stage.crew.add(this);
+    stage.pacer.refresh();
+    if (plan.equip) this.equipment = plan.equip(this);
+    this.picker = this.equipment.picker;
+    this.starter = this.equipment.starter;
+    this.leave(outer);
+  }
+
+  get concurrency(): number {
+    return this.pool.limit;
+  }
+
+  get tasks(): Slot<T>[] {
+    return this.pool.all.filter((slot) => slot.isBusy).sort((a, b) => a.place - b.place);
+  }
+
+  get status(): ConsumerStatus {
+    return this.equipment.status?.() ?? {};
+  }
+
+  /** Each emits the time that is left, once a drain has begun that this consumer is part of. */
+  get deadlines(): Observable<number>[] {
+    const own = this.stage.supervisor?.deadline$;
+    return [...(own ? [own] : []), ...(this.downstream?.deadlines ?? [])];
   }
 
   get isIdle(): boolean {
-    return this.slots.busy === 0;
+    return this.pool.busy === 0 && !this.equipment.isBusy?.();
   }
 
-  /** A quick look, which spares the loop most of the calls of `step` that would do nothing. */
-  get isBlocked(): boolean {
-    return this.slots.free === 0 && !this.outlet.mayHaveWork;
+  get isStopped(): boolean {
+    return this.state === 'stopped';
   }
 
-  /** Passes one result on, or starts one item. Only the stage's loop calls it. */
-  step(): boolean {
-    if (this.outlet.step()) return true;
-    const { stage, slots, picker, rate } = this;
-    const { ledger } = stage;
-    if (slots.free === 0 || ledger.counts.queued === 0 || stage.holds > 0) return false;
-    if (this.detached || !this.wantsItem() || rate?.isSpent() || !stage.mayWork()) return false;
-    const entry = picker === undefined ? stage.backlog.take() : picker.pick();
-    if (entry === undefined) return false;
+  get isEntered(): boolean {
+    return this.stage.isEntered;
+  }
 
-    const slot = slots.take();
-    slot.entries = entry;
-    slot.startedAt = stage.pacer.time;
-    if (slot.current.isBlank) slot.current.index = entry.index;
-    else slot.current = new Attempt(1, entry.index);
-    rate?.spend();
-    this.order?.add(slot);
-    stage.handingOff = false;
-    if (entry.next === undefined) ledger.start(entry);
-    else ledger.startBatch(entry);
-    this.begin(slot);
+  get isAlert(): boolean {
+    return this.pool.free > 0 || !this.outlet.isEmpty || this.starter !== undefined;
+  }
+
+  /** Whether an item waits, and nothing of the stage's or the pool's keeps it from starting. */
+  get mayStart(): boolean {
+    const { stage } = this;
+    return (
+      this.pool.free > 0 && stage.counts.queued > 0 && this.state === 'active' && !stage.isPaused
+    );
+  }
+
+  step(isHome: boolean): boolean {
+    const hasWork = this.mayStart || !this.outlet.isEmpty || this.starter !== undefined;
+    if (!hasWork) return this.state === 'retiring' && this.endIfIdle();
+    // Whoever ran the loop may be a sender, in whose context no other item must run.
+    if (isHome || this.context === undefined) return this.work();
+    return this.context.runInAsyncScope(this.work, this);
+  }
+
+  /** Starts the next item, if the picker has one. `mayStart` must hold. */
+  startNext(): boolean {
+    const { stage, picker } = this;
+    if (!stage.mayWork()) return false;
+    const entries = picker === undefined ? stage.buffer.take() : picker.pick();
+    if (entries === undefined) return false;
+    const slot = this.pool.take();
+    const { handler } = this.plan;
+    slot.fill(entries, stage.pacer.time);
+    this.outlet.started(slot);
+    this.starter?.pass();
+    stage.start(entries, slot);
+    slot.start(picker?.handlerFor?.(slot, handler) ?? handler);
     return true;
   }
 
-  emit(_slot: Slot<T>, value: unknown): void {
-    this.send(this.observer, value);
-  }
-
-  /** Completes a slot's items, and then emits its last result. */
-  finishWith(slot: Slot<T>, value: unknown): void {
-    this.vacate(slot);
-    this.send(this.observer, value);
-  }
-
-  finish(slot: Slot<T>): void {
-    this.vacate(slot);
-  }
-
-  /** The slot's items have failed with `error`, and the stream fails with `streamError`. */
-  fail(slot: Slot<T>, error: unknown, streamError: unknown): void {
-    slot.failure = { error };
-    if (this.plan.ownsStage) this.stage.errors.push(streamError);
-    this.leave(this.withSourceError(streamError));
+  /** Takes no more items, and completes once it has finished those that it has. */
+  retire(): void {
+    if (this.ownsStage) return this.stage.intake?.finish?.();
+    if (this.state === 'active') this.inside(() => (this.state = 'retiring'));
   }
 
   /** The teardown of its subscription. */
   unsubscribe(): void {
-    if (!this.detached) this.leave(unsubscriptionReason());
+    if (this.isStopped) return;
+    this.quit(reasonToLeave(this.downstream));
+    this.downstream?.bequeath(this.stage.overtaken);
   }
 
-  /** Ends this consumer early, and hands back the items that it had taken. */
-  leave(error: unknown): void {
-    if (this.detached) return;
-    if (this.plan.ownsStage) return void this.stage.abort(error);
-    const outer = this.stage.enter();
-    const handBack = new HandBack(this.stage);
-    this.detach(error, handBack);
-    handBack.close();
-    this.end({ error });
-    this.stage.leave(outer);
+  fail(error: unknown): void {
+    if (this.ownsStage) this.stage.blame(error);
+    this.quit(this.withSourceError(error));
   }
 
-  detach(reason: unknown, handBack: HandBack<T>): void {
-    this.stop();
-    for (const slot of this.slots.toArray()) if (slot.isBusy) this.abandon(slot, reason, handBack);
-  }
-
-  end(failure: { error: unknown } | undefined): void {
-    this.stop();
-    this.tellEnd(this.observer, failure);
-  }
-
-  // These two spell out `Stage.guard`, whose closure would be made for every item.
-  protected send(observer: Observer<unknown> | undefined, value: unknown): void {
-    try {
-      observer?.next(value);
-    } catch (error) {
-      this.stage.report('teardown', error);
-    }
-  }
-
-  protected tellEnd(observer: Observer<unknown> | undefined, failure?: { error: unknown }): void {
-    try {
-      if (failure) observer?.error(failure.error);
-      else observer?.complete();
-    } catch (error) {
-      this.stage.report('teardown', error);
-    }
-  }
-
-  protected withSourceError(error: unknown): unknown {
+  /** Without a report to keep it in, a failed source's error travels with a handler's. */
+  withSourceError(error: unknown): unknown {
     const { failure, supervisor } = this.stage;
     return failure && !supervisor ? overtaking(error, failure.error) : error;
   }
 
-  protected wantsItem(): boolean {
-    return true;
+  windDown(): void {
+    this.picker?.exhausted?.();
+    if (this.state === 'active') this.state = 'retiring';
+    this.endIfIdle();
   }
 
-  protected begin(slot: Slot<T>): void {
-    slot.attempt();
+  detach(handBack: HandBack<T>): void {
+    this.stop();
+    for (const slot of this.tasks) if (slot.isBusy) slot.interrupt(handBack);
   }
 
-  protected abandon(slot: Slot<T>, reason: unknown, handBack: HandBack<T>): void {
-    this.slots.vacate(slot);
-    this.order?.remove(slot);
-    slot.afterCall = undefined;
-    interrupt(slot, reason, handBack, this.outlet.demand !== undefined);
-    this.discard(slot);
+  end(failure: Failure | undefined): void {
+    this.stop();
+    this.outlet.end(failure);
   }
 
-  protected vacate(slot: Slot<T>): void {
-    this.slots.vacate(slot);
-    this.order?.remove(slot);
-    slot.complete();
-    if (slot.failure !== undefined) return this.discard(slot);
-    this.picker?.release?.(slot.current.index);
-    this.slots.reuse(slot);
+  /** Ties a policy's timer or subscription to this consumer's life. */
+  onStop(teardown: Unsubscribable | (() => void)): void {
+    (this.teardowns ??= new Subscription()).add(teardown);
+    if (this.isStopped) this.teardowns.unsubscribe();
   }
 
-  /** A slot that failed or was interrupted keeps its place, and its key, while a promise is pending. */
-  private discard(slot: Slot<T>): void {
-    if (slot.call.pending) slot.afterCall = () => this.discard(slot);
-    else {
-      this.picker?.release?.(slot.current.index);
-      this.slots.discard(slot);
+  handBack(reason: unknown, gather: (handBack: HandBack<T>) => void): void {
+    this.inside(() => {
+      const handBack = this.stage.beginHandBack(reason);
+      gather(handBack);
+      handBack.close();
+    });
+  }
+
+  makeSlot(): Slot<T> {
+    return new Slot(this, this.equipment.makeCall ?? plainCall);
+  }
+
+  lend(workers: number): void {
+    this.pool.lend(workers);
+  }
+
+  vacated(): void {
+    this.pool.vacate();
+  }
+
+  freed(slot: Slot<T>): void {
+    this.picker?.release?.(slot.attempt.index);
+    this.pool.giveBack(slot);
+  }
+
+  mayWork(): boolean {
+    return this.stage.mayWork();
+  }
+
+  enter(): Relay | undefined {
+    return this.stage.enter();
+  }
+
+  leave(outer: Relay | undefined, isHome = false): void {
+    const { stage } = this;
+    if (stage.crew.only !== this) stage.crew.wake(this);
+    stage.leave(outer, isHome ? this : undefined);
+  }
+
+  inside(work: () => void): void {
+    const outer = this.enter();
+    work();
+    this.leave(outer);
+  }
+
+  after(delayMs: number, work: () => void): Unsubscribable {
+    return this.stage.after(delayMs, () => this.inside(work));
+  }
+
+  report(callback: string, error: unknown): void {
+    this.stage.report(callback, error);
+  }
+
+  advise(warning: Warning): void {
+    this.stage.advise(warning);
+  }
+
+  private work(): boolean {
+    if (!this.outlet.isEmpty && this.outlet.step()) return true;
+    if (this.starter === undefined ? this.mayStart && this.startNext() : this.starter.step()) {
+      return true;
     }
+    return this.state === 'retiring' && this.endIfIdle();
+  }
+
+  private endIfIdle(): boolean {
+    if (this.isIdle && !this.isStopped) this.end(this.stage.failure);
+    return this.isStopped;
+  }
+
+  /** Ends this consumer early, and hands back the items that it had taken. */
+  private quit(error: unknown): void {
+    if (this.isStopped) return;
+    if (this.ownsStage) return void this.stage.abort(error);
+    this.inside(() => {
+      this.handBack(error, (handBack) => this.detach(handBack));
+      this.end({ error });
+    });
+  }
+
+  /** Promises that timed out or were cancelled get the time to settle that interrupted ones get. */
+  private awaitLingering(): void {
+    const { supervisor } = this.stage;
+    const lingering = supervisor && this.pool.all.filter((slot) => slot.isLingering);
+    if (!supervisor || !lingering?.length) return;
+    const report = (): void => supervisor.reportOpen(`${this.name}/handler`);
+    this.handBack(undefined, (handBack) => {
+      for (const slot of lingering) slot.whenFree(handBack.waitFor(() => report()));
+    });
   }
 
   private stop(): void {
-    if (this.detached) return;
-    this.detached = true;
-    this.stage.consumers = this.stage.consumers.filter((other) => other !== this);
+    if (this.isStopped) return;
+    this.state = 'stopped';
+    this.stage.crew.remove(this);
     this.outlet.stop();
-    this.rate?.stop();
-    this.picker?.stop?.();
-    this.recovery?.stop();
+    this.awaitLingering();
+    if (this.teardowns) ask(this, 'teardown', () => this.teardowns?.unsubscribe());
   }
 }

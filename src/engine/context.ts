@@ -1,25 +1,44 @@
-import type { HandlerContext } from './options.js';
+/** What a handler is told beside its item. */
+export abstract class HandlerContext {
+  /** 1 for the first try. */
+  declare readonly attempt: number;
+  /** The item's place in the order of acceptance, from 0. For a batch, that of its first item. */
+  declare readonly index: number;
+
+  /**
+   * Aborts at a forced stop, a timeout or unsubscription; never merely because a drain began. It is
+   * made on first read, so a copy such as `{ ...context }` does not have it.
+   */
+  abstract get signal(): AbortSignal;
+}
 
 /** A slot's attempt at an item. Its signal is made on first read: that costs many times an item. */
 export class Attempt {
   private controller: AbortController | undefined = undefined;
+  private aborted: { reason: unknown } | undefined = undefined;
 
   constructor(
     readonly number: number,
     public index: number,
   ) {}
 
-  /** Whether nothing is tied to it, so that it can serve the slot's next item. */
-  get isBlank(): boolean {
-    return this.controller === undefined && this.number === 1;
-  }
-
   get signal(): AbortSignal {
-    return (this.controller ??= new AbortController()).signal;
+    this.controller ??= new AbortController();
+    if (this.aborted) this.controller.abort(this.aborted.reason);
+    return this.controller.signal;
   }
 
   abort(reason: unknown): void {
-    (this.controller ??= new AbortController()).abort(reason);
+    this.aborted ??= { reason };
+    this.controller?.abort(reason);
+  }
+
+  /** The first attempt at another item. That is this one again, if nothing is tied to it. */
+  moveOn(index: number): Attempt {
+    const isBlank = this.controller === undefined && this.aborted === undefined;
+    if (!isBlank || this.number !== 1) return new Attempt(1, index);
+    this.index = index;
+    return this;
   }
 }
 
@@ -27,14 +46,16 @@ export class Attempt {
 export class Context implements HandlerContext {
   readonly attempt: number;
   readonly index: number;
+  #source: Attempt;
 
-  constructor(private source: Attempt) {
+  constructor(source: Attempt) {
     this.attempt = source.number;
     this.index = source.index;
+    this.#source = source;
   }
 
   get signal(): AbortSignal {
-    if (this.source.index !== this.index) this.source = new Attempt(this.attempt, this.index);
-    return this.source.signal;
+    if (this.#source.index !== this.index) this.#source = new Attempt(this.attempt, this.index);
+    return this.#source.signal;
   }
 }

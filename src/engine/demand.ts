@@ -1,5 +1,7 @@
 import { check } from '../support/checks.js';
+import type { After } from '../support/clock.js';
 import { List, type Link } from '../support/list.js';
+import { Tracer, type Traced } from './tracer.js';
 
 /** A stage's word to its sources: whether it has room, and a call when it has. */
 export interface Demand {
@@ -17,13 +19,19 @@ export interface Demand {
   whenRoom(listener: () => boolean | void): () => void;
 }
 
-/** What a demand needs of its stage. */
-interface Room {
+/** Whatever takes the items: a stage, the slot whose handler returned the source, or a broadcast. */
+export interface Room extends Traced {
   readonly isFull: boolean;
+  /** Whether it is in the middle of its own work. */
   readonly isEntered: boolean;
-  readonly pacer: { step(): boolean };
-  run(): void;
-  report(name: string, error: unknown): void;
+  readonly after?: After;
+  /** Lets one item start in a spent time slice, for a sender that cannot wait. */
+  handOff?(): void;
+  /** Someone has joined the line. */
+  wanted(): void;
+  /** Lets no handler start before `work` is over. */
+  inside(work: () => void): void;
+  report(callback: string, error: unknown): void;
 }
 
 /** A place in the line. */
@@ -31,108 +39,92 @@ export interface Turn extends Link<Turn> {
   listener: () => boolean | void;
 }
 
-/** The line of those who wait for room in one stage. Only the stage's loop serves it. */
+export function turnFor(listener: Turn['listener']): Turn {
+  return { previous: undefined, next: undefined, listener };
+}
+
+let turnsUnderWay = 0;
+
+/** Whether the code that runs now does so in some source's turn. Only an error's advice uses it. */
+export function isAnyTurn(): boolean {
+  return turnsUnderWay > 0;
+}
+
+/** The line of those who wait for one room. Only the room's owner serves it. */
 export class DemandLine implements Demand {
   revoked = false;
-  /** Nobody is served while the stage subscribes, so that merged sources start level. */
-  subscribing = false;
+  readonly tracer: Tracer;
   /** Whose turn it is. */
   private current: Turn | undefined = undefined;
+  /** It has joined again within its turn. */
+  private wantsMore = false;
   private readonly line = new List<Turn>();
-  private readonly stage: Room;
 
-  constructor(stage: Room) {
-    this.stage = stage;
+  constructor(readonly room: Room) {
+    this.tracer = new Tracer(room);
   }
 
   get hasRoom(): boolean {
-    return (
-      !this.revoked &&
-      !this.stage.isFull &&
-      (this.current !== undefined || this.line.first === undefined)
-    );
+    return !this.revoked && !this.room.isFull && (this.isServing || !this.isWanted);
   }
 
-  /** Whether the stage is in the middle of its own work, such as calling a handler. */
-  get isWorking(): boolean {
-    return this.stage.isEntered && this.current === undefined;
+  get isWanted(): boolean {
+    return this.line.first !== undefined;
+  }
+
+  get isServing(): boolean {
+    return this.current !== undefined;
   }
 
   whenRoom(listener: () => boolean | void): () => void {
-    const turn: Turn = { previous: undefined, next: undefined, listener };
+    const turn = turnFor(listener);
     this.join(turn);
-    return () => {
-      this.endTurn(turn, false);
-    };
+    return () => this.leave(turn);
   }
 
   /** `whenRoom` for a sender that comes often, and keeps its `Turn`. In line, it stays where it is. */
   join(turn: Turn): void {
-    if (this.revoked) this.call(turn);
+    if (turn === this.current) this.wantsMore = true;
+    else if (this.revoked) this.call(turn);
     else if (!this.line.has(turn)) {
       this.line.push(turn);
-      if (!this.stage.isFull) this.stage.run();
+      this.room.wanted();
     }
   }
 
-  /** Gives the first in line its turn. There must be room. */
-  serve(): boolean {
-    const turn = this.line.first;
-    if (turn === undefined || this.subscribing || !this.stage.pacer.step()) return false;
-    this.current = turn;
-    const again = this.call(turn);
-    this.current = undefined;
-    // A source that is alone in the line just stays there.
-    if (!again || turn.next !== undefined || this.revoked) this.endTurn(turn, again);
-    return true;
-  }
-
-  revoke(): void {
-    this.revoked = true;
-    for (const turn of this.line.toArray()) if (turn !== this.current) this.endTurn(turn, true);
-  }
-
-  private endTurn(turn: Turn, again: boolean): void {
+  leave(turn: Turn, again = false): void {
     if (!this.line.has(turn)) return;
     this.line.remove(turn);
     if (again && this.revoked) this.call(turn);
     else if (again) this.line.push(turn);
   }
 
-  private call(turn: Turn): boolean {
+  /** Gives the first in line its turn. There must be one, and room for it. */
+  serve(): void {
+    const turn = this.line.first as Turn;
+    this.current = turn;
+    this.wantsMore = false;
+    turnsUnderWay++;
+    const again = this.call(turn) || this.wantsMore;
+    turnsUnderWay--;
+    this.current = undefined;
+    // A source that is alone in the line just stays there.
+    if (!again || turn.next !== undefined || this.revoked) this.leave(turn, again);
+  }
+
+  revoke(): void {
+    this.revoked = true;
+    for (const turn of this.line.toArray()) if (turn !== this.current) this.leave(turn, true);
+  }
+
+  private call({ listener }: Turn): boolean {
     try {
-      const { listener } = turn;
       return listener() === true;
     } catch (error) {
-      this.stage.report('whenRoom', error);
+      this.room.report('whenRoom', error);
       return false;
     }
   }
-}
-
-/** The demand of the stage that is subscribing to its source right now. */
-let published: Demand | undefined;
-
-/** Publishes a demand, or hides the current one, and returns what to restore afterwards. */
-export function publish(demand: Demand | undefined): Demand | undefined {
-  const outer = published;
-  if (outer !== demand) published = demand;
-  return outer;
-}
-
-/** Runs `work` while `demand`, or none, is published. */
-export function publishing<R>(demand: Demand | undefined, work: () => R): R {
-  const outer = publish(demand);
-  try {
-    return work();
-  } finally {
-    publish(outer);
-  }
-}
-
-/** Resolves a `demand` option at subscription: the given one, none for `null`, else the published. */
-export function bindDemand(option?: Demand | null): Demand | undefined {
-  return option === undefined ? published : (option ?? undefined);
 }
 
 export function checkDemand(demand: Demand | null | undefined): void {

@@ -1,115 +1,123 @@
 import type { Unsubscribable } from 'rxjs';
 import { deadline } from '../support/clock.js';
-import type { Entry } from './ledger.js';
-import type { Stage } from './stage.js';
 import { attend } from '../support/user-code.js';
+import type { Abandoned } from './abandoned.js';
+import type { Entry } from './entry.js';
+import type { Leftovers, StagePlan, Supervisor } from './faces.js';
+import type { Ledger } from './ledger.js';
 
-/** An accepted item that was not finished, and how far it got. */
-export type Abandoned<T> = { item: T } & (
-  | {
-      /**
-       * `'queued'`: never started, so safe to redo. `'interrupted'`: started, then stopped.
-       * `'running'`: its promise or claim had not settled, so its effect may still come.
-       */
-      state: 'queued' | 'interrupted' | 'running';
-    }
-  | {
-      /** Finished, but the results were never passed on. A batch's are on its first item. */
-      state: 'undelivered';
-      results: unknown[];
-    }
-  | {
-      /** Its error ended the stream. It counts as failed. */
-      state: 'failed';
-      error: unknown;
-    }
-);
+/** Something that a stage waits for before it ends. */
+export interface Chore {
+  /** It is waited for no longer. @returns The name of the callback that is still at work, if any. */
+  giveUp(): string | void;
+}
 
-/** Work that cannot be stopped, only waited for. */
-export interface Straggler {
-  /** Adds its items as they stand. */
-  giveUp(): void;
+interface Owner<T> {
+  readonly plan: StagePlan<T>;
+  readonly ledger: Ledger<T>;
+  readonly supervisor: Supervisor | undefined;
+  readonly isClosed: boolean;
+  await(chore: Chore): void;
+  excuse(chore: Chore): boolean;
+  inside(work: () => void): void;
+  report(callback: string, error: unknown): void;
+}
+
+/** Keeps what a stage has handed back, for the report and for a queue's `abort`. */
+export class Returns<T> implements Leftovers<T> {
+  count = 0;
+  readonly untaken: Abandoned<T>[] = [];
+  readonly reported: Abandoned<T>[] = [];
+
+  keep(items: Abandoned<T>[], areTaken: boolean, isClosed: boolean): void {
+    for (const item of items) {
+      this.count++;
+      if (!areTaken) this.untaken.push(item);
+      if (!areTaken || isClosed) this.reported.push(item);
+    }
+  }
 }
 
 /** Gathers the items that one abort, failure or unsubscription leaves, and returns them together. */
-export class HandBack<T> {
-  private readonly stage: Stage<T>;
-  private readonly gathered: [index: number, item: Abandoned<T>][] = [];
-  private readonly stragglers = new Set<Straggler>();
-  private isGathering = true;
-  private isHurried = false;
+export class HandBack<T> implements Chore {
+  private state: 'gathering' | 'hurried' | 'waiting' | 'delivered' = 'gathering';
+  private readonly gathered: [place: number, item: Abandoned<T>][] = [];
+  /** Work that cannot be stopped, only waited for, each as a way to add its items as they stand. */
+  private readonly stragglers = new Set<() => void>();
   private timer: Unsubscribable | undefined;
-  private items: Abandoned<T>[] | undefined;
+  private items: Abandoned<T>[] = [];
 
-  constructor(stage: Stage<T>) {
-    this.stage = stage;
-    stage.handBacks.add(this);
+  constructor(
+    private readonly stage: Owner<T>,
+    private readonly returns: Returns<T>,
+    readonly reason: unknown,
+  ) {
+    stage.await(this);
   }
 
   add(entry: Entry<T>, abandoned: Abandoned<T>): void {
-    this.gathered.push([entry.index, abandoned]);
-    if (abandoned.state === 'failed') this.stage.ledger.settle(entry, 'failed', abandoned.error);
-    else this.stage.ledger.settle(entry, 'abandoned');
+    const { ledger } = this.stage;
+    this.gathered.push([entry.place, abandoned]);
+    ledger.tell('handedBack', entry);
+    if (abandoned.state === 'failed') ledger.settle(entry, 'failed', abandoned.error);
+    else ledger.settle(entry, 'abandoned', this.reason);
   }
 
-  waitFor(straggler: Straggler): void {
-    this.stragglers.add(straggler);
-  }
-
-  settled(straggler: Straggler): void {
-    this.stragglers.delete(straggler);
-    if (this.timer && this.stragglers.size === 0) this.deliver();
+  /** @returns What to call when the work has ended. */
+  waitFor(giveUp: () => void): () => void {
+    this.stragglers.add(giveUp);
+    return () => {
+      this.stragglers.delete(giveUp);
+      if (this.state === 'waiting' && this.stragglers.size === 0) this.deliver();
+    };
   }
 
   /** Everything is gathered. Under a `Shutdown`, stragglers now get their time to settle. */
   close(): void {
     const { supervisor } = this.stage;
-    this.isGathering = false;
-    if (!supervisor || this.stragglers.size === 0 || this.items || this.isHurried) this.deliver();
-    else this.timer = deadline(supervisor.after, supervisor.settleMs, () => this.deliver());
+    if (supervisor && this.stragglers.size > 0 && this.state === 'gathering') {
+      this.state = 'waiting';
+      this.timer = deadline(supervisor.after, supervisor.settleMs, () => this.deliver());
+    } else this.deliver();
   }
 
   /** Delivers now or, if user code has cut in while items are being gathered, right after that. */
   hurry(): Abandoned<T>[] {
-    this.isHurried = true;
-    return this.isGathering ? [] : this.deliver();
+    if (this.state === 'gathering') this.state = 'hurried';
+    return this.state === 'waiting' ? this.deliver() : [];
   }
 
   /** Stops waiting, and gives the items to `onAbandon`. */
   deliver(): Abandoned<T>[] {
-    if (this.items) return [];
-    const stage = this.stage;
-    const outer = stage.enter();
-    this.timer?.unsubscribe();
-    for (const straggler of this.stragglers) straggler.giveUp();
-    const items = this.gathered.sort(([a], [b]) => a - b).map(([, item]) => item);
-    this.items = items;
-    const { onAbandon } = stage.options;
-    const done = (taken: boolean): void => {
-      if (!stage.handBacks.delete(this)) return;
-      stage.keep(items, taken);
-      stage.run();
-    };
-    if (!onAbandon || items.length === 0) done(false);
-    else {
+    if (this.state === 'delivered') return [];
+    const { stage } = this;
+    const { onAbandon } = stage.plan;
+    this.state = 'delivered';
+    stage.inside(() => {
+      this.timer?.unsubscribe();
+      for (const giveUp of this.stragglers) giveUp();
+      this.items = this.gathered.sort(([a], [b]) => a - b).map(([, item]) => item);
+      if (!onAbandon || this.items.length === 0) return void this.conclude(false);
       attend(
-        () => onAbandon([...items]),
-        () => done(true),
+        () => onAbandon([...this.items]),
+        () => stage.inside(() => this.conclude(true)),
         (error) => {
           stage.report('onAbandon', error);
-          done(false);
+          stage.inside(() => this.conclude(false));
         },
       );
-    }
-    stage.leave(outer);
-    return items;
+    });
+    return this.items;
   }
 
-  /** Stops waiting for `onAbandon` too. @returns Whether that was still at work. */
-  giveUp(): boolean {
+  giveUp(): string | void {
     this.deliver();
-    const unfinished = this.stage.handBacks.delete(this);
-    if (unfinished) this.stage.keep(this.items ?? [], false);
-    return unfinished;
+    if (this.conclude(false)) return 'onAbandon';
+  }
+
+  private conclude(areTaken: boolean): boolean {
+    const isFirst = this.stage.excuse(this);
+    if (isFirst) this.returns.keep(this.items, areTaken, this.stage.isClosed);
+    return isFirst;
   }
 }

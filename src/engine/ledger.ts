@@ -1,4 +1,4 @@
-import type { Link } from '../support/list.js';
+import { Entry, type Holder, type Label, type Outcome } from './entry.js';
 
 /** At any moment, `accepted = completed + failed + dropped + abandoned + queued + running`. */
 export interface Counts {
@@ -8,7 +8,7 @@ export interface Counts {
   completed: number;
   /** Out of attempts: dead-lettered, or the cause of the stream's error. */
   failed: number;
-  /** Pushed out by `overflow: 'drop-oldest'`. */
+  /** Pushed out by `overflow: 'drop-oldest'`, replaced under `latestBy`, or cancelled. */
   dropped: number;
   /** Handed back unfinished. */
   abandoned: number;
@@ -33,27 +33,6 @@ export function noCounts(): Counts {
   };
 }
 
-export type Outcome = 'completed' | 'failed' | 'dropped' | 'abandoned';
-
-/** Runs a handler inside a context, such as the one in which its item was offered. */
-export type Wrapper = (run: () => void) => unknown;
-
-/** An accepted item. Its links chain the buffer while it is queued, and its batch afterwards. */
-export class Entry<T> implements Link<Entry<T>> {
-  previous: Entry<T> | undefined = undefined;
-  next: Entry<T> | undefined = undefined;
-  queued = true;
-  /** Its place in the order of acceptance. */
-  index = 0;
-  /** When it was accepted, on the stage's `Pacer`. */
-  acceptedAt = 0;
-  bytes = 0;
-  priority = 0;
-  wrapper: Wrapper | undefined = undefined;
-
-  constructor(public item: T) {}
-}
-
 /**
  * The one seam through which a stage is observed. The item events come in the middle of the
  * engine's work, so they must not call back into the stage; `changed` and `ended` may.
@@ -64,7 +43,9 @@ export interface StageWatcher<T = unknown> {
   accepted?(entry: Entry<T>): void;
   refused?(): void;
   started?(entry: Entry<T>): void;
-  settled?(entry: Entry<T>, outcome: Outcome, error: unknown): void;
+  /** Just before `settled`, for an item that is abandoned or whose failure ends the stream. */
+  handedBack?(entry: Entry<T>): void;
+  settled?(entry: Entry<T>, outcome: Outcome, why: unknown): void;
   /** The loop has come to rest, and the counts may differ. */
   changed?(): void;
   ended?(): void;
@@ -79,15 +60,13 @@ export class Ledger<T> {
   reserved = 0;
   /** The free places. While `bytes` is at its limit, a whole capacity is taken off. */
   room: number;
-  /** A policy may hold on to entries that are no longer queued, so none is used again. */
-  isShared = false;
   private spare: Entry<T> | undefined = undefined;
   private watchers: StageWatcher<T>[] | undefined = undefined;
 
   constructor(
-    private readonly capacity: number,
+    readonly capacity: number,
     private readonly maxBytes: number,
-    private readonly onWatcherError: (error: unknown) => void,
+    private readonly supervisor: { warn(error: unknown): void } | undefined,
   ) {
     this.room = capacity;
   }
@@ -96,9 +75,25 @@ export class Ledger<T> {
     return this.watchers !== undefined;
   }
 
+  /** Whether the waiting items fill the bound so many times over. */
+  isHeavy(times: number): boolean {
+    return this.bytes >= times * this.maxBytes;
+  }
+
+  /** Whether the room that pushed items have beside a paced source, a second bound, is used up. */
+  get isFullTwice(): boolean {
+    const free = this.room + (this.isHeavy(1) ? this.capacity : 0);
+    return free <= -this.capacity || this.isHeavy(2);
+  }
+
   /** Takes places for permits or, with a negative count, gives them back. */
   reserve(count: number): void {
     this.reserved += count;
+    this.room -= count;
+  }
+
+  /** The same for running items that wait without a worker. */
+  park(count: number): void {
     this.room -= count;
   }
 
@@ -112,24 +107,21 @@ export class Ledger<T> {
   }
 
   /** Uses a completed item's entry again if it can, which spares the garbage collector. */
-  entryFor(item: T): Entry<T> {
-    const entry = this.spare ?? new Entry(item);
+  entryFor(item: T, label: Label | undefined): Entry<T> {
+    const { spare } = this;
     this.spare = undefined;
-    entry.item = item;
-    entry.queued = true;
+    const entry =
+      spare !== undefined && label === undefined ? spare.renew(item) : new Entry(item, label);
+    if (this.watchers !== undefined) this.tell('offered', entry);
     return entry;
   }
 
-  offer(entry: Entry<T>): void {
-    if (this.watchers !== undefined) this.tell('offered', entry);
-  }
-
-  accept(entry: Entry<T>): void {
+  accept(entry: Entry<T>, time: number): void {
     const { counts } = this;
-    entry.index = counts.accepted++;
+    entry.accept(counts.accepted++, time);
     counts.queued++;
     this.room--;
-    if (entry.bytes !== 0) this.weigh(entry.bytes);
+    if (entry.label !== undefined) this.weigh(entry.label, 1);
     if (this.watchers !== undefined) this.tell('accepted', entry);
   }
 
@@ -138,58 +130,54 @@ export class Ledger<T> {
     this.tell('refused');
   }
 
-  start(entry: Entry<T>): void {
-    const { counts } = this;
-    entry.queued = false;
-    counts.queued--;
-    counts.running++;
-    this.room++;
-    if (entry.bytes !== 0) this.weigh(-entry.bytes);
+  start(entry: Entry<T>, holder: Holder<T>): void {
+    entry.start(holder);
+    this.counts.running++;
+    this.dequeue(entry);
     if (this.watchers !== undefined) this.tell('started', entry);
   }
 
-  startBatch(first: Entry<T>): void {
-    for (let entry: Entry<T> | undefined = first; entry; entry = entry.next) this.start(entry);
-  }
-
+  /** `settle` for the common case. */
   complete(entry: Entry<T>): void {
+    if (this.watchers !== undefined || entry.label !== undefined || entry.wrapper !== undefined) {
+      return this.settle(entry, 'completed');
+    }
     const { counts } = this;
     counts.running--;
     counts.completed++;
-    if (this.watchers !== undefined) return this.tell('settled', entry, 'completed');
-    if (this.isShared) return;
-    entry.item = entry.wrapper = undefined as never;
-    this.spare = entry;
+    entry.leave();
+    this.spare = entry.renew(undefined as T);
   }
 
-  settle(entry: Entry<T>, outcome: Exclude<Outcome, 'completed'>, error?: unknown): void {
-    if (entry.queued) {
-      entry.queued = false;
-      this.counts.queued--;
-      this.room++;
-      this.weigh(-entry.bytes);
-    } else this.counts.running--;
+  settle(entry: Entry<T>, outcome: Outcome, why?: unknown): void {
+    if (entry.state === 'queued') this.dequeue(entry);
+    else this.counts.running--;
     this.counts[outcome]++;
-    this.tell('settled', entry, outcome, error);
+    entry.leave();
+    entry.label?.receipt?.settled(outcome, why);
+    if (this.watchers !== undefined) this.tell('settled', entry, outcome, why);
   }
 
-  rest(): void {
-    if (this.watchers !== undefined) this.tell('changed');
-  }
-
-  tell(event: keyof StageWatcher, entry?: Entry<T>, outcome?: Outcome, error?: unknown): void {
+  tell(event: keyof StageWatcher, entry?: Entry<T>, outcome?: Outcome, why?: unknown): void {
     for (const watcher of this.watchers ?? []) {
       try {
-        watcher[event]?.(entry as Entry<T>, outcome as Outcome, error);
+        watcher[event]?.(entry as Entry<T>, outcome as Outcome, why);
       } catch (fault) {
-        this.onWatcherError(fault);
+        this.supervisor?.warn(fault);
       }
     }
   }
 
-  private weigh(bytes: number): void {
-    if (this.bytes >= this.maxBytes) this.room += this.capacity;
-    this.bytes += bytes;
-    if (this.bytes >= this.maxBytes) this.room -= this.capacity;
+  private dequeue({ label }: Entry<T>): void {
+    this.counts.queued--;
+    this.room++;
+    if (label !== undefined) this.weigh(label, -1);
+  }
+
+  private weigh({ bytes }: Label, sign: number): void {
+    if (!bytes) return;
+    if (this.isHeavy(1)) this.room += this.capacity;
+    this.bytes += sign * bytes;
+    if (this.isHeavy(1)) this.room -= this.capacity;
   }
 }

@@ -1,104 +1,139 @@
-import type { Consumer } from './consumer.js';
-import type { Demand } from './demand.js';
-import { Fifo } from '../support/fifo.js';
-import type { Slot } from './slot.js';
+import type { Observer } from 'rxjs';
+import { List, type Link } from '../support/list.js';
+import type { Binding } from './binding.js';
+import type { Failure } from './relay.js';
+import type { Host, Recipient } from './task.js';
 
-/** Passes a consumer's results on: when the next stage has room and, if `ordered`, in order. */
-export class Outlet<T> {
-  private readonly consumer: Consumer<T>;
-  /** The next stage's demand. */
-  readonly demand: Demand | undefined;
-  /** The slots that have something to pass on, in turn. Unused if `ordered`. */
-  private readonly due = new Fifo<Slot<T>>();
-  /** Keeps a stage whose results never wait from looking any further. */
-  mayHaveWork = false;
-  /** There is an order to keep, or a next stage, or a result has been held before. */
-  private mayHold: boolean;
-  private waiting = false;
-  private leaveLine: (() => void) | undefined = undefined;
+/** What the outlet sees of a slot. */
+export interface Source extends Link<Source> {
+  /** Room for a result that it holds, time to read another, or only its turn to finish. */
+  readonly wants: 'room' | 'time' | 'turn' | undefined;
+  readonly isPaced: boolean;
+  readonly place: number;
+  takeTurn(): void;
+}
 
-  constructor(consumer: Consumer<T>, demand: Demand | undefined, ordered = false) {
-    this.consumer = consumer;
-    this.demand = demand;
-    this.mayHold = ordered || demand !== undefined;
+/** Keeps results in an order. A slot is then in line from its start, and only the first has turns. */
+export interface Order {
+  insert(line: List<Source>, slot: Source): void;
+  /** Whether an item that must go before the first in line is about to start. */
+  isAhead(slot: Source): boolean;
+}
+
+/** Passes a consumer's results on: when the next stage has room, and each slot in its turn. */
+export class Outlet {
+  private readonly line = new List<Source>();
+  private order: Order | undefined = undefined;
+  private isWaiting = false;
+
+  constructor(
+    private readonly host: Host & { mayWork(): boolean },
+    private readonly observer: Observer<unknown>,
+    private binding: Binding | undefined,
+  ) {}
+
+  get isEmpty(): boolean {
+    return this.line.first === undefined;
+  }
+
+  get feedsStage(): boolean {
+    return this.binding?.isCertain === true;
+  }
+
+  /** Whether the next stage is in the middle of its own work, such as calling a handler. */
+  get isInsideNext(): boolean {
+    const line = this.binding?.line;
+    return line !== undefined && line.room.isEntered && !line.isServing;
+  }
+
+  keep(order: Order): void {
+    this.order = order;
   }
 
   /** Whether a result of this slot can be emitted right now. */
-  isOpenTo(slot: Slot<T>): boolean {
-    return !this.mayHold || this.isTurnOf(slot);
+  isOpenTo(slot: Source): boolean {
+    const { first } = this.line;
+    if (first !== undefined && (first !== slot || this.order?.isAhead(slot) !== false))
+      return false;
+    return this.binding === undefined || this.hasRoom(false);
   }
 
-  /** Whether the next stage has room. If not, this one runs again when it has. */
-  hasRoom(): boolean {
-    const { demand } = this;
-    if (demand === undefined || demand.hasRoom || demand.revoked) return true;
-    if (!this.waiting) {
-      this.waiting = true;
-      this.leaveLine = demand.whenRoom(() => {
-        this.waiting = false;
-        this.consumer.stage.run();
-      });
+  /** Whether the next stage has room. If not, and it `waits`, this one runs again when it has. */
+  hasRoom(waits = true): boolean {
+    const { binding } = this;
+    if (binding === undefined) return true;
+    try {
+      const { demand } = binding;
+      if (demand.hasRoom || demand.revoked || !binding.isCertain) return true;
+      if (waits && !this.isWaiting) {
+        this.isWaiting = true;
+        binding.wait(() => this.host.inside(() => void (this.isWaiting = false)));
+      }
+      return false;
+    } catch (error) {
+      // A user's own demand is broken. Results that waited for it would wait for ever.
+      this.binding = undefined;
+      this.host.report('demand', error);
+      return true;
     }
-    return false;
   }
 
-  add(slot: Slot<T>): void {
-    this.mayHaveWork = this.mayHold = true;
-    if (slot.isDue || this.consumer.order) return;
-    slot.isDue = true;
-    this.due.push(slot);
+  started(slot: Source): void {
+    this.order?.insert(this.line, slot);
   }
 
-  /** A slot has no more results to come. */
-  finished(slot: Slot<T>): void {
-    if (this.consumer.order !== undefined) this.mayHaveWork = true;
-    else if (!slot.isDue) this.consumer.finish(slot);
+  has(slot: Source): boolean {
+    return this.line.has(slot);
   }
 
-  /** Emits one result, reads one from an iterable, or finishes one slot. */
+  add(slot: Source): void {
+    if (!this.has(slot)) this.line.push(slot);
+  }
+
+  remove(slot: Source): void {
+    if (this.line.first !== undefined && this.has(slot)) this.line.remove(slot);
+  }
+
+  /** Lets the first in line emit one result, read one, or finish. */
   step(): boolean {
-    return this.mayHaveWork && this.advance();
-  }
-
-  stop(): void {
-    this.leaveLine?.();
-  }
-
-  private isTurnOf(slot: Slot<T>): boolean {
-    const { order } = this.consumer;
-    const hasTurn = order === undefined ? this.due.size === 0 : slot === order.first;
-    return hasTurn && slot.held === undefined && (this.demand === undefined || this.demand.hasRoom);
-  }
-
-  private advance(): boolean {
-    const consumer = this.consumer;
-    const slot = consumer.order ? consumer.order.first : this.due.first;
-    if (slot === undefined) return false;
-    const { held } = slot;
-    if (!slot.isBusy) this.endTurn(slot);
-    else if (held) {
-      if (slot.isPaced && !this.hasRoom()) return false;
-      const value = held.shift();
-      if (held.size === 0) slot.held = undefined;
-      this.endTurn(slot);
-      if (slot.held || slot.wantsFetch) this.add(slot);
-      if (slot.isFinished && !slot.held) consumer.finishWith(slot, value);
-      else consumer.emit(slot, value);
-    } else if (slot.wantsFetch) {
-      if (!consumer.stage.mayWork()) return false;
-      this.endTurn(slot);
-      slot.fetch();
-    } else {
-      this.endTurn(slot);
-      if (!slot.isFinished) return !this.consumer.order;
-      consumer.finish(slot);
-    }
+    const slot = this.line.first as Source;
+    const { wants } = slot;
+    if (wants === undefined || this.order?.isAhead(slot)) return false;
+    if (wants === 'room' && slot.isPaced && !this.hasRoom()) return false;
+    if (wants === 'time' && !this.host.mayWork()) return false;
+    // Reporting a broken demand runs user code.
+    if (slot !== this.line.first) return true;
+    if (this.order === undefined) this.line.remove(slot);
+    slot.takeTurn();
     return true;
   }
 
-  private endTurn(slot: Slot<T>): void {
-    if (!slot.isDue) return;
-    slot.isDue = false;
-    this.due.shift();
+  // RxJS throws a teardown's error at whoever emits or ends, who must go on.
+  emit(value: unknown, recipient?: Recipient): void {
+    const to = recipient ?? this.observer;
+    try {
+      if (this.binding === undefined) to.next(value);
+      else this.binding.send(value, to);
+    } catch (error) {
+      this.host.report('teardown', error);
+    }
+  }
+
+  end(failure: Failure | undefined): void {
+    try {
+      if (failure) this.observer.error(failure.error);
+      else if (this.binding) this.binding.complete(this.observer);
+      else this.observer.complete();
+    } catch (error) {
+      this.host.report('teardown', error);
+    }
+  }
+
+  stop(): void {
+    try {
+      this.binding?.release();
+    } catch (error) {
+      this.host.report('demand', error);
+    }
   }
 }

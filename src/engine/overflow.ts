@@ -1,46 +1,50 @@
-import type { Entry } from './ledger.js';
-import type { Stage } from './stage.js';
+/* How an item gets in at the cost of one that waits. */
+import { ask } from '../support/user-code.js';
+import type { Buffer, BufferIndex } from './buffer.js';
+import type { Entry } from './entry.js';
+import type { StagePlan } from './faces.js';
+import type { Ledger } from './ledger.js';
 
-export function drop<T>(stage: Stage<T>, item: T): void {
-  const outer = stage.enter();
-  try {
-    stage.options.onDrop?.(item);
-  } catch (error) {
-    stage.report('onDrop', error);
-  }
-  stage.leave(outer);
+/** An index that knows which waiting entry a new one replaces. */
+export interface Replacer<T> extends BufferIndex<T> {
+  rivalOf(entry: Entry<T>): Entry<T> | undefined;
 }
 
-/** Accepts an entry from a sender that cannot wait, if there is room or `overflow` makes some. */
-export function push<T>(stage: Stage<T>, entry: Entry<T>): boolean {
-  if (stage.isFull) stage.handOff();
-  if (stage.isFull || stage.closed) return displace(stage, entry);
-  stage.accept(entry);
-  stage.handOff();
-  return true;
+interface Owner<T> {
+  readonly plan: StagePlan<T>;
+  readonly ledger: Ledger<T>;
+  readonly buffer: Buffer<T>;
+  accept(entry: Entry<T>): void;
+  inside(work: () => void): void;
+  report(callback: string, error: unknown): void;
 }
 
-/** `push` for a sender that can take a no, and so has no claim on a time slice that is spent. */
-export function offer<T>(stage: Stage<T>, entry: Entry<T>): boolean {
-  if (stage.isFull && stage.pacer.mayOverrun(stage.ledger.counts.running)) stage.handOff();
-  if (stage.isFull || stage.closed) return displace(stage, entry);
-  stage.accept(entry);
-  stage.run();
-  return true;
+export function tellDropped<T>(stage: Owner<T>, item: T): void {
+  stage.inside(() => ask(stage, 'onDrop', () => stage.plan.onDrop?.(item)));
 }
 
-function displace<T>(stage: Stage<T>, entry: Entry<T>): boolean {
-  if (stage.closed || stage.options.overflow !== 'drop-oldest') return false;
-  // Permits may hold every place, and they cannot be dropped.
-  if (stage.ledger.reserved >= stage.options.capacity) return false;
-  const outer = stage.enter();
-  const dropped = [];
-  for (let oldest; stage.isFull && (oldest = stage.backlog.take());) {
-    stage.ledger.settle(oldest, 'dropped');
-    dropped.push(oldest.item);
-  }
-  stage.accept(entry);
-  for (const item of dropped) drop(stage, item);
-  stage.leave(outer);
+export function replace<T>(stage: Owner<T>, old: Entry<T>, entry: Entry<T>): void {
+  stage.inside(() => {
+    stage.buffer.replace(old, entry);
+    stage.ledger.settle(old, 'dropped');
+    tellDropped(stage, old.item);
+  });
+}
+
+/** Makes room in a full buffer, if `overflow` says so. Permits may hold every place, and cannot go. */
+export function displace<T>(stage: Owner<T>, entry: Entry<T>): boolean {
+  const { plan, ledger, buffer } = stage;
+  if (plan.overflow !== 'drop-oldest' || !buffer.oldest) return false;
+  if (ledger.reserved >= plan.capacity) return false;
+  stage.inside(() => {
+    const dropped = [];
+    do {
+      const oldest = buffer.take() as Entry<T>;
+      ledger.settle(oldest, 'dropped');
+      dropped.push(oldest.item);
+    } while (ledger.isHeavy(1));
+    stage.accept(entry);
+    for (const item of dropped) tellDropped(stage, item);
+  });
   return true;
 }

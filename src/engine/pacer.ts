@@ -1,38 +1,32 @@
 import type { Unsubscribable } from 'rxjs';
-import { now, type After } from '../support/clock.js';
+import { currentClock, marbleTime, now, type After } from '../support/clock.js';
+import { SLICE_MS, Slice, currentSlice } from './slice.js';
 
-const SLICE_MS = 8;
-const MAX_STRIDE = 63;
+/** Stands in before a stage's first step, and under marbles, whose time stands still during work. */
+const NO_SLICE = /* @__PURE__ */ new Slice();
 
-/**
- * Keeps an always-ready stage from starving timers, signals and I/O.
- *
- * Work arms a zero-delay timer. If that has not fired a slice later, the event loop has not turned,
- * and the stage waits for it. Virtual time stands still during work, so marbles never see a yield.
- */
+/** One stage's share in the time slice. It keeps the stage from starving timers, signals and I/O. */
 export class Pacer {
-  /** Milliseconds since the stage began, as of the latest look: exact to about one slice. */
-  time = 0;
-  private readonly origin = now();
-  private readonly after: After;
-  private readonly resume: () => void;
-  private timer: Unsubscribable | undefined = undefined;
-  private sliceStart = 0;
-  private yielding = false;
+  private slice = NO_SLICE;
+  /** The slice's round in which this stage last looked at the clock. */
+  private round = -1;
+  /** When its first step was, as long as that step's slice lasts. */
+  private bornAt = NaN;
+  private marbleTime = 0;
+  private probe: Unsubscribable | undefined = undefined;
+  private wait: Unsubscribable | undefined = undefined;
   private overruns = 0;
-  // Reading the clock costs as much as a whole item, so quick steps share one look.
-  private stride = 0;
-  private stepsUntilLook = 0;
 
-  constructor(after: After, resume: () => void) {
-    this.after = after;
-    this.resume = resume;
+  constructor(private readonly owner: { readonly after: After; run(): void }) {}
+
+  /** The time of the latest step, exact to about one slice. */
+  get time(): number {
+    return this.slice === NO_SLICE ? this.marbleTime : this.slice.time;
   }
 
-  /** Counts one step of work, and says whether there is time for it. If not, `resume` follows. */
+  /** Counts one step of work, and says whether there is time for it. If not, the owner is run later. */
   step(): boolean {
-    if (--this.stepsUntilLook < 0) this.look();
-    return this.stepsUntilLook >= 0;
+    return this.slice.stepBlind() || this.look();
   }
 
   /**
@@ -40,37 +34,66 @@ export class Pacer {
    * burst's items are all still running, unlike those of handlers that keep offering follow-up work.
    */
   mayOverrun(running: number): boolean {
-    return !this.yielding || running === 0 || this.overruns++ <= running;
+    return this.wait === undefined || running === 0 || this.overruns++ <= running;
   }
 
-  /** How long ago `time` had the given value. */
-  age(time: number): number {
-    return Math.max(0, now() - this.origin - time);
+  /** Quick steps so far say nothing of those to come. */
+  refresh(): void {
+    this.slice.hurry();
   }
 
   stop(): void {
-    this.timer?.unsubscribe();
+    this.wait?.unsubscribe();
+    this.probe?.unsubscribe();
+    if (this.round === this.slice.round) this.slice.use(-1);
+    this.round = -1;
   }
 
-  private look(): void {
-    const time = now() - this.origin;
-    this.stride = time === this.time ? Math.min(this.stride * 2 + 1, MAX_STRIDE) : 0;
-    // As a small integer it is stored in each entry without an allocation.
-    this.time = time === (time | 0) ? time | 0 : time;
-    if (this.timer === undefined) {
-      this.sliceStart = time;
-      const isQuiet = (): boolean => !this.yielding;
-      this.timer = this.after(0, () => this.turned(), isQuiet);
+  private look(): boolean {
+    const { slice } = this;
+    if (this.round !== slice.round) return this.join();
+    slice.look(this.owner.after);
+    return this.round === slice.round ? this.hasTime() : this.join();
+  }
+
+  private join(): boolean {
+    const clock = currentClock();
+    if (clock === marbleTime) {
+      this.stop();
+      this.slice = NO_SLICE;
+      this.marbleTime = clock();
+      return true;
     }
-    this.yielding ||= Math.abs(time - this.sliceStart) >= SLICE_MS;
-    this.stepsUntilLook = this.yielding ? -1 : this.stride;
+    const { after } = this.owner;
+    const slice = currentSlice();
+    const isNew = slice !== this.slice;
+    // A test may have cleared the timer of a slice that was opened before this stage's time.
+    if (isNew && slice.isOpen) this.probe = slice.sendProbe(after);
+    slice.look(after, clock);
+    slice.use(1);
+    this.slice = slice;
+    this.round = slice.round;
+    this.bornAt = isNew ? slice.time : NaN;
+    return this.hasTime();
   }
 
-  private turned(): void {
-    const yielded = this.yielding;
-    this.timer = undefined;
-    this.yielding = false;
-    this.stride = this.stepsUntilLook = this.overruns = 0;
-    if (yielded) this.resume();
+  private hasTime(): boolean {
+    const { slice, owner } = this;
+    // A new pipeline starts in its subscriber's call, unless others are waiting already.
+    if (!slice.isSpent || (!slice.hasWaiters && slice.time - this.bornAt < SLICE_MS)) return true;
+    this.wait ??= owner.after(
+      (resume) => slice.wait(resume),
+      () => {
+        this.wait = undefined;
+        this.overruns = 0;
+        owner.run();
+      },
+    );
+    return false;
   }
+}
+
+/** How long ago a pacer's `time` had the given value. */
+export function age(time: number): number {
+  return Math.max(0, now() - time);
 }

@@ -1,186 +1,357 @@
 /*
- * One unit of a consumer's concurrency, from the start of an item (or a batch) to its last result.
+ * One item, or one batch, from its start to its last result. Only the slot changes its own state.
  *
  * Invariants:
  * - `entries` are the items that count as running. Each leaves exactly once.
  * - An item is completed just before its last result is emitted, so a subscriber that leaves on
  *   that result does not get the item back.
- * - The slot is not used again while its call is pending, so `concurrency` is never exceeded.
+ * - The slot keeps its worker, and its key, while a promise is pending, so `concurrency` holds.
  */
-import type { Subscriber, Unsubscribable } from 'rxjs';
-import { Call, type CallListener } from './call.js';
-import type { Consumer } from './consumer.js';
-import { Attempt, Context } from './context.js';
 import { Fifo } from '../support/fifo.js';
-import type { Entry } from './ledger.js';
 import type { Link } from '../support/list.js';
-import type { HandlerContext } from './options.js';
+import type { Abandoned } from './abandoned.js';
+import { Attempt } from './context.js';
+import { batchOf, type Entry, type Holder, type Outcome } from './entry.js';
+import type { HandBack } from './hand-back.js';
+import type { Ledger } from './ledger.js';
+import type { Outlet, Source } from './outlet.js';
+import type { Call, CallListener, CallMaker, Host, Late, Recipient, Task, Work } from './task.js';
 
-export type Work = (input: unknown, context: HandlerContext) => unknown;
+type State =
+  | 'free'
+  | 'working'
+  /** Between two attempts: with its worker, or parked without one. */
+  | 'backing-off'
+  | 'parked'
+  /** Out of attempts: on its way to the dead letters, or about to end a stream. */
+  | 'burying'
+  | 'failed'
+  /** Only its results are left to pass on. */
+  | 'finished'
+  /** Stopped, with a promise pending: a hand-back waits for that, or nobody does. */
+  | 'straggling'
+  | 'lingering';
 
-export class Slot<T> implements Link<Slot<T>>, CallListener {
-  previous: Slot<T> | undefined = undefined;
-  next: Slot<T> | undefined = undefined;
-  nextSpare: Slot<T> | undefined = undefined;
+/** What a slot needs of its consumer. */
+export interface SlotOwner<T> extends Host {
+  readonly ledger: Ledger<T>;
+  readonly outlet: Outlet;
+  /** A parked slot has given up its worker or, with -1, takes one again. */
+  lend(workers: 1 | -1): void;
+  /** The slot has no items any more. */
+  vacated(): void;
+  /** And nothing of its work is pending. */
+  freed(slot: Slot<T>): void;
+  /** An item has failed, and so does the stream, with this error. */
+  fail(error: unknown): void;
+  handBack(reason: unknown, gather: (handBack: HandBack<T>) => void): void;
+}
+
+export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<Source> {
+  previous: Source | undefined = undefined;
+  next: Source | undefined = undefined;
   entries: Entry<T> | undefined = undefined;
-  isBusy = false;
-  /** Where the results of a job's `run` go. */
-  subscriber: Subscriber<unknown> | undefined = undefined;
-  current = new Attempt(1, 0);
-  /** When the work began, on the stage's `Pacer`. */
+  attempt = new Attempt(1, -1);
+  /** When the work began, by the stage's `Pacer`. */
   startedAt = 0;
-  /** Results that wait for their turn, or for room. */
-  held: Fifo<unknown> | undefined = undefined;
-  /** Whether its results wait for room in the next stage. */
-  isPaced = true;
-  /** No more results will come. */
-  isFinished = false;
-  /** The handler returned an iterable, which is read again once nothing is held. */
-  wantsFetch = false;
-  /** Whether the consumer's `Outlet` has it in line. */
-  isDue = false;
+  private state: State = 'free';
   /** The error of the last attempt, once there will be no other. */
-  failure: { error: unknown } | undefined = undefined;
-  /** The attempt's timeout, or the wait before the next attempt. */
-  timer: Unsubscribable | undefined = undefined;
-  /** The attempt's own time so far, while it is suspended; else the moment that it counts from. */
-  clock = 0;
-  /** The call to `deadLetter`, once the attempts are spent. */
-  letter: Call<T> | undefined = undefined;
-  /** What has to wait until a stopped call is no longer pending. */
-  afterCall: (() => void) | undefined = undefined;
-  readonly call: Call<T>;
+  private error: unknown = undefined;
+  /** Results that wait for their turn, or for room. */
+  private held: Fifo<unknown> | undefined = undefined;
+  private wantsFetch = false;
+  private recipient: Recipient | undefined = undefined;
+  private onFree: (() => void) | undefined = undefined;
+  private readonly outlet: Outlet;
+  private readonly call: Call;
 
-  /** @param handler - Unset while the item is claimed by hand. */
   constructor(
-    private readonly consumer: Consumer<T>,
-    public handler: Work | undefined,
+    readonly host: SlotOwner<T>,
+    makeCall: CallMaker<T>,
   ) {
-    this.call = new Call(consumer.stage, this);
+    this.outlet = host.outlet;
+    this.call = makeCall(this, this);
   }
 
-  attempt(): void {
-    const { item, wrapper } = this.entries as Entry<T>;
-    if (wrapper !== undefined || this.consumer.shapesCalls) return this.attemptShaped();
-    this.call.start(this.handler as Work, item, new Context(this.current));
+  get isBusy(): boolean {
+    return this.state !== 'free' && this.state !== 'straggling' && this.state !== 'lingering';
   }
 
-  fetch(): void {
-    this.wantsFetch = false;
-    this.consumer.recovery?.resume(this);
-    this.wrapped(() => this.call.fetch());
+  get isLingering(): boolean {
+    return this.state === 'lingering';
+  }
+
+  get isParked(): boolean {
+    return this.state === 'parked';
+  }
+
+  get isBackingOff(): boolean {
+    return this.state === 'backing-off' || this.state === 'parked';
+  }
+
+  get isHolding(): boolean {
+    return this.held !== undefined;
+  }
+
+  get isPaced(): boolean {
+    return this.recipient?.isPaced ?? true;
+  }
+
+  get place(): number {
+    return this.entries?.place ?? -1;
+  }
+
+  get wants(): Source['wants'] {
+    if (this.held !== undefined) return 'room';
+    if (this.state === 'finished') return 'turn';
+    return this.wantsFetch ? 'time' : undefined;
+  }
+
+  fill(entries: Entry<T>, time: number): void {
+    this.state = 'working';
+    this.entries = entries;
+    this.startedAt = time;
+    this.attempt = this.attempt.moveOn(entries.index);
+  }
+
+  start(handler: Work): void {
+    this.call.start(handler);
   }
 
   emitted(value: unknown): void {
-    if (this.consumer.outlet.isOpenTo(this)) this.consumer.emit(this, value);
+    this.acknowledge(value);
+    if (this.held === undefined && this.outlet.isOpenTo(this)) this.emit(value);
     else this.hold([value]);
   }
 
-  yielded(value: unknown): void {
+  waiting(results: unknown[]): void {
     this.wantsFetch = true;
-    this.consumer.recovery?.suspend(this);
-    this.hold([value]);
+    for (const result of results) this.acknowledge(result);
+    this.hold(results);
   }
 
   resolved(value: unknown): void {
-    const { consumer } = this;
-    if (this.timer !== undefined) this.stopTimer();
-    if (consumer.outlet.isOpenTo(this)) consumer.finishWith(this, value);
-    else this.finished([value]);
+    if (this.held !== undefined || !this.outlet.isOpenTo(this)) return this.finished([value]);
+    this.acknowledge(value);
+    this.finishWith(value);
   }
 
   finished(results?: unknown[]): void {
-    this.isFinished = true;
-    this.stopTimer();
-    if (results?.length) this.hold(results);
-    else this.consumer.outlet.finished(this);
+    if (results?.length === 1 && this.held === undefined && this.outlet.isOpenTo(this)) {
+      return this.resolved(results[0]);
+    }
+    this.state = 'finished';
+    for (const result of results ?? []) this.acknowledge(result);
+    if (results?.length || this.outlet.has(this)) this.hold(results ?? []);
+    else this.takeTurn();
   }
 
   failed(error: unknown): void {
-    this.stopTimer();
-    if (this.consumer.recovery) this.consumer.recovery.recover(this, error);
-    else this.consumer.fail(this, error, error);
+    // If the dead letter has failed, the item still comes back with the handler's error.
+    this.giveUp(this.state === 'burying' ? this.error : error);
+    this.host.fail(error);
   }
 
-  /** Fails the attempt from outside its call. Aborting its signal may end the item first. */
-  interrupt(error: unknown): void {
-    this.stopCall(error);
-    if (this.isBusy) this.failed(error);
+  /** Does what it `wants`. */
+  takeTurn(): void {
+    const { held } = this;
+    if (held !== undefined) {
+      const value = held.shift();
+      if (held.size === 0) this.held = undefined;
+      if (this.held === undefined && this.state === 'finished') return this.finishWith(value);
+      if (this.wants) this.outlet.add(this);
+      this.emit(value);
+    } else if (this.state === 'finished') {
+      this.complete();
+      this.vacate();
+      this.recipient?.complete();
+    } else {
+      this.wantsFetch = false;
+      this.call.fetch();
+    }
   }
 
-  stopTimer(): void {
-    this.timer?.unsubscribe();
-    this.timer = undefined;
+  redirect(recipient: Recipient): void {
+    this.recipient = recipient;
   }
 
-  /** Stops the attempt and aborts its signal. A pending call goes on, and then runs `afterCall`. */
-  stopCall(reason: unknown, late?: (results: unknown[] | undefined) => void): void {
-    this.wantsFetch = false;
-    this.call.stop((results) => {
-      const { afterCall } = this;
-      this.afterCall = undefined;
-      late?.(results);
-      afterCall?.();
-    });
-    this.current.abort(reason);
+  backOff(): void {
+    this.state = 'backing-off';
   }
 
-  complete(): void {
-    const { entries } = this;
-    if (entries === undefined) return;
-    if (entries.next !== undefined) return this.completeBatch();
-    this.entries = undefined;
-    this.consumer.stage.ledger.complete(entries);
+  park(): void {
+    if (this.state !== 'backing-off') return;
+    this.state = 'parked';
+    this.host.lend(1);
+    this.host.ledger.park(batchOf(this.entries).length);
+  }
+
+  resume(attempt: number): void {
+    this.unpark();
+    this.state = 'working';
+    this.attempt = new Attempt(attempt, this.attempt.index);
+  }
+
+  bury(error: unknown): void {
+    this.state = 'burying';
+    this.error = error;
+  }
+
+  giveUp(error: unknown): void {
+    this.state = 'failed';
+    this.error = error;
   }
 
   failFirst(error: unknown): void {
-    this.consumer.stage.ledger.settle(this.shift(), 'failed', error);
+    this.host.ledger.settle(this.shift(), 'failed', error);
   }
 
-  /** Takes the first of `entries` out of the slot. */
-  shift(): Entry<T> {
-    const entry = this.entries as Entry<T>;
-    this.entries = entry.next;
-    entry.next = undefined;
-    return entry;
+  abandon(reason: unknown): void {
+    if (this.isBusy) this.host.handBack(reason, (handBack) => this.interrupt(handBack));
   }
 
-  private completeBatch(): void {
-    while (this.entries !== undefined) this.consumer.stage.ledger.complete(this.shift());
+  /** Takes one item out. The rest of its batch goes on. One that is being dead-lettered stays. */
+  remove(entry: Entry<T>, outcome: Outcome, reason: unknown): void {
+    if (!this.isBusy || this.state === 'burying' || this.state === 'failed') return;
+    const { isParked } = this;
+    this.unpark();
+    if (entry === this.entries) this.shift();
+    else
+      batchOf(this.entries)
+        .find(({ next }) => next === entry)
+        ?.chain(entry.next);
+    entry.chain(undefined);
+    this.host.inside(() => {
+      this.host.ledger.settle(entry, outcome, reason);
+      if (this.entries === undefined) this.stop(reason);
+      else if (isParked) this.park();
+    });
   }
 
-  private attemptShaped(): void {
-    const { recovery, picker } = this.consumer;
-    const entries = this.entries as Entry<T>;
-    const input = picker?.input ? picker.input(entries) : entries.item;
-    recovery?.startClock(this);
-    this.wrapped(() => this.call.start(this.handler as Work, input, new Context(this.current)));
+  /** Stops the work, and decides the state in which its items come back. */
+  interrupt(handBack: HandBack<T>): void {
+    const held = this.held?.toArray() ?? [];
+    const { error } = this;
+    const abandon = (describe: (item: T) => Abandoned<T>): void => {
+      for (let entry; (entry = this.entries);) handBack.add(this.shift(), describe(entry.item));
+    };
+    // Splicing leaves a batch's results on its first item alone.
+    const withhold = (results: unknown[]): void => {
+      if (results.length === 0) this.complete();
+      else abandon((item) => ({ item, state: 'undelivered', results: results.splice(0) }));
+    };
+    const interrupted = (): void => abandon((item) => ({ item, state: 'interrupted' }));
+
+    const failed = (): void => abandon((item) => ({ item, state: 'failed', error }));
+    const straggle = (): Late => {
+      const { feedsStage } = this.outlet;
+      const settled = handBack.waitFor(() => abandon((item) => ({ item, state: 'running' })));
+      for (const { label } of batchOf(this.entries)) label?.receipt?.interrupted?.(handBack.reason);
+      return (results) => {
+        for (const result of results ?? []) this.acknowledge(result);
+        // A late result is undelivered if a next stage was to take it. Else its item is completed.
+        if (results) withhold(feedsStage ? [...held, ...results] : []);
+        else interrupted();
+        settled();
+      };
+    };
+
+    this.unpark();
+    switch (this.state) {
+      case 'finished':
+        withhold(held);
+        break;
+      case 'failed':
+        failed();
+        break;
+      default:
+        if (this.call.isPending) return this.stop(handBack.reason, straggle());
+        if (this.state === 'burying') failed();
+        else interrupted();
+    }
+    this.stop(handBack.reason);
+  }
+
+  /** Calls back once a lingering promise has settled. */
+  whenFree(onFree: () => void): void {
+    this.onFree = onFree;
+  }
+
+  private emit(value: unknown): void {
+    this.outlet.emit(value, this.recipient);
+  }
+
+  private acknowledge(value: unknown): void {
+    for (let entry = this.entries; entry !== undefined; entry = entry.next) {
+      entry.label?.receipt?.result?.(value);
+    }
   }
 
   private hold(results: unknown[]): void {
     if (this.held) for (const result of results) this.held.push(result);
-    else this.held = new Fifo(results);
-    this.consumer.outlet.add(this);
+    else if (results.length > 0) this.held = new Fifo(results);
+    this.outlet.add(this);
   }
 
-  private wrapped(run: () => void): void {
-    const wrapper = this.entries?.wrapper;
-    if (!wrapper) return run();
-    // The wrapper is user code: it may call late or twice, or abort the item first.
-    let isUsed = false;
-    const use = (): boolean => {
-      const isFirst = !isUsed;
-      isUsed = true;
-      return isFirst && this.isBusy;
-    };
-    try {
-      wrapper(() => {
-        if (use()) run();
-      });
-      if (use()) this.interrupt(new TypeError("capture's wrapper must call its argument at once."));
-    } catch (error) {
-      if (use()) this.interrupt(error);
-      else this.consumer.stage.report('capture', error);
-    }
+  private finishWith(value: unknown): void {
+    this.complete();
+    this.vacate();
+    this.emit(value);
+    this.recipient?.complete();
+  }
+
+  private complete(): void {
+    while (this.entries !== undefined) this.host.ledger.complete(this.shift());
+  }
+
+  private shift(): Entry<T> {
+    const entry = this.entries as Entry<T>;
+    this.entries = entry.next;
+    entry.chain(undefined);
+    return entry;
+  }
+
+  private unpark(): void {
+    if (this.state !== 'parked') return;
+    this.state = 'backing-off';
+    this.host.lend(-1);
+    this.host.ledger.park(-batchOf(this.entries).length);
+  }
+
+  private stop(reason: unknown, late?: Late): void {
+    if (this.state === 'finished') return this.vacate();
+    const { isPending } = this.call;
+    this.leaveOutlet();
+    if (late) this.state = 'straggling';
+    this.call.stop(reason, (results) => {
+      late?.(results);
+      this.free();
+    });
+    if (!isPending) this.free();
+  }
+
+  private vacate(): void {
+    this.leaveOutlet();
+    this.free();
+  }
+
+  private leaveOutlet(): void {
+    this.state = 'lingering';
+    this.held = this.error = undefined;
+    this.wantsFetch = false;
+    this.outlet.remove(this);
+    this.host.vacated();
+  }
+
+  private free(): void {
+    if (this.call.isPending) return this.linger();
+    this.state = 'free';
+    this.host.freed(this);
+    this.onFree?.();
+  }
+
+  /** A promise that has timed out goes on after its item has been dead-lettered. */
+  private linger(): void {
+    this.call.stop(undefined, () => this.free());
   }
 }

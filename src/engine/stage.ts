@@ -2,110 +2,188 @@
  * A stage: a bounded buffer, its consumers, and the loop that moves items from one to the other.
  *
  * Invariants:
- * - Every accepted item is in the backlog, in one consumer's slot, or settled in the ledger.
+ * - Every accepted item is in the buffer, in one consumer's slot, or settled in the ledger.
  * - Whatever changes a stage does so between `enter` and `leave`. Only the outermost `leave` runs
  *   the loop, so user code may re-enter freely and the stack never grows with the backlog.
- * - Between `enter` and `leave` no demand is published, so user code cannot bind to it by accident.
- * - The stage ends once it is closed, nothing is left in it, and every hand-back is over.
+ * - Between `enter` and `leave` no relay is published, so user code cannot bind to one by accident.
+ * - The stage ends once it is closed, nothing is left in it, and every chore is over.
  */
-import { Backlog, type Ranking } from './backlog.js';
-import { checkCount } from '../support/checks.js';
 import { after, type After } from '../support/clock.js';
-import type { Consumer } from './consumer.js';
-import { DemandLine, publish, type Demand } from './demand.js';
-import { ItemTooLargeError, isDrainError } from '../support/errors.js';
-import { HandBack, type Abandoned } from './hand-back.js';
-import { Ledger, type Entry } from './ledger.js';
-import type { BufferOptions } from './options.js';
+import { isDrainError, overtaking } from '../support/errors.js';
+import { Fifo } from '../support/fifo.js';
+import { reportUnhandled } from '../support/user-code.js';
+import { printWarning, type Warning } from '../support/warning.js';
+import type { Abandoned } from './abandoned.js';
+import { Buffer, type Ranking } from './buffer.js';
+import { Crew, type Member } from './crew.js';
+import { DemandLine, type Room } from './demand.js';
+import type { Entry, Outcome, Receipt } from './entry.js';
+import type { Fillable, Intake, StagePlan, Stoppable, Supervisor } from './faces.js';
+import { HandBack, Returns, type Chore } from './hand-back.js';
+import { Ledger, type Counts, type StageWatcher } from './ledger.js';
+import { displace, replace, type Replacer } from './overflow.js';
 import { Pacer } from './pacer.js';
-import type { Supervisor } from './supervisor.js';
-import { guard, reportUnhandled } from '../support/user-code.js';
+import { publish, type Failure, type Relay } from './relay.js';
 
-/** Whatever fills a stage: a subscription, or a queue's producers. */
-export interface Intake {
-  /** The stage was aborted. */
-  stop(error: unknown): void;
-  /** A shutdown was requested, or has reached a phase. */
-  notice?(moment: string): void;
-  /** How many senders wait for room, and the names of the open producer handles. */
-  senders?(): { waiting: number; producers: string[] };
-}
+type State = 'open' | 'closing' | 'closed' | 'drained' | 'aborting' | 'aborted';
 
-export class Stage<T> {
+export class Stage<T> implements Fillable<T>, Stoppable<T>, Room {
   readonly name: string;
   readonly ledger: Ledger<T>;
+  readonly counts: Readonly<Counts>;
+  readonly buffer: Buffer<T>;
+  readonly crew = new Crew<T>();
   readonly demand = new DemandLine(this);
-  readonly backlog: Backlog<T>;
-  readonly pacer: Pacer;
+  readonly pacer = new Pacer(this);
   readonly after: After;
-  readonly handBacks = new Set<HandBack<T>>();
-  /** For the report: the items in `untaken`, and all that were abandoned since the stage closed. */
-  readonly abandoned: Abandoned<T>[] = [];
-  /** The abandoned items that no `onAbandon` took. */
-  readonly untaken: Abandoned<T>[] = [];
-  /** Whether any item was ever handed back. */
-  handedBack = false;
-  /** The errors of the source and of the handler that ended the stage. */
+  readonly leftovers = new Returns<T>();
   readonly errors: unknown[] = [];
-  /** Replaced, never changed, so that it can be walked while consumers come and go. */
-  consumers: readonly Consumer<T>[] = [];
   intake: Intake | undefined = undefined;
-  /** Nothing starts while this is above 0: the stage is paused, or an abort is coming. */
-  holds = 0;
-  /** No more items are expected, so batches do not wait to fill. */
-  draining = false;
-  /** Nothing more is accepted, except by permit. */
-  closed = false;
-  aborted = false;
-  ended = false;
   /** What consumers fail with when they are done: the source's error, or the abort's. */
-  failure: { error: unknown } | undefined = undefined;
-  /** One item may start though the time slice is spent. See `handOff`. */
-  handingOff = false;
+  failure: Failure | undefined = undefined;
+  /** The source's error, if an abort came before it could be passed on and no report has it. */
+  overtaken: Failure | undefined = undefined;
+  private state: State = 'open';
+  private chores: Set<Chore> | undefined = undefined;
+  /** Nothing starts while this is above 0: the stage is paused, or an abort is coming. */
+  private holds = 0;
+  /** Nobody in the demand's line is served while this is above 0. */
+  private subscribing = 0;
+  /** One item may start though the time slice is spent. */
+  private isHandingOff = false;
+  private errands: Fifo<() => void> | undefined = undefined;
   private depth = 0;
-  private dirty = false;
-  private turn = 0;
+  private isDirty = false;
 
   constructor(
-    readonly options: BufferOptions<T>,
-    readonly supervisor?: Supervisor,
+    readonly plan: StagePlan<T>,
+    readonly supervisor: Supervisor | undefined = undefined,
     ranking?: Ranking<T>,
+    private readonly replacer?: Replacer<T>,
   ) {
-    const { name = 'stage', capacity, maxBytes = Infinity } = options;
-    this.name = name;
-    this.ledger = new Ledger(capacity, maxBytes, (error) => supervisor?.warn(error));
+    this.name = plan.name;
+    this.ledger = new Ledger(plan.capacity, plan.maxBytes ?? Infinity, supervisor);
+    this.counts = this.ledger.counts;
     this.after = supervisor?.after ?? after;
-    this.backlog = new Backlog(ranking);
-    this.pacer = new Pacer(this.after, () => this.run());
+    this.buffer = new Buffer(ranking);
+    if (replacer) this.buffer.index(replacer);
+  }
+
+  get capacity(): number {
+    return this.plan.capacity;
+  }
+
+  get bytes(): number {
+    return this.ledger.bytes;
+  }
+
+  get openPermits(): number {
+    return this.ledger.reserved;
+  }
+
+  get oldest(): Entry<T> | undefined {
+    return this.buffer.oldest;
+  }
+
+  get consumers(): Member<T>[] {
+    return this.crew.toArray();
+  }
+
+  get hasOnAbandon(): boolean {
+    return this.plan.onAbandon !== undefined;
   }
 
   get isFull(): boolean {
     return this.ledger.room <= 0;
   }
 
+  get isWatched(): boolean {
+    return this.ledger.isWatched;
+  }
+
+  get isPaused(): boolean {
+    return this.holds > 0;
+  }
+
+  get isOpen(): boolean {
+    return this.state === 'open';
+  }
+
+  get isClosed(): boolean {
+    return this.state !== 'open' && this.state !== 'closing';
+  }
+
+  get isAborted(): boolean {
+    return this.state === 'aborting' || this.state === 'aborted';
+  }
+
+  get isEnded(): boolean {
+    return this.state === 'drained' || this.state === 'aborted';
+  }
+
   /** Nothing is left to start, and nothing more will come. */
   get isSpent(): boolean {
-    return this.aborted || (this.closed && this.ledger.counts.queued + this.ledger.reserved === 0);
+    return this.isAborted || (this.isClosed && this.counts.queued + this.ledger.reserved === 0);
+  }
+
+  get isHandingBack(): boolean {
+    return this.chores !== undefined && this.chores.size > 0;
   }
 
   get isEntered(): boolean {
     return this.depth > 0;
   }
 
-  /** Makes an item's entry. Throws if the item can never be accepted. */
-  measure(item: T): Entry<T> {
-    const entry = this.ledger.entryFor(item);
-    if (this.options.sizeOf !== undefined) entry.bytes = this.sizeOf(item);
-    this.ledger.offer(entry);
-    return entry;
+  watch(watcher: StageWatcher<T>): () => void {
+    return this.ledger.watch(watcher);
   }
 
-  /** Accepts an entry for which there is room. The caller then runs the loop. */
+  fillFrom(intake: Intake): void {
+    this.intake = intake;
+  }
+
+  measure(item: T, receipt?: Receipt): Entry<T> {
+    const label = this.plan.labelOf?.(item);
+    return this.ledger.entryFor(item, receipt === undefined ? label : { ...label, receipt });
+  }
+
+  replaces(entry: Entry<T>): boolean {
+    return this.replacer?.rivalOf(entry) !== undefined;
+  }
+
   accept(entry: Entry<T>): void {
-    this.pacer.step();
-    entry.acceptedAt = this.pacer.time;
-    this.backlog.add(entry);
-    this.ledger.accept(entry);
+    // A turn has just looked at the clock.
+    if (!this.demand.isServing) this.pacer.step();
+    this.ledger.accept(entry, this.pacer.time);
+    const old = this.replacer?.rivalOf(entry);
+    if (old === undefined) this.buffer.add(entry);
+    else replace(this, old, entry);
+  }
+
+  offer(entry: Entry<T>): boolean {
+    if (this.isFull && this.pacer.mayOverrun(this.counts.running)) this.handOff();
+    if (this.isClosed) return false;
+    if (this.isFull && !this.replaces(entry)) return displace(this, entry);
+    this.accept(entry);
+    this.run();
+    return true;
+  }
+
+  refuse(): void {
+    this.ledger.refuse();
+  }
+
+  reserve(count: 1 | -1): void {
+    this.ledger.reserve(count);
+  }
+
+  cancel(entry: Entry<T>, reason: unknown, outcome: Outcome = 'dropped'): void {
+    this.inside(() => {
+      if (entry.state === 'running') entry.holder?.remove(entry, outcome, reason);
+      if (entry.state !== 'queued') return;
+      this.buffer.remove(entry);
+      this.ledger.settle(entry, outcome, reason);
+    });
   }
 
   /**
@@ -113,27 +191,64 @@ export class Stage<T> {
    * one item may start even if the time slice is spent.
    */
   handOff(): void {
-    if (this.depth > 0) this.dirty = true;
-    else {
-      this.handingOff = true;
-      this.run();
+    if (this.depth === 0) this.isHandingOff = true;
+    this.run();
+  }
+
+  /** Whether there is time to start an item, or to read what a handler returned. */
+  mayWork(): boolean {
+    return this.pacer.step() || this.isHandingOff;
+  }
+
+  /** Moves an entry, or a batch, that was taken from the buffer to whoever will run it. */
+  start(first: Entry<T>, holder: NonNullable<Entry<T>['holder']>): void {
+    this.isHandingOff = false;
+    for (let entry: Entry<T> | undefined = first; entry !== undefined; entry = entry.next) {
+      this.ledger.start(entry, holder);
     }
   }
 
-  /** Whether there is time to start an item, or to read an iterable that a handler returned. */
-  mayWork(): boolean {
-    return this.pacer.step() || this.handingOff;
+  halt(): void {
+    this.holds++;
   }
 
-  /** Accepts nothing more. Consumers end once the rest is drained, with `failure` if given. */
-  close(failure?: { error: unknown }): void {
-    if (this.closed) return;
+  /** Undoes one `halt`. */
+  resume(): void {
+    this.holds--;
+    this.run();
+  }
+
+  /** Serves no source until `resumeServing`, so that sources that are merged start level. */
+  stopServing(): void {
+    this.subscribing++;
+  }
+
+  resumeServing(): void {
+    this.subscribing--;
+    this.run();
+  }
+
+  notice(): void {
+    if (!this.isAborted) this.intake?.notice?.();
+  }
+
+  expectNoMore(): void {
+    if (this.state === 'open') this.state = 'closing';
+  }
+
+  close(failure?: Failure): void {
+    if (this.isClosed) return;
     const outer = this.enter();
-    this.closed = this.draining = true;
+    this.state = 'closed';
     this.failure = failure;
-    if (failure) this.errors.push(failure.error);
+    if (failure) this.blame(failure.error);
     this.demand.revoke();
     this.leave(outer);
+  }
+
+  /** Notes an error that ends the stage. */
+  blame(error: unknown): void {
+    this.errors.push(error);
   }
 
   /**
@@ -143,25 +258,38 @@ export class Stage<T> {
    */
   abort(error: unknown, atOnce = false): Abandoned<T>[] {
     const outer = this.enter();
-    const isFirst = !this.aborted && !this.ended;
-    const { consumers } = this;
-    const handBack = isFirst ? this.interrupt(error) : undefined;
-    const hurry = (each: HandBack<T>): Abandoned<T>[] =>
-      each === handBack ? each.deliver() : each.hurry();
-    const items = atOnce ? [...this.handBacks].flatMap(hurry) : [];
+    const consumers = this.isAborted || this.isEnded ? undefined : this.consumers;
+    const handBack = consumers && this.interrupt(error);
+    const hurry = (chore: Chore): Abandoned<T>[] => {
+      if (chore === handBack) return handBack.deliver();
+      return chore instanceof HandBack ? (chore as HandBack<T>).hurry() : [];
+    };
+    const items = atOnce ? [...(this.chores ?? [])].flatMap(hurry) : [];
     handBack?.close();
-    if (isFirst) for (const consumer of consumers) consumer.end(this.failure);
+    for (const consumer of consumers ?? []) consumer.end(this.failure);
     this.leave(outer);
     return items;
   }
 
-  /** Remembers handed-back items for the report, or for a queue's `abort`. */
-  keep(items: Abandoned<T>[], taken: boolean): void {
-    for (const item of items) {
-      this.handedBack = true;
-      if (!taken) this.untaken.push(item);
-      if (!taken || this.closed) this.abandoned.push(item);
+  beginHandBack(reason: unknown): HandBack<T> {
+    return new HandBack(this, this.leftovers, reason);
+  }
+
+  await(chore: Chore): void {
+    (this.chores ??= new Set()).add(chore);
+  }
+
+  /** @returns Whether the chore was still awaited. */
+  excuse(chore: Chore): boolean {
+    return this.chores?.delete(chore) === true;
+  }
+
+  giveUp(): void {
+    for (const chore of this.chores ?? []) {
+      const callback = chore.giveUp();
+      if (callback) this.supervisor?.reportOpen(`${this.name}/${callback}`);
     }
+    this.end();
   }
 
   /** Reports that a user's callback threw. */
@@ -170,93 +298,99 @@ export class Stage<T> {
     else reportUnhandled(error);
   }
 
-  /** Does something that may run a user's teardown. */
-  guard(action: () => void): void {
-    guard(action, (error) => this.report('teardown', error));
+  advise(warning: Warning): void {
+    if (this.supervisor) this.supervisor.advise(warning);
+    else printWarning(warning);
+  }
+
+  wanted(): void {
+    if (!this.isFull) this.run();
+  }
+
+  soon(work: () => void): void {
+    (this.errands ??= new Fifo()).push(work);
+    this.run();
   }
 
   run(): void {
-    if (this.depth > 0) this.dirty = true;
+    if (this.depth > 0) this.isDirty = true;
     else this.leave(this.enter());
   }
 
+  inside(work: () => void): void {
+    const outer = this.enter();
+    work();
+    this.leave(outer);
+  }
+
   /** @returns What to give to `leave`. */
-  enter(): Demand | undefined {
+  enter(): Relay | undefined {
     this.depth++;
     return publish(undefined);
   }
 
-  leave(outer: Demand | undefined): void {
-    if (this.depth > 1) this.dirty = true;
-    else if (!this.ended) this.loop();
+  /** @param home - The consumer whose async context is known to be in force. */
+  leave(outer: Relay | undefined, home?: object): void {
+    if (this.depth > 1) this.isDirty = true;
+    else this.loop(home);
     this.depth--;
-    publish(outer);
+    if (outer !== undefined) publish(outer);
   }
 
-  private sizeOf(item: T): number {
-    const { sizeOf, maxBytes } = this.options as Required<BufferOptions<T>>;
-    const bytes = checkCount("sizeOf's result", sizeOf(item), 0);
-    if (bytes > maxBytes) throw new ItemTooLargeError(this.name, item, bytes, maxBytes);
-    return bytes;
+  private loop(home: object | undefined): void {
+    const { crew, demand, ledger } = this;
+    for (;;) {
+      this.isDirty = false;
+      if (this.errands !== undefined) this.runErrands(this.errands);
+      const { only } = crew;
+      const stepped = only === undefined ? crew.step(this.counts, home) : only.step(only === home);
+      if (ledger.room > 0 && demand.isWanted && this.subscribing === 0 && this.pacer.step()) {
+        demand.serve();
+      } else if (!stepped && !this.isDirty && this.comesToRest()) break;
+    }
+    this.isHandingOff = false;
+  }
+
+  private runErrands(errands: Fifo<() => void>): void {
+    while (errands.size > 0) errands.shift()();
+    this.errands = undefined;
+  }
+
+  private comesToRest(): boolean {
+    if (this.state === 'open' && !this.ledger.isWatched) return true;
+    if (this.isEnded) return true;
+    this.ledger.tell('changed');
+    if (this.isSpent && !this.isDirty) {
+      this.crew.windDown();
+      if (this.counts.running + this.crew.size === 0 && !this.isHandingBack) this.end();
+    }
+    return !this.isDirty;
   }
 
   private interrupt(error: unknown): HandBack<T> {
-    const handBack = new HandBack(this);
+    const handBack = this.beginHandBack(error);
     // A shutdown gives all its stages the same error, and has its report for their own.
-    const overtaken = this.supervisor ? undefined : this.failure;
-    if (overtaken && overtaken.error !== error && isDrainError(error)) {
-      error.cause ??= overtaken.error;
-    }
-    this.aborted = this.closed = true;
+    const own = this.supervisor ? undefined : this.failure;
+    this.state = 'aborting';
     this.failure = { error };
-    for (let entry; (entry = this.backlog.take());) {
+    for (let entry; (entry = this.buffer.take());) {
       handBack.add(entry, { item: entry.item, state: 'queued' });
     }
     // The source goes first: a stage before this one would take a revoked demand as leave to emit.
-    this.guard(() => this.intake?.stop(error));
+    const earlier = this.intake?.stop(error) ?? undefined;
+    this.overtaken = own ?? earlier;
+    if (this.overtaken && this.overtaken.error !== error) {
+      if (isDrainError(error)) error.cause ??= this.overtaken.error;
+      else if (earlier) this.failure = { error: overtaking(error, earlier.error) };
+    }
     this.demand.revoke();
-    for (const consumer of this.consumers) consumer.detach(error, handBack);
+    for (const consumer of this.consumers) consumer.detach(handBack);
     return handBack;
   }
 
-  private loop(): void {
-    const { ledger, demand } = this;
-    for (;;) {
-      this.dirty = false;
-      const { consumers } = this;
-      const only = consumers.length === 1 ? consumers[0] : undefined;
-      const stepped = only === undefined ? this.stepInTurn() : !only.isBlocked && only.step();
-      if ((ledger.room > 0 && demand.serve()) || stepped || this.dirty) continue;
-      ledger.rest();
-      if (this.closed) this.endIfDrained();
-      if (!this.dirty || this.ended) break;
-    }
-    this.handingOff = false;
-  }
-
-  /** Lets one consumer take one step. */
-  private stepInTurn(): boolean {
-    const { consumers } = this;
-    for (let tried = 0; tried < consumers.length; tried++) {
-      const turn = (this.turn + tried) % consumers.length;
-      if (consumers[turn]?.step()) {
-        this.turn = turn + 1;
-        return true;
-      }
-    }
-    return false;
-  }
-
-  private endIfDrained(): void {
-    if (!this.isSpent) return;
-    const { running } = this.ledger.counts;
-    for (const consumer of this.consumers) if (consumer.isIdle) consumer.end(this.failure);
-    if (running === 0 && this.consumers.length === 0 && this.handBacks.size === 0) this.end();
-  }
-
-  end(): void {
-    if (this.ended) return;
-    this.ended = true;
+  private end(): void {
+    if (this.isEnded) return;
+    this.state = this.isAborted ? 'aborted' : 'drained';
     this.pacer.stop();
     this.ledger.tell('ended');
     this.supervisor?.release(this);

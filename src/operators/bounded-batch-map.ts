@@ -1,7 +1,6 @@
 import type { OperatorFunction } from 'rxjs';
-import { Consumer } from '../engine/consumer.js';
-import { checkBufferOptions, type BatchOptions, type Handler } from '../engine/options.js';
-import { batchPlan } from '../engine/plans.js';
+import { checkBufferOptions, type BatchOptions, type Handler } from '../policies/options.js';
+import { batchPlan } from '../policies/plan.js';
 import type { StageOptions } from '../shutdown/scope-of.js';
 import { stageOperator } from './stage-operator.js';
 
@@ -19,5 +18,5 @@ export function boundedBatchMap<T, R = never>(
   options: StageOptions<T> & BatchOptions<T>,
 ): OperatorFunction<T, R> {
   checkBufferOptions(options);
-  return stageOperator(options, Consumer<T>, batchPlan(handler, options, options.capacity));
+  return stageOperator(options, batchPlan(handler, options, options.capacity));
 }

@@ -1,7 +1,11 @@
 import type { OperatorFunction } from 'rxjs';
 import { refuse } from '../support/checks.js';
-import { JobConsumer, type Job } from '../engine/job.js';
-import { checkConsumeOptions, type ConsumeOptions, type PolicyOptions } from '../engine/options.js';
+import { jobPlan, type Job } from '../policies/job.js';
+import {
+  checkConsumeOptions,
+  type ConsumeOptions,
+  type PolicyOptions,
+} from '../policies/options.js';
 import type { StageOptions } from '../shutdown/scope-of.js';
 import { stageOperator } from './stage-operator.js';
 
@@ -22,10 +26,16 @@ import { stageOperator } from './stage-operator.js';
  * ```
  */
 export function boundedBuffer<T>(
-  options: StageOptions<T> & PolicyOptions<T> & { concurrency?: number },
+  options: StageOptions<T> &
+    PolicyOptions<T> &
+    Pick<ConsumeOptions<T>, 'concurrency' | 'concurrency$'>,
 ): OperatorFunction<T, Job<T>> {
   checkConsumeOptions(options);
   const { key, ordered } = options as ConsumeOptions<T>;
   refuse(key ?? ordered, 'key and ordered are options of boundedMergeMap.');
-  return stageOperator(options, JobConsumer<T>, { options });
+  refuse(
+    options.breaker ?? options.retry?.requeue,
+    'breaker and retry.requeue are options of boundedMergeMap: a job that is out keeps its turn.',
+  );
+  return stageOperator(options, jobPlan(options));
 }

@@ -1,8 +1,8 @@
 import type { OperatorFunction } from 'rxjs';
 import { refuse } from '../support/checks.js';
-import { Consumer } from '../engine/consumer.js';
-import type { ConsumeOptions, Handler, PolicyOptions } from '../engine/options.js';
-import { plan } from '../engine/plans.js';
+import type { ConsumeOptions, Handler, PolicyOptions } from '../policies/options.js';
+import { compose } from '../policies/compose.js';
+import { checkWork } from '../policies/plan.js';
 import type { StageOptions } from '../shutdown/scope-of.js';
 import { stageOperator } from './stage-operator.js';
 
@@ -24,8 +24,11 @@ export function boundedConcatMap<T, R = never>(
   handler: Handler<T, R>,
   options: StageOptions<T> & PolicyOptions<T>,
 ): OperatorFunction<T, R> {
-  const serial = plan(handler, options);
-  const { concurrency = 1, key } = options as ConsumeOptions<T>;
-  refuse(concurrency > 1 || key, 'concurrency and key are options of boundedMergeMap.');
-  return stageOperator(options, Consumer<T>, serial);
+  const work = checkWork(handler, options);
+  const { concurrency = 1, concurrency$, key } = options as ConsumeOptions<T>;
+  refuse(
+    concurrency > 1 || concurrency$ || key,
+    'concurrency and key are options of boundedMergeMap.',
+  );
+  return stageOperator(options, compose(work, options));
 }

@@ -1,8 +1,7 @@
 import type { OperatorFunction } from 'rxjs';
 import { checkCount } from '../support/checks.js';
-import { Consumer } from '../engine/consumer.js';
-import type { ConsumeOptions, Handler } from '../engine/options.js';
-import { itemPlan } from '../engine/plans.js';
+import type { ConsumeOptions, Handler } from '../policies/options.js';
+import { itemPlan } from '../policies/plan.js';
 import type { StageOptions } from '../shutdown/scope-of.js';
 import { stageOperator } from './stage-operator.js';
 
@@ -21,5 +20,5 @@ export function boundedMergeMap<T, R = never>(
 ): OperatorFunction<T, R> {
   const plan = itemPlan(handler, options);
   checkCount('concurrency', options.concurrency);
-  return stageOperator(options, Consumer<T>, plan);
+  return stageOperator(options, plan);
 }

@@ -1,17 +1,17 @@
 import {
   Observable,
-  Subscription,
+  ReplaySubject,
   from,
+  map,
   take,
   type MonoTypeOperatorFunction,
   type ObservableInput,
 } from 'rxjs';
+import { Relay, passingOn, publishing } from '../engine/relay.js';
+import { currentSlice } from '../engine/slice.js';
 import { checkDuration } from '../support/checks.js';
-import { after, deadline } from '../support/clock.js';
-import { publishing } from '../engine/demand.js';
+import { after, deadline, now } from '../support/clock.js';
 import { DrainTimeoutError } from '../support/errors.js';
-import { unsubscribeWith } from '../engine/unsubscription.js';
-import { guard, observe } from '../support/user-code.js';
 
 /**
  * A deadline for the drain. It starts when `notifier` emits. If the source has not ended `limitMs`
@@ -34,28 +34,25 @@ export function drainTimeout<T>(
   const requested$ = from(notifier).pipe(take(1));
   return (source) =>
     new Observable<T>((subscriber) => {
-      const upstream = new Subscription();
+      const endsAt$ = new ReplaySubject<number>();
+      const deadline$ = endsAt$.pipe(map((endsAt) => Math.max(0, endsAt - now())));
+      const relay = new Relay<T>({ ...passingOn(subscriber), deadline$ }, subscriber);
       const expire = (): void => {
         const error = new DrainTimeoutError(limitMs);
-        guard(() => unsubscribeWith(error, upstream));
+        relay.stop(error);
         subscriber.error(error);
       };
-      subscriber.add(upstream);
+      const begin = (): void => {
+        subscriber.add(currentSlice().race(limitMs));
+        subscriber.add(deadline(after, limitMs, expire));
+        endsAt$.next(now() + limitMs);
+      };
+      subscriber.add(relay);
       subscriber.add(
         publishing(undefined, () =>
-          requested$.subscribe({
-            next: () => subscriber.add(deadline(after, limitMs, expire)),
-            error: (error) => subscriber.error(error),
-          }),
+          requested$.subscribe({ next: begin, error: (error) => subscriber.error(error) }),
         ),
       );
-      if (subscriber.closed) return;
-      // A separate observer, so that unsubscribing from the source leaves the subscriber open.
-      const relay = {
-        next: (value: T) => subscriber.next(value),
-        error: (error: unknown) => subscriber.error(error),
-        complete: () => subscriber.complete(),
-      };
-      observe(source, relay, (subscription) => upstream.add(subscription));
+      if (!subscriber.closed) publishing(relay, () => relay.observe(source));
     });
 }

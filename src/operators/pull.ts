@@ -1,60 +1,120 @@
-import { Observable } from 'rxjs';
-import { check, checkOptional } from '../support/checks.js';
-import { bindDemand, checkDemand, publishing, type Demand } from '../engine/demand.js';
-import { NoDemandError } from '../support/errors.js';
-import { isIterable, type WebStream } from '../support/iterators.js';
+import { Observable, isObservable, type Subscriber } from 'rxjs';
+import { Binding, bind } from '../engine/binding.js';
+import { checkDemand, type Demand } from '../engine/demand.js';
+import { downstreamOf, publishing } from '../engine/relay.js';
 import { Stage } from '../engine/stage.js';
 import { optionalScopeOf } from '../shutdown/scope-of.js';
 import type { Shutdown } from '../shutdown/shutdown.js';
+import { check, checkOptional, refuse } from '../support/checks.js';
+import { DrainTimeoutError, NoDemandError } from '../support/errors.js';
+import { isIterable, isOneShot, openIterator, openLater } from '../support/iterators.js';
+import type { OpenIterator, WebStream } from '../support/iterators.js';
+import { isPromiseLike } from '../support/user-code.js';
+import { printWarning, ungated, type Warning } from '../support/warning.js';
+import { LooseEnds } from './loose-ends.js';
 import { Reader } from './reader.js';
 
 /** What `pull` reads: an iterable, an async iterable, a Node stream or a web stream. */
 export type Pullable<T> = Iterable<T> | AsyncIterable<T> | WebStream<T>;
 
 export interface PullOptions<T> {
+  /** Names the source in errors, warnings and reports. The default is `'pull'`. */
+  name?: string;
   /**
-   * Gets each item that was read but never emitted: held, late, or read ahead by a stream. Set it
-   * if the source forgets what it gave out.
+   * Reading from some sources, such as a message queue, removes the item. This gets each item that
+   * was read but never emitted, so that you can put it back.
    */
   onUnsent?: (item: T) => unknown;
-  /** With `onUnsent`: waits half of `cleanupMs` for a pending `next()`, and then reports it. */
+  /** Waits for `onUnsent`, and for the source's own clean-up, before resources close. */
   shutdown?: Shutdown;
-  /** The stage's demand, for a late subscription; `null` reads without waiting for any stage. */
+  /** The stage's demand, where it cannot be found; `null` reads without waiting for any stage. */
   demand?: Demand | null;
 }
 
 /**
  * Reads a source only while the next stage has room, and holds at most one item.
  *
- * Unsubscribing aborts the signal and closes the source. Put `takeUntil` directly after it. With no
- * stage to pace it, it fails with `NoDemandError`.
+ * ```text
+ * pull('abcd')                     (ab)-c---d|
+ * boundedConcatMap, capacity 1     ----a---b---c---(d|)     each item takes 4
+ * ```
+ *
+ * A function, which may be async, opens the source anew for each subscription. Unsubscribing aborts
+ * its signal and closes the source. Put `takeUntil` directly after `pull`. With no stage to pace it,
+ * it fails with `NoDemandError`.
  *
  * @example
  * ```ts
- * pull((signal) => readOrders({ signal }), { onUnsent: putBack, shutdown });
+ * pull((signal) => readOrders({ signal }), { name: 'orders', onUnsent: putBack, shutdown });
  * ```
  */
 export function pull<T>(
-  source: Pullable<T> | ((signal: AbortSignal) => Pullable<T>),
+  source: Pullable<T> | ((signal: AbortSignal) => Pullable<T> | PromiseLike<Pullable<T>>),
   options: PullOptions<T> = {},
 ): Observable<T> {
-  const { onUnsent, shutdown } = options;
-  const takes = 'an iterable, an async iterable, a stream, or a function that returns one';
-  check(typeof source === 'function' || isIterable(source), 'source', takes, source);
+  const { name = 'pull', onUnsent, demand } = options;
+  if (typeof source !== 'function') checkSource(source);
+  checkOptional('string', { name });
   checkOptional('function', { onUnsent });
-  checkDemand(options.demand);
-  const scope = optionalScopeOf(shutdown);
+  checkDemand(demand);
+  const scope = optionalScopeOf(options.shutdown);
+  let reads = 0;
+  let refusals = 0;
+
+  const read = (subscriber: Subscriber<T>, binding: Binding, wasStopped: () => unknown): void => {
+    const room = demand === null ? undefined : binding.line?.room;
+    const warn = (warning: Warning): void =>
+      (scope ?? room ?? { advise: printWarning }).advise(warning);
+    if (++reads === 2 && isOneShot(source)) {
+      warn({
+        code: 'SOURCE_REUSED',
+        message: `"${name}" can be read only once, but was subscribed again, so "${room?.name ?? 'its subscriber'}" misses items. Pass pull a function that opens it.`,
+      });
+    }
+    const controller = typeof source === 'function' ? new AbortController() : undefined;
+    const iterator = open<T>(
+      typeof source === 'function' ? source((controller as AbortController).signal) : source,
+    );
+    const isAwaited = onUnsent !== undefined || iterator.isAsync;
+    const looseEnds = new LooseEnds(name, scope, onUnsent, isAwaited);
+    const reader = new Reader(iterator, subscriber, binding, looseEnds);
+    const stop = (): void => {
+      if (room && wasStopped() instanceof DrainTimeoutError) warn(ungated(`"${name}"`, room.name));
+      reader.stop();
+      controller?.abort();
+    };
+    subscriber.add(() => publishing(undefined, () => looseEnds.tieUp(stop)));
+    reader.start();
+  };
+
   return new Observable<T>((subscriber) => {
     // A stage that is given nothing always has room, and is still fair to the event loop.
-    const demand =
-      options.demand === null ? new Stage({ capacity: 1 }).demand : bindDemand(options.demand);
-    if (!demand) throw new NoDemandError();
-    publishing(undefined, () => {
-      const controller = typeof source === 'function' ? new AbortController() : undefined;
-      const opened =
-        typeof source === 'function' ? source((controller as AbortController).signal) : source;
-      check(isIterable(opened), 'source', takes, opened);
-      new Reader(opened, subscriber, demand, { controller, onUnsent, scope }).start();
-    });
+    const binding =
+      demand === null
+        ? new Binding(new Stage({ name, capacity: 1 }).demand, undefined, false)
+        : bind(subscriber, demand, name);
+    const downstream = downstreamOf(subscriber);
+    if (binding)
+      return publishing(undefined, () => read(subscriber, binding, () => downstream?.reason));
+    const error = new NoDemandError(name);
+    // Something has swallowed the first error, as `retry` does, and would do so for ever.
+    if (++refusals === 2)
+      (scope ?? { advise: printWarning }).advise({ code: error.code, message: error.message });
+    throw error;
   });
+}
+
+function open<T>(source: unknown): OpenIterator<T> {
+  if (!isIterable(source) && isPromiseLike(source)) return openLater(source, open<T>);
+  checkSource(source);
+  return openIterator<T>(source) as OpenIterator<T>;
+}
+
+function checkSource(source: unknown): void {
+  refuse(
+    isObservable(source),
+    'source is an Observable, which cannot be pulled. Pipe it straight into a stage.',
+  );
+  const takes = 'an iterable, an async iterable, a stream, or a function that returns one';
+  check(isIterable(source), 'source', takes, source);
 }

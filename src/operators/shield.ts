@@ -1,4 +1,5 @@
 import { Observable, type MonoTypeOperatorFunction } from 'rxjs';
+import { Relay, passingOn, tellEnd } from '../engine/relay.js';
 import { checkType } from '../support/checks.js';
 import { DrainAbortedError } from '../support/errors.js';
 import { guard } from '../support/user-code.js';
@@ -26,17 +27,20 @@ export function shield<T>(shutdown: Shutdown, name: string): MonoTypeOperatorFun
         throw new DrainAbortedError('the shutdown is past its consumers');
       }
       const member = scope.waitFor('shield', name);
-      source.subscribe({
-        next: (value) => subscriber.next(value),
-        error: (error: unknown) => {
-          if (subscriber.closed) scope.addProblem({ kind: 'shield', name, state: 'failed', error });
-          else guard(() => subscriber.error(error));
-          scope.leave(member);
+      // It is not added to the subscriber, so it outlives that.
+      const relay: Relay<T> = new Relay(
+        {
+          ...passingOn(subscriber),
+          end(failure) {
+            if (failure && subscriber.closed) {
+              scope.addProblem({ kind: 'shield', name, state: 'failed', error: failure.error });
+            } else guard(() => tellEnd(subscriber, failure));
+            relay.unsubscribe();
+            scope.leave(member);
+          },
         },
-        complete: () => {
-          guard(() => subscriber.complete());
-          scope.leave(member);
-        },
-      });
+        subscriber,
+      );
+      relay.observe(source);
     });
 }

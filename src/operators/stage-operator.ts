@@ -1,47 +1,43 @@
-import { Observable, Subscription, type OperatorFunction, type Subscriber } from 'rxjs';
-import type { Consumer, ConsumerPlan } from '../engine/consumer.js';
-import { DrainAbortedError, isDrainError, overtaking } from '../support/errors.js';
-import { feed } from '../engine/feed.js';
-import { checkBufferOptions } from '../engine/options.js';
-import { Stage } from '../engine/stage.js';
-import { unsubscribeWith } from '../engine/unsubscription.js';
+import { Observable, type Observer, type OperatorFunction, type Subscriber } from 'rxjs';
+import { Consumer, type ConsumerPlan } from '../engine/consumer.js';
+import { Inlet } from '../engine/inlet.js';
+import type { Stage } from '../engine/stage.js';
+import { openStage } from '../policies/bound.js';
+import { checkBufferOptions } from '../policies/options.js';
 import { optionalScopeOf, type StageOptions } from '../shutdown/scope-of.js';
+import { DrainAbortedError } from '../support/errors.js';
 
 /** Gives each subscription a stage of its own, with the source as its intake and one consumer. */
 export function stageOperator<T, R>(
   options: StageOptions<T>,
-  Kind: typeof Consumer<T>,
   plan: ConsumerPlan<T>,
 ): OperatorFunction<T, R> {
   checkBufferOptions(options);
   const scope = optionalScopeOf(options.shutdown);
   return (source) =>
-    new Observable<R>((subscriber) => {
-      const stage = new Stage(options, scope);
-      const consumer = new Kind(stage, subscriber as Subscriber<unknown>, {
-        ...plan,
-        ownsStage: true,
-      });
-      const subscription = new Subscription();
-      stage.intake = { stop: (error) => stopSource(stage, subscription, error) };
-      // A late stage starts nothing, but still subscribes: a gated source then simply completes.
-      const isLate = scope?.adopt(stage) === false;
-      if (isLate) stage.holds++;
-      stage.demand.subscribing = isLate;
-      subscriber.add(() => consumer.unsubscribe());
-      feed(stage, source, {
-        subscription,
-        measure: (item) => stage.measure(item),
-        end: (failure) => stage.close(failure),
-      });
-      if (isLate) stage.abort(new DrainAbortedError('the shutdown is past its consumers'));
+    new Observable<R>((subscriber: Subscriber<R>) => {
+      const stage = openStage(options, scope);
+      const consumer = new Consumer(stage, subscriber as Observer<unknown>, plan, true);
+      subscriber.add(consumer);
+      runStage(stage, consumer, source, subscriber);
     });
 }
 
-function stopSource<T>(stage: Stage<T>, source: Subscription, error: unknown): void {
-  if (isDrainError(error)) return unsubscribeWith(error, source);
-  const reason = new DrainAbortedError('a later stage failed');
-  unsubscribeWith(reason, source);
-  // An earlier stage that was draining a failed source has left that error here.
-  if ('cause' in reason) stage.failure = { error: overtaking(error, reason.cause) };
+/** Starts a stage whose one consumer is yet to begin, and fills it from `source`. */
+export function runStage<T>(
+  stage: Stage<T>,
+  consumer: { begin(): void },
+  source: Observable<T>,
+  subscriber?: object,
+): void {
+  const inlet = new Inlet(stage, (failure) => stage.close(failure), subscriber);
+  stage.fillFrom(inlet);
+  // A late stage starts nothing, but still subscribes: a gated source then simply completes.
+  const isLate = stage.supervisor?.adopt(stage) === false;
+  if (isLate) stage.halt();
+  stage.stopServing();
+  consumer.begin();
+  inlet.subscribe(source);
+  if (isLate) stage.abort(new DrainAbortedError('the shutdown is past its consumers'));
+  stage.resumeServing();
 }

@@ -1,22 +1,25 @@
-import { defer, type Observable, type ObservableInput } from 'rxjs';
+import { Observable, from, type ObservableInput } from 'rxjs';
+import { bind } from '../engine/binding.js';
+import type { Demand } from '../engine/demand.js';
+import { publishing } from '../engine/relay.js';
 import { checkType } from '../support/checks.js';
-import { bindDemand, publishing, type Demand } from '../engine/demand.js';
 import { NoDemandError } from '../support/errors.js';
 
 /**
- * Gives the next stage's `Demand` to sources that are subscribed late, or that you pace yourself.
+ * Gives the next stage's `Demand` to a source that you pace yourself, or that cannot find it.
  * With no stage after it, it fails with `NoDemandError`.
  *
  * @example
  * ```ts
- * withDemand((demand) => concat(pull(backlog, { demand }), pull(live, { demand })));
+ * withDemand((demand) => pull(readOrders, { demand }).pipe(myReconnectOperator()));
  * ```
  */
 export function withDemand<T>(factory: (demand: Demand) => ObservableInput<T>): Observable<T> {
   checkType('factory', factory, 'function');
-  return defer(() => {
-    const demand = bindDemand();
-    if (!demand) throw new NoDemandError();
-    return publishing(undefined, () => factory(demand));
+  return new Observable<T>((subscriber) => {
+    const binding = bind(subscriber, undefined, undefined);
+    if (!binding) throw new NoDemandError('withDemand');
+    subscriber.add(() => binding.release());
+    return from(publishing(undefined, () => factory(binding.demand))).subscribe(subscriber);
   });
 }

@@ -16,15 +16,15 @@ import {
   type Span,
   type Tracer,
 } from '@opentelemetry/api';
-import type { Entry } from '../engine/ledger.js';
-import type { Stage } from '../engine/stage.js';
+import type { Entry } from '../engine/entry.js';
+import type { StageView } from '../engine/faces.js';
 import { ITEM_OUTCOME, OTHER, STAGE_NAME } from './attributes.js';
 
 const endedSpans = new WeakSet<Span>();
 /** The item that has just been completed, until its stage moves on. Its last result comes now. */
-let completed: { stage: Stage<unknown>; context: Context } | undefined;
+let completed: { stage: StageView; context: Context } | undefined;
 
-export function traceItems(tracer: Tracer, stage: Stage<unknown>, name: string): void {
+export function traceItems(tracer: Tracer, stage: StageView, name: string): void {
   const home = context.active();
   const parents = new WeakMap<Entry<unknown>, Context>();
   const running = new Map<Entry<unknown>, Context>();
@@ -35,7 +35,7 @@ export function traceItems(tracer: Tracer, stage: Stage<unknown>, name: string):
     return trace.setSpan(parent, tracer.startSpan(`process ${name}`, options, parent));
   };
 
-  stage.ledger.watch({
+  stage.watch({
     offered(entry) {
       const active = context.active();
       const span = trace.getSpan(active);
@@ -45,12 +45,9 @@ export function traceItems(tracer: Tracer, stage: Stage<unknown>, name: string):
     started(entry) {
       moveOn();
       const own = begin(entry);
-      const captured = entry.wrapper;
       running.set(entry, own);
       // Innermost, since what `capture` restores may include OpenTelemetry's own context.
-      entry.wrapper = captured
-        ? (run) => captured(() => context.with(own, run))
-        : (run) => context.with(own, run);
+      entry.wrap((run) => context.with(own, run));
     },
     settled(entry, outcome, error) {
       // An item that never started gets a span too, so that its sender's trace shows the loss.

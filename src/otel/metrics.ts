@@ -7,8 +7,9 @@
  * - Counts and levels are read from the ledgers on collection. Only the histograms cost per item.
  */
 import { ValueType, type Attributes, type Histogram, type Meter } from '@opentelemetry/api';
-import { noCounts, type Counts, type Entry } from '../engine/ledger.js';
-import type { Stage } from '../engine/stage.js';
+import type { Entry } from '../engine/entry.js';
+import { noCounts, type Counts } from '../engine/ledger.js';
+import type { StageView } from '../engine/faces.js';
 import type { ShutdownReport } from '../shutdown/report.js';
 import { addCounts } from '../shutdown/tally.js';
 import { ITEM_OUTCOME, OTHER, STAGE_NAME, outcomeOf } from './attributes.js';
@@ -19,13 +20,13 @@ const OUTCOMES = ['completed', 'failed', 'dropped', 'abandoned', 'refused'] as c
 /** The SDK's default buckets are for milliseconds. */
 const SECONDS = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300];
 
-type Level = [name: string, unit: string, about: string, read: (stage: Stage<unknown>) => number];
+type Level = [name: string, unit: string, about: string, read: (stage: StageView) => number];
 
 /** OpenTelemetry's conventions keep the names of up-down counters singular. */
 const LEVELS: Level[] = [
-  ['queue.usage', '{item}', 'Items that wait in the buffer.', (s) => s.ledger.counts.queued],
-  ['queue.limit', '{item}', 'How many items may wait.', (s) => s.options.capacity],
-  ['item.running', '{item}', 'Items started and not settled.', (s) => s.ledger.counts.running],
+  ['queue.usage', '{item}', 'Items that wait in the buffer.', (s) => s.counts.queued],
+  ['queue.limit', '{item}', 'How many items may wait.', (s) => s.capacity],
+  ['item.running', '{item}', 'Items started and not settled.', (s) => s.counts.running],
   [
     'producer.blocked',
     '{producer}',
@@ -37,13 +38,13 @@ const LEVELS: Level[] = [
 /** All the stages of one name. */
 interface Series {
   attributes: Attributes;
-  live: Set<Stage<unknown>>;
+  live: Set<StageView>;
   ended: Counts;
 }
 
 class Metrics {
   readonly #series = new Map<string, Series>();
-  readonly #seen = new WeakSet<Stage<unknown>>();
+  readonly #seen = new WeakSet<StageView>();
   readonly #wait: Histogram;
   readonly #work: Histogram;
   readonly #drain: Histogram;
@@ -73,7 +74,7 @@ class Metrics {
       .addCallback((result) => {
         for (const { attributes, live, ended } of this.#series.values()) {
           const counts = { ...ended };
-          for (const stage of live) addCounts(counts, stage.ledger.counts);
+          for (const stage of live) addCounts(counts, stage.counts);
           for (const outcome of OUTCOMES) {
             result.observe(counts[outcome], { ...attributes, [ITEM_OUTCOME]: outcome });
           }
@@ -81,14 +82,14 @@ class Metrics {
       });
   }
 
-  add(stage: Stage<unknown>, name: string): void {
+  add(stage: StageView, name: string): void {
     if (this.#seen.has(stage)) return;
     this.#seen.add(stage);
     const { attributes, live, ended } = this.#seriesOf(name);
     // The stage's own clock is too coarse for a histogram.
     const times = new Map<Entry<unknown>, { acceptedAt: number; startedAt?: number }>();
     live.add(stage);
-    stage.ledger.watch({
+    stage.watch({
       accepted: (entry) => void times.set(entry, { acceptedAt: performance.now() }),
       started: (entry) => {
         const own = times.get(entry);
@@ -107,7 +108,7 @@ class Metrics {
       },
       ended() {
         live.delete(stage);
-        addCounts(ended, stage.ledger.counts);
+        addCounts(ended, stage.counts);
       },
     });
   }

@@ -1,35 +1,57 @@
-import type { Ranking } from '../engine/backlog.js';
-import { Fifo } from '../support/fifo.js';
-import type { Entry } from '../engine/ledger.js';
+import type { Ranking } from '../engine/buffer.js';
+import type { Entry } from '../engine/entry.js';
+import { Line, Lines } from './lines.js';
+
+const rankOf = <T>(entry: Entry<T>): number => entry.label?.priority as number;
 
 /**
  * Serves the highest priority first, and equals in order of arrival. The heap holds priorities and
- * not entries, so the cost of an item does not depend on how many wait.
+ * not entries, so the cost of an item does not depend on how many wait. A priority whose entries
+ * have all gone stays in it until it reaches the top, or until most are like it.
  */
 export class ByPriority<T> implements Ranking<T> {
-  private readonly levels = new Map<number, Fifo<Entry<T>>>();
-  private readonly heap: number[] = [];
+  private readonly lines = new Lines<T, Line<T>>();
+  private readonly levels = new Map<number, Line<T>>();
+  private heap: number[] = [];
 
-  add(entry: Entry<T>): void {
-    const level = this.levels.get(entry.priority);
-    if (level) return level.push(entry);
-    this.levels.set(entry.priority, new Fifo([entry]));
-    let at = this.heap.length;
-    for (let parent; at > 0 && this.at((parent = (at - 1) >> 1)) < entry.priority; at = parent) {
-      this.heap[at] = this.at(parent);
-    }
-    this.heap[at] = entry.priority;
+  get first(): Entry<T> | undefined {
+    while (this.heap.length > 0 && !this.levels.has(this.at(0))) this.removeTop();
+    return this.levels.get(this.at(0))?.first?.entry;
   }
 
-  take(): Entry<T> | undefined {
-    const level = this.levels.get(this.at(0));
-    const entry = level?.shift();
-    if (level?.size === 0) this.removeTop();
-    return entry;
+  added(entry: Entry<T>): void {
+    const rank = rankOf(entry);
+    let level = this.levels.get(rank);
+    if (!level) {
+      this.levels.set(rank, (level = new Line()));
+      this.insert(rank);
+    }
+    this.lines.add(level, entry);
+  }
+
+  removing(entry: Entry<T>): void {
+    if (!this.lines.remove(entry)?.first) this.levels.delete(rankOf(entry));
+  }
+
+  replacing(old: Entry<T>, entry: Entry<T>): void {
+    if (rankOf(old) === rankOf(entry)) return this.lines.swap(old, entry);
+    this.removing(old);
+    this.added(entry);
+  }
+
+  private insert(rank: number): void {
+    if (this.heap.length > 2 * this.levels.size) {
+      this.heap = [...this.levels.keys()].sort((a, b) => b - a);
+      return;
+    }
+    let at = this.heap.length;
+    for (let parent; at > 0 && this.at((parent = (at - 1) >> 1)) < rank; at = parent) {
+      this.heap[at] = this.at(parent);
+    }
+    this.heap[at] = rank;
   }
 
   private removeTop(): void {
-    this.levels.delete(this.at(0));
     const last = this.heap.pop() as number;
     if (this.heap.length === 0) return;
     let at = 0;

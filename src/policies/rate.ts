@@ -1,7 +1,9 @@
 import type { Unsubscribable } from 'rxjs';
-import { checkCount, checkDuration } from '../support/checks.js';
-import { now, type After } from '../support/clock.js';
+import type { Host } from '../engine/task.js';
+import { checkCount, checkDuration, checkType } from '../support/checks.js';
+import { now } from '../support/clock.js';
 import { Fifo } from '../support/fifo.js';
+import type { Brake } from './turnstile.js';
 
 /** At most `limit` attempts start in any window of `perMs`. */
 export interface RateOptions {
@@ -9,49 +11,56 @@ export interface RateOptions {
   perMs: number;
 }
 
-export function checkRate({ limit, perMs }: RateOptions): void {
-  checkCount('rate.limit', limit);
-  checkDuration('rate.perMs', perMs, 1);
+export function checkRate(rate: RateOptions): void {
+  checkType('rate', rate, 'object');
+  checkCount('rate.limit', rate.limit);
+  checkDuration('rate.perMs', rate.perMs, 1);
 }
 
 /** A sliding window over the latest starts. Unlike a fixed one, it allows no burst at its edge. */
-export class RateLimit {
+export class RateLimit implements Brake, Unsubscribable {
   private readonly starts = new Fifo<number>();
   private timer: Unsubscribable | undefined;
+  /** The time that timers have shown to pass while a test kept the clock frozen. */
+  private frozenMs = 0;
 
   constructor(
-    private readonly options: RateOptions,
-    private readonly stage: { after: After; run(): void },
+    private readonly host: Host,
+    public options: RateOptions | undefined,
   ) {}
 
-  /** How long the next start has to wait. */
-  waitMs(): number {
-    const { limit, perMs } = this.options;
-    const time = now();
-    // A start that seems to lie ahead is from before the clock was set back.
-    while (this.starts.size > 0 && Math.abs(time - (this.starts.first as number)) >= perMs) {
-      this.starts.shift();
-    }
-    if (this.starts.size < limit) return 0;
-    return Math.min((this.starts.first as number) + perMs - time, perMs);
-  }
-
-  /** Whether the next start has to wait. If so, the stage runs again when it may. */
-  isSpent(): boolean {
-    const waitMs = this.waitMs();
-    if (waitMs === 0) return false;
-    this.timer ??= this.stage.after(waitMs, () => {
+  holds(): boolean {
+    const { starts, options } = this;
+    if (!options) return false;
+    const { limit, perMs } = options;
+    const time = this.now();
+    // A start that seems to lie ahead is from before a test set its clock back.
+    while (starts.size > 0 && Math.abs(time - (starts.first as number)) >= perMs) starts.shift();
+    if (starts.size < limit) return false;
+    const waitMs = Math.min((starts.first as number) + perMs - time, perMs);
+    this.timer ??= this.host.after(waitMs, () => {
       this.timer = undefined;
-      this.stage.run();
+      if (this.now() === time) this.frozenMs += waitMs;
     });
     return true;
   }
 
-  spend(): void {
-    this.starts.push(now());
+  pass(): void {
+    if (this.options) this.starts.push(this.now());
   }
 
-  stop(): void {
+  change(options: RateOptions): void {
+    checkRate(options);
+    this.options = { limit: options.limit, perMs: options.perMs };
+    this.unsubscribe();
+  }
+
+  unsubscribe(): void {
     this.timer?.unsubscribe();
+    this.timer = undefined;
+  }
+
+  private now(): number {
+    return now() + this.frozenMs;
   }
 }

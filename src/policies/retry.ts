@@ -1,4 +1,8 @@
+import { batchOf } from '../engine/entry.js';
+import type { CallListener, CallMaker, Task } from '../engine/task.js';
 import { check, checkCount, checkDuration, checkOptional } from '../support/checks.js';
+import { ask } from '../support/user-code.js';
+import { Repeater, type Turnstile } from './turnstile.js';
 
 /** Retries with a delay that doubles each time. */
 export interface RetryOptions {
@@ -12,29 +16,67 @@ export interface RetryOptions {
   jitter?: number;
   /** Says whether an error is worth another attempt. By default every error is. */
   when?: (error: unknown, attempt: number) => boolean;
+  /**
+   * Gives the wait in milliseconds, as from a `Retry-After` header, or `undefined` for the usual
+   * one. `maxDelayMs` and `jitter` do not apply to it.
+   */
+  delay?: (error: unknown, attempt: number) => number | undefined;
+  /** The item waits without a worker, in a place of the buffer, so that later items can pass it. */
+  requeue?: boolean;
 }
 
 const DELAY_MS = 100;
 const MAX_DELAY_MS = 30_000;
 
-export function checkRetry({
-  attempts,
-  delayMs,
-  maxDelayMs,
-  jitter = 0,
-  when,
-}: RetryOptions): void {
+export function checkRetry(options: RetryOptions): void {
+  const { attempts, delayMs, maxDelayMs, jitter = 0, when, delay, requeue } = options;
   checkCount('retry.attempts', attempts);
   if (delayMs !== undefined) checkDuration('retry.delayMs', delayMs);
   if (maxDelayMs !== undefined) checkDuration('retry.maxDelayMs', maxDelayMs, delayMs);
   const valid = typeof jitter === 'number' && jitter >= 0 && jitter <= 1;
   check(valid, 'retry.jitter', 'a number from 0 to 1', jitter, 'number');
-  checkOptional('function', { 'retry.when': when });
+  checkOptional('function', { 'retry.when': when, 'retry.delay': delay });
+  checkOptional('boolean', { 'retry.requeue': requeue });
 }
 
-/** The delay after a failed attempt. */
-export function retryDelay(options: RetryOptions, attempt: number): number {
+function usualDelay(options: RetryOptions, attempt: number): number {
   const { delayMs = DELAY_MS, maxDelayMs = Math.max(delayMs, MAX_DELAY_MS), jitter = 0 } = options;
   const full = Math.min(delayMs * 2 ** Math.min(attempt - 1, 31), maxDelayMs);
   return Math.round(full * (1 - jitter * Math.random()));
+}
+
+type OnRetry<T> = (item: T, error: unknown, attempt: number) => void;
+
+/** Starts a failed attempt again after a delay, and passes on only the last failure. */
+export class Retry<T> extends Repeater<T> {
+  constructor(
+    task: Task<T>,
+    outer: CallListener,
+    makeInner: CallMaker<T>,
+    turnstile: Turnstile<T>,
+    private readonly options: RetryOptions,
+    private readonly onRetry: OnRetry<T> | undefined,
+  ) {
+    super(task, outer, makeInner, turnstile);
+  }
+
+  override failed(error: unknown): void {
+    const { task, options, onRetry } = this;
+    const { host } = task;
+    const attempt = task.attempt.number;
+    const isWorthIt = (): boolean => options.when?.(error, attempt) ?? true;
+    const goesOn = attempt < options.attempts && ask(host, 'retry.when', isWorthIt);
+    if (!task.isBusy) return;
+    if (!goesOn) return this.outer.failed(error);
+    const delayMs = ask(host, 'retry.delay', () => {
+      const own = options.delay?.(error, attempt);
+      if (own === undefined) return own;
+      return checkDuration("retry.delay's result", typeof own === 'number' ? Math.ceil(own) : own);
+    });
+    for (const { item } of onRetry ? batchOf(task.entries) : []) {
+      if (task.isBusy) ask(host, 'onRetry', () => onRetry?.(item, error, attempt));
+    }
+    if (!task.isBusy) return;
+    this.repeat(error, attempt + 1, options.requeue, delayMs ?? usualDelay(options, attempt));
+  }
 }

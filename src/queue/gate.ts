@@ -9,19 +9,18 @@
  */
 import type { Unsubscribable } from 'rxjs';
 import { deadline } from '../support/clock.js';
-import type { Turn } from '../engine/demand.js';
+import { turnFor } from '../engine/demand.js';
 import { QueueClosedError, QueueFullError } from '../support/errors.js';
-import type { Entry } from '../engine/ledger.js';
+import type { Entry, Receipt } from '../engine/entry.js';
 import { List, type Link } from '../support/list.js';
-import { offer } from '../engine/overflow.js';
-import type { Stage } from '../engine/stage.js';
+import type { Fillable } from '../engine/faces.js';
 import { checkWaitOptions, onAbort, type WaitOptions } from './waiting.js';
 
 /** A producer's right to send while the queue is closing. */
 export interface Handle {
   name: string;
   /** Ends the sending of a handle that has work of its own, if the queue closes under it. */
-  cut?: () => void;
+  cut?: (reason: unknown) => void;
 }
 
 /** A `put` or, without an entry, a `reserve`. */
@@ -40,26 +39,23 @@ export class Gate<T> {
   private isClosing = false;
   private isClosed = false;
   /** All waiters share one place in the demand's line, where they take turns with the feeds. */
-  private readonly turn: Turn = {
-    previous: undefined,
-    next: undefined,
-    listener: () => this.serve(),
-  };
+  private readonly turn = turnFor(() => this.serve());
 
+  /** @param keys - Under `latestBy`, how many waiters have each key. A newer item must not pass them. */
   constructor(
-    readonly stage: Stage<T>,
+    readonly stage: Fillable<T>,
     private readonly maxWaiting: number,
-    readonly makeEntry: (item: T) => Entry<T>,
+    private readonly keys: Map<unknown, number> | undefined,
   ) {}
 
   isOpenTo(handle: Handle | undefined): boolean {
-    return handle === undefined ? !this.isClosing : this.handles.has(handle);
+    return handle === undefined ? !this.isClosing : !this.isClosed && this.handles.has(handle);
   }
 
   /** Makes an item's entry. If that throws, the item is refused. */
-  measure(item: T): Entry<T> {
+  measure(item: T, receipt?: Receipt): Entry<T> {
     try {
-      return this.makeEntry(item);
+      return this.stage.measure(item, receipt);
     } catch (error) {
       this.refuse();
       throw error;
@@ -67,15 +63,15 @@ export class Gate<T> {
   }
 
   refuse(): void {
-    this.stage.ledger.refuse();
+    this.stage.refuse();
     this.stage.run();
   }
 
   offer(item: T, handle: Handle | undefined): 'accepted' | 'full' | 'closed' {
     if (this.isOpenTo(handle)) {
       const entry = this.measure(item);
-      const wouldPass = this.waiting > 0 && !this.stage.isFull;
-      if (!wouldPass && offer(this.stage, entry)) return 'accepted';
+      const wouldPass = this.waiting > 0 && !this.stage.isFull && !this.stage.replaces(entry);
+      if (!wouldPass && !this.isBehind(entry) && this.stage.offer(entry)) return 'accepted';
     }
     this.refuse();
     return this.isOpenTo(handle) ? 'full' : 'closed';
@@ -83,7 +79,9 @@ export class Gate<T> {
 
   /** Accepts an entry, or reserves a place, if that needs no wait. */
   tryAdmit(entry: Entry<T> | undefined, handle: Handle | undefined): boolean {
-    if (this.waiting > 0 || !this.isOpenTo(handle) || !this.stage.demand.hasRoom) return false;
+    if (!this.isOpenTo(handle)) return false;
+    const hasRoom = this.waiting === 0 && this.stage.demand.hasRoom;
+    if (!hasRoom && !(this.replaces(entry) && !this.isBehind(entry))) return false;
     this.admit(entry);
     this.stage.run();
     return true;
@@ -137,13 +135,16 @@ export class Gate<T> {
     if (this.handles.delete(handle)) this.closeIfReleased();
   }
 
-  close(afterProducers: boolean): void {
+  close(afterProducers: boolean, reason?: unknown): void {
     const outer = this.stage.enter();
-    const cut = afterProducers ? [] : [...this.handles];
-    this.isClosing = this.stage.draining = true;
+    this.isClosing = true;
+    this.stage.expectNoMore();
     this.isClosed ||= !afterProducers;
-    for (const handle of cut) this.handles.delete(handle);
-    for (const handle of cut) handle.cut?.();
+    // One by one, so that a call from inside a `cut` finishes the list before it closes the stage.
+    for (const handle of afterProducers ? [] : this.handles) {
+      this.handles.delete(handle);
+      handle.cut?.(reason);
+    }
     for (const waiter of this.waiters.toArray()) {
       if (!afterProducers || !waiter.handle) this.cancel(waiter, this.closedError(waiter));
     }
@@ -153,7 +154,7 @@ export class Gate<T> {
 
   private enlist(waiter: Waiter<T>, options: WaitOptions | undefined): void {
     this.waiters.push(waiter);
-    this.waiting++;
+    this.count(waiter, 1);
     if (options) {
       const { signal, timeoutMs } = options;
       const expire = (): void =>
@@ -168,33 +169,51 @@ export class Gate<T> {
     }
     this.stage.demand.join(this.turn);
     // Only the count of waiters has changed.
-    if (this.stage.ledger.isWatched) this.stage.run();
+    if (this.stage.isWatched) this.stage.run();
   }
 
   private serve(): boolean {
-    const waiter = this.waiters.first;
-    if (waiter !== undefined) {
+    for (let waiter = this.waiters.first; waiter !== undefined;) {
       this.remove(waiter);
       this.admit(waiter.entry);
       waiter.resolve();
-      this.closeIfReleased();
+      waiter = this.replaces(this.waiters.first?.entry) ? this.waiters.first : undefined;
     }
+    this.closeIfReleased();
     return this.waiting > 0;
   }
 
+  private replaces(entry: Entry<T> | undefined): boolean {
+    return this.keys !== undefined && entry !== undefined && this.stage.replaces(entry);
+  }
+
+  private isBehind(entry: Entry<T> | undefined): boolean {
+    return this.keys?.has(entry?.label?.latestKey) === true;
+  }
+
+  private count({ entry }: Waiter<T>, change: 1 | -1): void {
+    const { keys } = this;
+    this.waiting += change;
+    if (keys === undefined || entry === undefined) return;
+    const key = entry.label?.latestKey;
+    const count = (keys.get(key) ?? 0) + change;
+    if (count > 0) keys.set(key, count);
+    else keys.delete(key);
+  }
+
   private admit(entry: Entry<T> | undefined): void {
-    if (entry === undefined) this.stage.ledger.reserve(1);
+    if (entry === undefined) this.stage.reserve(1);
     else this.stage.accept(entry);
   }
 
   private remove(waiter: Waiter<T>): void {
     this.waiters.remove(waiter);
-    this.waiting--;
+    this.count(waiter, -1);
     if (waiter.limits) for (const limit of waiter.limits) limit.unsubscribe();
   }
 
   private reject(waiter: Waiter<T>, error: unknown): void {
-    if (waiter.entry) this.stage.ledger.refuse();
+    if (waiter.entry) this.stage.refuse();
     waiter.reject(error);
     this.stage.run();
   }

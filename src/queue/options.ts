@@ -1,7 +1,6 @@
 import { check, checkCount, checkOptional, checkType, refuse } from '../support/checks.js';
-import type { Entry } from '../engine/ledger.js';
-import { checkBufferOptions } from '../engine/options.js';
-import type { Stage } from '../engine/stage.js';
+import type { Label } from '../engine/entry.js';
+import { checkBufferOptions } from '../policies/options.js';
 import type { StageOptions } from '../shutdown/scope-of.js';
 
 /** A queue takes the options of every stage, and these. Policies go to `consume`. */
@@ -17,6 +16,11 @@ export interface WorkQueueOptions<T> extends StageOptions<T> {
   capture?: () => (run: () => void) => unknown;
 }
 
+const POLICIES = [
+  ...['concurrency', 'ordered', 'key', 'retry', 'timeoutMs', 'rate', 'deadLetter', 'breaker'],
+  ...['concurrency$', 'rate$', 'paused$', 'until', 'onRetry', 'onCheckpoint'],
+];
+
 export function checkQueueOptions<T>(options: WorkQueueOptions<T>): void {
   checkBufferOptions(options);
   const { maxWaiting, priority, capture, overflow } = options;
@@ -26,35 +30,22 @@ export function checkQueueOptions<T>(options: WorkQueueOptions<T>): void {
     priority && overflow === 'drop-oldest',
     "priority does not combine with overflow: 'drop-oldest', which could drop the most urgent item.",
   );
-  for (const policy of [
-    'concurrency',
-    'ordered',
-    'key',
-    'retry',
-    'timeoutMs',
-    'rate',
-    'deadLetter',
-  ]) {
+  for (const policy of POLICIES) {
     refuse(policy in options, `${policy} is an option of consume(), not of the queue.`);
   }
 }
 
-/** Makes items' entries, with what the queue's own options add to them. */
-export function entryMaker<T>(
-  stage: Stage<T>,
-  { priority, capture }: WorkQueueOptions<T>,
-): (item: T) => Entry<T> {
-  if (!priority && !capture) return (item) => stage.measure(item);
+/** What the queue's own options add to an item's label. */
+export function labeller<T>({
+  priority,
+  capture,
+}: WorkQueueOptions<T>): ((item: T) => Label) | undefined {
+  if (!priority && !capture) return undefined;
   return (item) => {
-    const entry = stage.measure(item);
-    if (priority) {
-      const rank = (entry.priority = priority(item));
-      check(Number.isFinite(rank), "priority's result", 'a finite number', rank, 'number');
-    }
-    if (capture) {
-      entry.wrapper = capture();
-      checkType("capture's result", entry.wrapper, 'function');
-    }
-    return entry;
+    const rank = priority ? priority(item) : 0;
+    check(Number.isFinite(rank), "priority's result", 'a finite number', rank, 'number');
+    const wrapper = capture?.();
+    if (capture) checkType("capture's result", wrapper, 'function');
+    return { priority: rank, wrapper };
   };
 }

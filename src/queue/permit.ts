@@ -15,13 +15,13 @@ export function permit<T>(gate: Gate<T>): Permit<T> {
   let isSpent = false;
   const spend = (): void => {
     isSpent = true;
-    stage.ledger.reserve(-1);
+    stage.reserve(-1);
   };
   return {
     put(item) {
       if (isSpent) throw new TypeError('This permit is spent. Reserve one for each item.');
       const entry = gate.measure(item);
-      if (stage.aborted) {
+      if (stage.isAborted) {
         gate.refuse();
         throw new QueueClosedError(stage.name, item);
       }

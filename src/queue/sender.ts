@@ -1,9 +1,8 @@
-import { Observable, Subscription, from, isObservable, type ObservableInput } from 'rxjs';
-import { QueueClosedError } from '../support/errors.js';
-import { feed } from '../engine/feed.js';
-import { isIterable } from '../support/iterators.js';
-import type { Entry } from '../engine/ledger.js';
-import { pull } from '../operators/pull.js';
+import { Observable, type ObservableInput } from 'rxjs';
+import type { Entry } from '../engine/entry.js';
+import type { Stage } from '../engine/stage.js';
+import { ask } from '../support/user-code.js';
+import { feed } from './feed.js';
 import type { Gate, Handle } from './gate.js';
 import { permit, type Permit } from './permit.js';
 import { checkWaitOptions, type WaitOptions } from './waiting.js';
@@ -38,13 +37,11 @@ export interface Producer<T> extends Sender<T> {
 const ACCEPTED = /* @__PURE__ */ Promise.resolve();
 
 export class GateSender<T> implements Sender<T> {
-  private readonly gate: Gate<T>;
-  private readonly handle: Handle | undefined;
-
-  constructor(gate: Gate<T>, handle?: Handle) {
-    this.gate = gate;
-    this.handle = handle;
-  }
+  constructor(
+    private readonly stage: Stage<T>,
+    private readonly gate: Gate<T>,
+    private readonly handle?: Handle,
+  ) {}
 
   offer(item: T): 'accepted' | 'full' | 'closed' {
     return this.gate.offer(item, this.handle);
@@ -67,12 +64,12 @@ export class GateSender<T> implements Sender<T> {
     checkWaitOptions(options);
     return new Observable((subscriber) => {
       const accepted = (): void =>
-        gate.stage.guard(() => {
+        ask(gate.stage, 'teardown', () => {
           subscriber.next();
           subscriber.complete();
         });
       const refused = (error: unknown): void => {
-        if (!subscriber.closed) gate.stage.guard(() => subscriber.error(error));
+        if (!subscriber.closed) ask(gate.stage, 'teardown', () => subscriber.error(error));
       };
       const waiter = gate.wait(gate.measure(item), this.handle, options, accepted, refused);
       return () => gate.cancel(waiter);
@@ -86,23 +83,7 @@ export class GateSender<T> implements Sender<T> {
   }
 
   feed(source: ObservableInput<T>): Observable<never> {
-    const gate = this.gate;
-    const items$ =
-      !isObservable(source) && isIterable(source) ? pull(source as Iterable<T>) : from(source);
-    return new Observable<never>((subscriber) => {
-      const closed = (): Error => new QueueClosedError(gate.stage.name, undefined);
-      if (!gate.isOpenTo(this.handle)) throw closed();
-      const subscription = new Subscription();
-      const end = (failure?: { error: unknown }): void => {
-        gate.stage.guard(() => subscription.unsubscribe());
-        gate.stage.guard(() => (failure ? subscriber.error(failure.error) : subscriber.complete()));
-      };
-      const handle = { name: this.handle?.name ?? 'feed', cut: () => end({ error: closed() }) };
-      gate.open(handle);
-      subscriber.add(subscription);
-      subscriber.add(() => gate.release(handle));
-      feed(gate.stage, items$, { subscription, measure: gate.makeEntry, end });
-    });
+    return feed(this.stage, this.gate, this.handle, source);
   }
 
   private waitToPut(entry: Entry<T>, options: WaitOptions | undefined): Promise<void> {
@@ -114,9 +95,9 @@ export class GateSender<T> implements Sender<T> {
 export class GateProducer<T> extends GateSender<T> implements Producer<T> {
   readonly release: () => void;
 
-  constructor(gate: Gate<T>, name: string) {
+  constructor(stage: Stage<T>, gate: Gate<T>, name: string) {
     const handle = { name };
-    super(gate, handle);
+    super(stage, gate, handle);
     gate.open(handle);
     this.release = () => gate.release(handle);
   }

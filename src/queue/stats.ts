@@ -11,7 +11,7 @@ export interface QueueStats extends Counts {
 }
 
 export function readStats<T>({ stage, waiting }: Gate<T>): QueueStats {
-  return { ...stage.ledger.counts, waiting, bytes: stage.ledger.bytes };
+  return { ...stage.counts, waiting, bytes: stage.bytes };
 }
 
 /** The stats now and after each change, until the queue has ended. */
@@ -29,8 +29,8 @@ export function watchStats<T>(gate: Gate<T>): Observable<QueueStats> {
       changed();
       subscriber.complete();
     };
-    subscriber.add(gate.stage.ledger.watch({ changed, ended }));
-    if (gate.stage.ended) ended();
+    subscriber.add(gate.stage.watch({ changed, ended }));
+    if (gate.stage.isEnded) ended();
     else changed();
   });
 }

@@ -1,29 +1,54 @@
 import { noop, type Unsubscribable } from 'rxjs';
-import { ClaimConsumer, SlotClaim, type Claim } from '../engine/claims.js';
+import { Consumer } from '../engine/consumer.js';
+import type { Entry } from '../engine/entry.js';
+import type { Stage } from '../engine/stage.js';
+import { CallClaim, ClaimCall, type Claim, type Ticket } from '../policies/claim.js';
+import { compose } from '../policies/compose.js';
 import { QueueClosedError } from '../support/errors.js';
 import { List, type Link } from '../support/list.js';
-import type { Slot } from '../engine/slot.js';
-import type { Stage } from '../engine/stage.js';
 import { onAbort } from './waiting.js';
 
 interface Taker<T> extends Link<Taker<T>> {
-  resolve(claim: Claim<T>, slot: Slot<T>): void;
+  /** @param letGo - Hands the item back, as one of which nothing is left running. */
+  resolve(claim: Claim<T>, letGo: (reason: unknown) => void): void;
   reject(error: unknown): void;
   signal: AbortSignal | undefined;
   listener: Unsubscribable | undefined;
 }
 
-/** The consumer behind `take` and `for await`: gives each waiting taker one claim, in turn. */
-export class Takers<T> extends ClaimConsumer<T> {
+/** What is behind `take` and `for await`: gives each waiting taker one claim, in turn. */
+export class Takers<T> {
+  readonly consumer: Consumer<T>;
   private readonly takers = new List<Taker<T>>();
 
-  constructor(stage: Stage<T>) {
-    const options = { concurrency: Number.MAX_SAFE_INTEGER, demand: null };
-    super(stage, { next: noop, error: noop, complete: noop }, { options });
+  constructor(
+    readonly stage: Stage<T>,
+    ownsStage: boolean,
+  ) {
+    // Takers hear of the end as soon as nothing is left to take, though others still hold claims.
+    const dismiss = (): void => this.dismiss();
+    const give = (call: ClaimCall<T>, item: T, ticket: Ticket): void =>
+      this.remove(this.takers.first as Taker<T>).resolve(
+        new CallClaim(call, item, ticket),
+        (reason) => call.letGo(ticket, reason),
+      );
+    const plan = compose<T>(
+      noop,
+      { concurrency: Number.MAX_SAFE_INTEGER, demand: null },
+      {
+        picker: () => ({ pick: () => this.pick(), exhausted: dismiss }),
+        claims:
+          (consumer) =>
+          (...own) =>
+            new ClaimCall(...own, consumer, give, false),
+      },
+    );
+    const observer = { next: noop, error: dismiss, complete: dismiss };
+    this.consumer = new Consumer(stage, observer, plan, ownsStage);
   }
 
   get isInUse(): boolean {
-    return !this.isIdle || this.takers.first !== undefined;
+    return !this.consumer.isIdle || this.takers.first !== undefined;
   }
 
   take(
@@ -46,27 +71,12 @@ export class Takers<T> extends ClaimConsumer<T> {
     this.stage.run();
   }
 
-  /** Takers hear of the end as soon as nothing is left to take, though others still hold claims. */
-  override step(): boolean {
-    if (this.stage.isSpent) this.dismiss();
-    return super.step();
-  }
-
-  override end(failure: { error: unknown } | undefined): void {
-    super.end(failure);
-    this.dismiss();
-  }
-
-  protected override wantsItem(): boolean {
+  private pick(): Entry<T> | undefined {
     // A signal is marked as aborted before its listeners run, and an earlier one may send an item.
     for (let taker; (taker = this.takers.first)?.signal?.aborted;) {
       this.remove(taker).reject(taker.signal.reason);
     }
-    return this.takers.first !== undefined;
-  }
-
-  protected override begin(slot: Slot<T>): void {
-    this.remove(this.takers.first as Taker<T>).resolve(new SlotClaim(slot), slot);
+    return this.takers.first && this.stage.buffer.take();
   }
 
   private dismiss(): void {

@@ -7,30 +7,33 @@ import {
   type Subscriber,
 } from 'rxjs';
 import { checkOptional, checkType, refuse } from '../support/checks.js';
-import type { Claim } from '../engine/claims.js';
+import type { Claim } from '../policies/claim.js';
 import { Consumer, type ConsumerPlan } from '../engine/consumer.js';
 import { DrainAbortedError } from '../support/errors.js';
-import type { Abandoned } from '../engine/hand-back.js';
-import type { BatchOptions, ConsumeOptions, Handler } from '../engine/options.js';
-import { batchPlan, itemPlan } from '../engine/plans.js';
+import type { Abandoned } from '../engine/abandoned.js';
+import type { BatchOptions, ConsumeOptions, Handler } from '../policies/options.js';
+import { batchPlan, itemPlan } from '../policies/plan.js';
+import { openStage } from '../policies/bound.js';
 import { ByPriority } from '../policies/priority.js';
-import { Stage } from '../engine/stage.js';
+import type { Stage } from '../engine/stage.js';
 import { optionalScopeOf } from '../shutdown/scope-of.js';
 import type { Scope } from '../shutdown/scope.js';
 import { CONSUMERS, PHASES } from '../shutdown/phases.js';
 import { reportProducers } from '../shutdown/stage-member.js';
 import { Gate } from './gate.js';
 import { iterate } from './iterate.js';
-import { checkQueueOptions, entryMaker, type WorkQueueOptions } from './options.js';
+import { checkQueueOptions, labeller, type WorkQueueOptions } from './options.js';
 import type { Permit } from './permit.js';
 import { GateProducer, GateSender, type Producer, type Sender } from './sender.js';
 import { readStats, watchStats, type QueueStats } from './stats.js';
+import { submit, submit$ } from './submit.js';
 import { Takers } from './takers.js';
 import { checkWaitOptions, type WaitOptions } from './waiting.js';
 
 /**
  * A bounded queue for producers that are not Observables, such as request handlers and UI events.
- * It takes many producers and many consumers, and each item goes to one consumer.
+ * It takes many producers and many consumers, and each item goes to one consumer. `R` is the type
+ * of the handlers' results, for `submit`.
  *
  * @example
  * ```ts
@@ -39,7 +42,7 @@ import { checkWaitOptions, type WaitOptions } from './waiting.js';
  * await queue.put(order);
  * ```
  */
-export class WorkQueue<T> implements Sender<T>, AsyncIterable<T> {
+export class WorkQueue<T, R = unknown> implements Sender<T>, AsyncIterable<T> {
   /** The stats now and after each change. It completes when the queue has ended. */
   readonly stats$: Observable<QueueStats>;
   readonly #options: WorkQueueOptions<T>;
@@ -51,8 +54,8 @@ export class WorkQueue<T> implements Sender<T>, AsyncIterable<T> {
   #joined: Promise<QueueStats> | undefined;
   #mayPause = true;
   #isPaused = false;
-  /** How many of the stage's `untaken` items `abort` has returned. */
-  #returned = 0;
+  /** The items that `abort` has returned. */
+  readonly #returned = new WeakSet<Abandoned<T>>();
   /** A consumer has left, and none has come since. */
   #lostConsumer = false;
 
@@ -60,22 +63,23 @@ export class WorkQueue<T> implements Sender<T>, AsyncIterable<T> {
     checkQueueOptions(options);
     const { name = 'queue', maxWaiting = 10_000, priority, shutdown } = options;
     const scope = optionalScopeOf(shutdown);
-    const stage = new Stage({ ...options, name }, scope, priority && new ByPriority<T>());
-    const gate = new Gate(stage, maxWaiting, entryMaker(stage, options));
+    const ranking = priority && new ByPriority<T>();
+    const stage = openStage({ ...options, name }, scope, { ranking, labelOf: labeller(options) });
+    const gate = new Gate(stage, maxWaiting, options.latestBy && new Map());
     this.#options = options;
     this.#scope = scope;
     this.#stage = stage;
     this.#gate = gate;
-    this.#sender = new GateSender(gate);
+    this.#sender = new GateSender(stage, gate);
     this.stats$ = watchStats(gate);
-    stage.intake = {
-      stop: () => gate.close(false),
+    stage.fillFrom({
+      stop: (reason) => gate.close(false, reason),
       notice: () => this.#followShutdown(),
       senders: () => ({
         waiting: gate.waiting,
         producers: [...gate.handles].map((handle) => handle.name),
       }),
-    };
+    });
     scope?.adopt(stage);
     if (scope && scope.sequence.state !== 'running') this.#followShutdown();
   }
@@ -100,10 +104,26 @@ export class WorkQueue<T> implements Sender<T>, AsyncIterable<T> {
     return this.#sender.feed(source);
   }
 
+  /**
+   * Waits for room as `put` does, and then for the item's last result. It rejects with the handler's
+   * error, or with why the item was refused, dropped or handed back; at an abort it does so at once.
+   *
+   * `timeoutMs` limits the wait for room. `signal` cancels the item wherever it is: it counts as
+   * dropped, and its handler's signal aborts.
+   */
+  submit(item: T, options?: WaitOptions): Promise<R> {
+    return submit(this.#gate, item, options);
+  }
+
+  /** `submit` on subscription, which emits every result of the item. Unsubscribing cancels it. */
+  submit$(item: T, options?: WaitOptions): Observable<R> {
+    return submit$(this.#gate, item, options);
+  }
+
   /** Makes a handle that can still send while the queue is closing. Release it when done. */
   producer(name: string): Producer<T> {
     checkType('name', name, 'string');
-    return new GateProducer(this.#gate, name);
+    return new GateProducer(this.#stage, this.#gate, name);
   }
 
   /**
@@ -111,14 +131,20 @@ export class WorkQueue<T> implements Sender<T>, AsyncIterable<T> {
    * drained, and fails if that is aborted. If it fails or is unsubscribed, only the items that it
    * had started are abandoned.
    */
-  consume<R = never>(handler: Handler<T, R>, options: ConsumeOptions<T> = {}): Observable<R> {
-    return this.#consume(itemPlan(handler, options));
+  consume<O extends R = never>(
+    handler: Handler<T, O>,
+    options: ConsumeOptions<T> = {},
+  ): Observable<O> {
+    return this.#consume(itemPlan(handler, options), options);
   }
 
   /** `consume` for batches, which form as in `boundedBatchMap`. */
-  consumeBatches<R = never>(handler: Handler<T[], R>, options: BatchOptions<T>): Observable<R> {
+  consumeBatches<O extends R = never>(
+    handler: Handler<T[], O>,
+    options: BatchOptions<T>,
+  ): Observable<O> {
     refuse(this.#options.capture, 'capture does not combine with batches, which mix contexts.');
-    return this.#consume(batchPlan(handler, options, this.#options.capacity));
+    return this.#consume(batchPlan(handler, options, this.#options.capacity), options);
   }
 
   /**
@@ -141,7 +167,10 @@ export class WorkQueue<T> implements Sender<T>, AsyncIterable<T> {
    * loop is left. The loop ends when the queue is closed and empty, and throws if it is aborted.
    */
   [Symbol.asyncIterator](): AsyncIterableIterator<T> {
-    return iterate(this.#useTakers(), () => this.#consumerLeft());
+    return iterate(this.#useTakers(), (letGo) => {
+      letGo();
+      this.#consumerLeft();
+    });
   }
 
   /**
@@ -168,11 +197,13 @@ export class WorkQueue<T> implements Sender<T>, AsyncIterable<T> {
   abort(reason?: unknown): Abandoned<T>[] {
     const stage = this.#stage;
     const outer = stage.enter();
-    const earlier = stage.untaken.slice(this.#returned);
-    const items = stage.abort(new DrainAbortedError(`"${stage.name}" was aborted`, reason), true);
-    this.#returned = stage.untaken.length;
+    const earlier = [...stage.leftovers.untaken];
+    const error = new DrainAbortedError(`"${stage.name}" was aborted`, reason);
+    const items = [...earlier, ...stage.abort(error, true)].filter(
+      (item) => !this.#returned.has(item) && this.#returned.add(item),
+    );
     stage.leave(outer);
-    return [...earlier, ...items];
+    return items;
   }
 
   /** Resolves with the stats once nothing is queued or running. Check `abandoned` to tell how. */
@@ -192,42 +223,42 @@ export class WorkQueue<T> implements Sender<T>, AsyncIterable<T> {
   pause(): void {
     if (!this.#mayPause || this.#isPaused) return;
     this.#isPaused = true;
-    this.#stage.holds++;
+    this.#stage.halt();
   }
 
   resume(): void {
     if (!this.#isPaused) return;
     this.#isPaused = false;
-    this.#stage.holds--;
-    this.#stage.run();
+    this.#stage.resume();
   }
 
   stats(): QueueStats {
     return readStats(this.#gate);
   }
 
-  #consume<R>(plan: ConsumerPlan<T>): Observable<R> {
-    const { key, ordered } = plan.options;
+  #consume<O>(plan: ConsumerPlan<T>, { key, ordered }: ConsumeOptions<T>): Observable<O> {
     refuse(
       this.#options.priority && (key ?? ordered),
       'priority does not combine with key or ordered.',
     );
     const stage = this.#stage;
-    return new Observable<R>((subscriber) => {
-      const consumer = new Consumer(stage, subscriber as Subscriber<unknown>, plan);
-      if (stage.aborted || stage.ended) return consumer.end(stage.failure);
+    return new Observable<O>((subscriber) => {
+      const consumer = new Consumer(stage, subscriber as Subscriber<unknown>, plan, false);
       this.#lostConsumer = false;
       subscriber.add(() => {
         consumer.unsubscribe();
         this.#consumerLeft();
       });
-      stage.run();
+      consumer.begin();
     });
   }
 
   #useTakers(): Takers<T> {
     this.#lostConsumer = false;
-    return (this.#takers ??= new Takers(this.#stage));
+    if (this.#takers) return this.#takers;
+    this.#takers = new Takers(this.#stage, false);
+    this.#takers.consumer.begin();
+    return this.#takers;
   }
 
   #liftPause(): void {
@@ -240,7 +271,7 @@ export class WorkQueue<T> implements Sender<T>, AsyncIterable<T> {
     if (this.#scope?.sequence.index !== CONSUMERS || this.#stage.isSpent) return;
     // `retry` subscribes again only after it has unsubscribed.
     const check = this.#stage.after(0, () => this.#abortIfDeserted());
-    this.#stage.ledger.watch({ ended: () => check.unsubscribe() });
+    this.#stage.watch({ ended: () => check.unsubscribe() });
   }
 
   #followShutdown(): void {
@@ -254,9 +285,10 @@ export class WorkQueue<T> implements Sender<T>, AsyncIterable<T> {
   #abortIfDeserted(): void {
     const stage = this.#stage;
     const isConsumed =
-      stage.consumers.some((consumer) => consumer !== this.#takers) || this.#takers?.isInUse;
+      stage.consumers.some((consumer) => consumer !== this.#takers?.consumer) ||
+      this.#takers?.isInUse;
     if (!this.#lostConsumer || isConsumed || stage.isSpent) return;
-    reportProducers(stage as Stage<unknown>, this.#scope as Scope);
+    reportProducers(stage, this.#scope as Scope);
     stage.abort(new DrainAbortedError(`"${stage.name}" has no consumer left`));
   }
 }

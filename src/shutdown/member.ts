@@ -1,4 +1,4 @@
-import type { Stage } from '../engine/stage.js';
+import type { Stoppable } from '../engine/faces.js';
 import type { Phase } from './phases.js';
 import type { Problem } from './report.js';
 
@@ -8,7 +8,7 @@ export interface Member {
   readonly name: string;
   /** The phase that waits for it. */
   readonly phase: Phase;
-  readonly stage?: Stage<unknown>;
+  readonly stage?: Stoppable;
   /** For a task whose end requests the shutdown: whether it has ended. */
   readonly main?: 'at work' | 'ended';
   /** An abort is coming: start nothing new. All members hear this before any is aborted. */

@@ -1,4 +1,4 @@
-import type { Abandoned } from '../engine/hand-back.js';
+import type { Abandoned } from '../engine/abandoned.js';
 import type { Counts } from '../engine/ledger.js';
 import type { Phase } from './phases.js';
 

@@ -1,5 +1,5 @@
 import { check } from '../support/checks.js';
-import type { BufferOptions } from '../engine/options.js';
+import type { BufferOptions } from '../policies/options.js';
 import type { Scope } from './scope.js';
 import { findScope } from './scopes.js';
 import type { Shutdown } from './shutdown.js';

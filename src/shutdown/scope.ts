@@ -7,14 +7,14 @@
  *   held afterwards, so a long-lived scope does not grow.
  * - Stopping flows down the tree only. Counts and problems flow up, as they happen.
  */
-import type { Unsubscribable } from 'rxjs';
-import { after, deadline, type After } from '../support/clock.js';
-import type { Stage } from '../engine/stage.js';
-import type { Supervisor } from '../engine/supervisor.js';
+import { map, type Observable, type Unsubscribable } from 'rxjs';
+import { after, deadline, now, type After } from '../support/clock.js';
+import type { Stoppable, Supervisor } from '../engine/faces.js';
 import { reportUnhandled } from '../support/user-code.js';
+import { printWarning, type Warning } from '../support/warning.js';
 import type { Member } from './member.js';
 import { CONSUMERS, PHASES } from './phases.js';
-import type { Problem, StageReport } from './report.js';
+import type { Problem } from './report.js';
 import { Sequence } from './sequence.js';
 import type { Limits, Sequenced, SequenceWatcher } from './sequenced.js';
 import { stageMember, stageReport } from './stage-member.js';
@@ -23,7 +23,7 @@ import { Tally } from './tally.js';
 /** Observes a scope. With the `StageWatcher`s that it attaches, this is all the seam there is. */
 export interface ScopeWatcher extends SequenceWatcher {
   /** A stage of this scope or of a descendant, with its name as the report gives it. */
-  adopted?(stage: Stage<unknown>, name: string): void;
+  adopted?(stage: Stoppable, name: string): void;
   /** A member of this scope or of a descendant. */
   joined?(member: Member): void;
   left?(member: Member): void;
@@ -67,6 +67,11 @@ export class Scope implements Supervisor, Sequenced<Sequence> {
       : Math.min(ownMs, parent.settleMs);
   }
 
+  get deadline$(): Observable<number> {
+    const { sequence } = this;
+    return sequence.requested.event$.pipe(map(() => Math.max(0, sequence.endsAt - now())));
+  }
+
   get members(): Member[] {
     // A stop asks this a dozen times of every scope, and `flatMap` would be most of its cost.
     const all = [];
@@ -105,7 +110,7 @@ export class Scope implements Supervisor, Sequenced<Sequence> {
   }
 
   leave(member: Member): void {
-    this.open[PHASES.indexOf(member.phase)]?.delete(member);
+    if (!this.open[PHASES.indexOf(member.phase)]?.delete(member)) return;
     this.countdowns.get(member)?.unsubscribe();
     this.countdowns.delete(member);
     this.upwards('', (scope) => scope.tell((watcher) => watcher.left?.(member)));
@@ -133,9 +138,8 @@ export class Scope implements Supervisor, Sequenced<Sequence> {
     );
   }
 
-  adopt<T>(own: Stage<T>): boolean {
+  adopt(stage: Stoppable): boolean {
     if (this.sequence.isOver('consumers')) return false;
-    const stage = own as Stage<unknown>;
     const member = stageMember(this, stage);
     this.stages.set(stage, member);
     this.join(member);
@@ -145,13 +149,14 @@ export class Scope implements Supervisor, Sequenced<Sequence> {
     return true;
   }
 
-  release<T>(stage: Stage<T>): void {
-    const report = stageReport(stage as Stage<unknown>);
+  release(stage: Stoppable): void {
+    const report = stageReport(stage);
+    const { count } = stage.leftovers;
     const failed =
-      stage.errors.length > 0 || stage.abandoned.some(({ state }) => state === 'failed');
-    const leftSomething = failed || stage.untaken.length > 0;
+      stage.errors.length > 0 || stage.leftovers.reported.some(({ state }) => state === 'failed');
+    const leftSomething = failed || stage.leftovers.untaken.length > 0;
     this.upwards(stage.name, ({ tally }, name) =>
-      tally.addStage(stage, { ...report, name, handedBack: stage.handedBack }, leftSomething),
+      tally.addStage(stage, { ...report, name, handedBack: count > 0 }, leftSomething, count),
     );
     const member = this.stages.get(stage);
     this.stages.delete(stage);
@@ -160,6 +165,14 @@ export class Scope implements Supervisor, Sequenced<Sequence> {
 
   report(name: string, error: unknown): void {
     this.addProblem({ kind: 'callback', name, state: 'failed', error });
+  }
+
+  reportOpen(name: string): void {
+    this.addProblem({ kind: 'callback', name, state: 'open' });
+  }
+
+  advise(warning: Warning): void {
+    printWarning(warning);
   }
 
   warn(error: unknown): void {
@@ -199,10 +212,10 @@ export class Scope implements Supervisor, Sequenced<Sequence> {
     for (const child of this.children) yield* child.walk(`${prefix}${child.name}/`);
   }
 
-  /** The open stages, of descendants too, that have handed back items. */
-  private troubledStages(found: Map<object, StageReport>): Map<object, StageReport> {
+  /** The open stages, of descendants too, that have handed back items, and how many. */
+  private troubledStages(found: Map<object, number>): Map<object, number> {
     for (const { stage } of this.stages.values()) {
-      if (stage?.handedBack) found.set(stage, stageReport(stage));
+      if (stage?.leftovers.count) found.set(stage, stage.leftovers.count);
     }
     for (const child of this.children) child.troubledStages(found);
     return found;

@@ -10,7 +10,8 @@
  */
 import { Subscription, noop, type Observable, type Unsubscribable } from 'rxjs';
 import { deadline, now } from '../support/clock.js';
-import { publishing } from '../engine/demand.js';
+import { publishing } from '../engine/relay.js';
+import { currentSlice } from '../engine/slice.js';
 import { DrainTimeoutError } from '../support/errors.js';
 import { awaitable } from '../support/user-code.js';
 import { Hooks, type Hook } from './hooks.js';
@@ -39,6 +40,7 @@ export class Sequence {
   private readonly deferred = new Hooks();
   private readonly timers = new Subscription();
   private readonly enteredAt: number[] = [];
+  private race: Unsubscribable | undefined;
   private phaseTimer: Unsubscribable | undefined;
   private outcome: ShutdownReport['outcome'] = 'drained';
   private reason: unknown;
@@ -68,11 +70,12 @@ export class Sequence {
     this.requestedAt = now();
     this.endsAt = this.requestedAt + graceMs;
     scope.beginStop();
+    this.timers.add((this.race = currentSlice().race(graceMs)));
     this.timers.add(deadline(scope.after, graceMs, () => this.expire()));
     this.hold(() => {
       scope.tell((watcher) => watcher.requested?.(reason));
       this.requested.fire(reason);
-      this.notify('requested');
+      this.notify();
       for (const child of scope.children) child.sequence.request(reason, true);
     });
   }
@@ -181,7 +184,7 @@ export class Sequence {
     scope.tell((watcher) => watcher.entered?.(phase));
     began.fire();
     for (let hook; (hook = hooks.takeFirst());) this.runHook(hook, 'hook', phase);
-    this.notify(phase);
+    this.notify();
     for (const child of scope.children) child.sequence.advance();
   }
 
@@ -192,9 +195,8 @@ export class Sequence {
     return true;
   }
 
-  private notify(moment: 'requested' | Phase): void {
-    for (const { stage } of this.scope.members)
-      if (!stage?.aborted) stage?.intake?.notice?.(moment);
+  private notify(): void {
+    for (const { stage } of this.scope.members) stage?.notice();
   }
 
   private cutPhase(index: number, error: Error): void {
@@ -236,6 +238,7 @@ export class Sequence {
     if (this.abortError || this.state === 'stopped') return;
     const { scope } = this;
     this.state = 'aborting';
+    this.race?.unsubscribe();
     this.outcome = outcome;
     this.abortError = error;
     this.cutThrough = Math.max(this.cutThrough, CONSUMERS);

@@ -1,6 +1,7 @@
 import { now } from '../support/clock.js';
 import type { Counts } from '../engine/ledger.js';
-import type { Stage } from '../engine/stage.js';
+import type { StageView } from '../engine/faces.js';
+import { age } from '../engine/pacer.js';
 import { PHASES, type Phase } from './phases.js';
 import type { Problem } from './report.js';
 import type { Scope } from './scope.js';
@@ -57,7 +58,7 @@ export function takeSnapshot(scope: Scope): ShutdownSnapshot {
   for (const [{ kind, phase, stage }, name] of scope.walk()) {
     if (stage) {
       snapshot.stages.push(stageSnapshot(stage, name));
-      addCounts(snapshot.totals, stage.ledger.counts);
+      addCounts(snapshot.totals, stage.counts);
     } else snapshot.open.push({ kind, name, phase });
   }
   return snapshot;
@@ -70,17 +71,17 @@ function descendants(scope: Scope, prefix: string): ShutdownSnapshot['children']
   ]);
 }
 
-function stageSnapshot(stage: Stage<unknown>, name: string): StageSnapshot {
-  const oldest = stage.backlog.entries.first;
-  const slots = stage.consumers.flatMap((consumer) => consumer.slots.toArray());
+function stageSnapshot(stage: StageView, name: string): StageSnapshot {
+  const oldest = stage.oldest;
+  const slots = stage.consumers.flatMap((consumer) => consumer.tasks);
   return {
     name,
-    ...stage.ledger.counts,
-    capacity: stage.options.capacity,
-    bytes: stage.ledger.bytes,
+    ...stage.counts,
+    capacity: stage.capacity,
+    bytes: stage.bytes,
     ...(stage.intake?.senders?.() ?? { waiting: 0, producers: [] }),
-    openPermits: stage.ledger.reserved,
-    oldestQueuedMs: oldest ? stage.pacer.age(oldest.acceptedAt) : null,
-    runningMs: slots.map(({ startedAt }) => stage.pacer.age(startedAt)),
+    openPermits: stage.openPermits,
+    oldestQueuedMs: oldest ? age(oldest.acceptedAt) : null,
+    runningMs: slots.map(({ startedAt }) => age(startedAt)),
   };
 }

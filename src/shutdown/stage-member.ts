@@ -1,40 +1,34 @@
-import type { Stage } from '../engine/stage.js';
+import type { Stoppable } from '../engine/faces.js';
 import type { Member, Roster } from './member.js';
 import type { StageReport } from './report.js';
 
-export function stageMember(scope: Roster, stage: Stage<unknown>): Member {
+export function stageMember(scope: Roster, stage: Stoppable): Member {
   return {
     kind: 'stage',
     name: stage.name,
     phase: 'consumers',
     stage,
     halt() {
-      stage.holds++;
+      stage.halt();
       reportProducers(stage, scope);
     },
     abort: (error) => stage.abort(error),
-    giveUp() {
-      for (const handBack of stage.handBacks) {
-        if (!handBack.giveUp()) continue;
-        scope.addProblem({ kind: 'callback', name: `${stage.name}/onAbandon`, state: 'open' });
-      }
-      stage.end();
-    },
+    giveUp: () => stage.giveUp(),
   };
 }
 
-export function reportProducers(stage: Stage<unknown>, scope: Roster): void {
+export function reportProducers(stage: Stoppable, scope: Roster): void {
   for (const producer of stage.intake?.senders?.().producers ?? []) {
     scope.addProblem({ kind: 'producer', name: `${stage.name}/${producer}`, state: 'open' });
   }
 }
 
-export function stageReport(stage: Stage<unknown>): StageReport {
+export function stageReport(stage: Stoppable): StageReport {
   return {
     name: stage.name,
-    ...stage.ledger.counts,
-    abandonedItems: [...stage.abandoned],
-    errors: stage.errors,
-    openPermits: stage.ledger.reserved,
+    ...stage.counts,
+    abandonedItems: [...stage.leftovers.reported],
+    errors: [...stage.errors],
+    openPermits: stage.openPermits,
   };
 }

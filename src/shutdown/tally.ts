@@ -26,18 +26,19 @@ export class Tally {
   /** `isOld` says that whatever trouble it holds was over when the stop began. */
   private readonly records: { ending: Ending; isOld: boolean }[] = [];
   private readonly unlisted = new Map<string, Unlisted>();
-  /** Set during the stop: how the open stages that had handed back items stood as it began. */
-  private atRequest: Map<object, StageReport> | undefined;
+  /** Set during the stop: how many items each open stage had handed back as it began. */
+  private atRequest: Map<object, number> | undefined;
 
-  beginStop(troubled: () => Map<object, StageReport>): void {
+  beginStop(troubled: () => Map<object, number>): void {
     this.atRequest ??= troubled();
   }
 
   /** @param key - The stage's key in the map of `beginStop`. */
-  addStage(key: object, stage: StageReport, leftSomething: boolean): void {
+  addStage(key: object, stage: StageReport, leftSomething: boolean, handedBack: number): void {
     const { atRequest } = this;
     addCounts(this.totals, stage);
-    if (atRequest) this.keep(stage, isUnchanged(atRequest.get(key), stage));
+    // A stage that has an error is on its way out, so its trouble is not over while it is open.
+    if (atRequest) this.keep(stage, stage.errors.length === 0 && atRequest.get(key) === handedBack);
     else if (leftSomething) this.keep(stage, true);
     else this.count(stage);
   }
@@ -99,15 +100,6 @@ function isFault(ending: Ending): boolean {
   return isStage(ending)
     ? ending.handedBack === true
     : ending.kind !== 'source' || ending.state !== 'open';
-}
-
-/** A stage that has an error is on its way out, so its trouble is not over while it is open. */
-function isUnchanged(before: StageReport | undefined, after: StageReport): boolean {
-  return (
-    after.errors.length === 0 &&
-    after.abandoned === before?.abandoned &&
-    after.abandonedItems.length === before.abandonedItems.length
-  );
 }
 
 function mayHaveCaused(ending: Ending, reason: unknown): boolean {

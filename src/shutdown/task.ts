@@ -1,7 +1,6 @@
-import { from, type ObservableInput, type Unsubscribable } from 'rxjs';
-import { publishing } from '../engine/demand.js';
-import { unsubscribeWith } from '../engine/unsubscription.js';
-import { flatten, guard, isPromiseLike, observe } from '../support/user-code.js';
+import { from, type ObservableInput } from 'rxjs';
+import { Relay, publishing } from '../engine/relay.js';
+import { flatten, isPromiseLike } from '../support/user-code.js';
 import type { Member, Roster } from './member.js';
 import type { Phase } from './phases.js';
 
@@ -22,7 +21,7 @@ interface Spawned<R> {
 /** A spawned task, a hook or the closing of a resource, from its start to its outcome. */
 export class Task<R = unknown> implements Member {
   private readonly controller = new AbortController();
-  private subscription: Unsubscribable | undefined;
+  private relay: Relay<R> | undefined;
   private abortedWith: Error | undefined;
   private ended = false;
 
@@ -55,7 +54,16 @@ export class Task<R = unknown> implements Member {
         else if (this.abortedWith && !abortedWith) this.giveUp();
         else {
           const work$ = flatten<R>(result, this.name);
-          observe(work$, { next, error, complete }, (own) => (this.subscription = own));
+          const relay = (this.relay = new Relay<R>({
+            next,
+            end(failure) {
+              relay.unsubscribe();
+              if (failure) error(failure.error);
+              else complete();
+            },
+            report: (callback, fault) => this.scope.report(`${this.name}/${callback}`, fault),
+          }));
+          publishing(relay, () => relay.observe(work$));
         }
       } catch (fault) {
         error(fault);
@@ -71,17 +79,14 @@ export class Task<R = unknown> implements Member {
   abort(error: Error): void {
     this.halt(error);
     if (this.ended) return;
-    if (this.subscription) this.giveUp();
+    if (this.relay) this.giveUp();
     else this.controller.abort(error);
   }
 
   giveUp(): void {
     if (this.ended) return;
     // Before the signal, or an Observable that obeys it would pass for completed.
-    guard(
-      () => this.subscription && unsubscribeWith(this.abortedWith, this.subscription),
-      (error) => this.scope.report(`${this.name}/teardown`, error),
-    );
+    this.relay?.stop(this.abortedWith);
     this.controller.abort(this.abortedWith);
     this.end({ status: 'aborted', reason: this.controller.signal.reason });
   }

@@ -1,3 +1,5 @@
+import { isObservable } from 'rxjs';
+
 /** Timers overflow past this, and then fire at once. */
 export const MAX_DELAY_MS = 2 ** 31 - 1;
 
@@ -49,8 +51,15 @@ export function checkOptional(
   type: Parameters<typeof checkType>[2],
   options: Record<string, unknown>,
 ): void {
-  for (const [option, value] of Object.entries(options)) {
-    if (value !== undefined) checkType(option, value, type);
+  for (const option in options) {
+    if (options[option] !== undefined) checkType(option, options[option], type);
+  }
+}
+
+export function checkObservables(options: Record<string, unknown>): void {
+  for (const option in options) {
+    const value = options[option];
+    check(value === undefined || isObservable(value), option, 'an Observable', value);
   }
 }
 

@@ -50,10 +50,11 @@ export class NoDemandError extends Error {
   override readonly name = 'NoDemandError';
   readonly code = 'NO_DEMAND';
 
-  constructor() {
+  constructor(source = 'this source') {
     super(
-      'No running stage paces this source. Pipe it into one, such as boundedConcatMap. If it is ' +
-        'subscribed late (concat, retry), use withDemand((demand) => pull(source, { demand })).',
+      `No running stage paces "${source}". Pipe it into one, such as boundedConcatMap. If one ` +
+        'follows already, replace groupBy with key, and share or connect with broadcast. If it ' +
+        'is subscribed late by an operator of your own, use withDemand.',
     );
   }
 }
@@ -104,5 +105,15 @@ export class ItemTooLargeError extends RefusalError {
 
   constructor(stage: string, item: unknown, bytes: number, maxBytes: number) {
     super(`"${stage}" holds ${maxBytes} bytes; an item has ${bytes}. Raise maxBytes.`, item);
+  }
+}
+
+/** What `submit` rejects with when a newer item has pushed its own out. */
+export class ItemDroppedError extends RefusalError {
+  override readonly name = 'ItemDroppedError';
+  readonly code = 'ITEM_DROPPED';
+
+  constructor(stage: string, item: unknown) {
+    super(`"${stage}" dropped the item for a newer one, under latestBy or 'drop-oldest'.`, item);
   }
 }

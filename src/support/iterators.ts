@@ -1,10 +1,12 @@
 import { noop } from 'rxjs';
+import { after } from './clock.js';
 import { attend } from './user-code.js';
 
 /** The parts of a Node stream that closing it needs. */
 interface NodeStream<T> {
+  readonly errored?: unknown;
   read(): T | null;
-  destroy(): void;
+  destroy(...args: unknown[]): unknown;
   on(event: 'error', listener: () => void): void;
 }
 
@@ -21,6 +23,8 @@ export interface WebStream<T> {
 /** An iterable, an async iterable or a stream, being read. */
 export interface OpenIterator<T> {
   readonly isAsync: boolean;
+  /** An async generator, whose pending `next()` may be running its `finally`. */
+  readonly isGenerator: boolean;
   next(): IteratorResult<T> | Promise<IteratorResult<T>>;
   /** Closes the source, even an idle stream. What a stream had read ahead goes to `salvage`. */
   close(fail: (error: unknown) => void, salvage?: (item: T) => void, done?: () => void): void;
@@ -28,8 +32,42 @@ export interface OpenIterator<T> {
 
 type Close<T> = (salvage?: (item: T) => void) => unknown;
 
+/** Node puts this on the iterators of `events.on` and `readline`, which queue what they hear. */
+const EVENT_QUEUE = /* @__PURE__ */ Symbol.for('nodejs.watermarkData');
+
 export function isIterable(source: unknown): boolean {
-  return [Symbol.iterator, Symbol.asyncIterator, 'getReader'].some((key) => key in Object(source));
+  const shape = Object(source) as object;
+  return Symbol.iterator in shape || Symbol.asyncIterator in shape || 'getReader' in shape;
+}
+
+/** Whether a second reader gets only what the first has left: an iterator, or a stream. */
+export function isOneShot(source: unknown): boolean {
+  return ['next', 'read', 'getReader'].some((key) => key in Object(source));
+}
+
+class Opened<T> implements OpenIterator<T> {
+  constructor(
+    private readonly iterator: Pick<OpenIterator<T>, 'next'>,
+    readonly isAsync: boolean,
+    private readonly shut: Close<T>,
+    readonly isGenerator = false,
+  ) {}
+
+  next(): IteratorResult<T> | Promise<IteratorResult<T>> {
+    const step = this.iterator.next();
+    return this.isAsync ? Promise.resolve(step) : step;
+  }
+
+  close(fail: (error: unknown) => void, salvage?: (item: T) => void, done = noop): void {
+    attend(
+      () => this.shut(salvage),
+      done,
+      (error) => {
+        fail(error);
+        done();
+      },
+    );
+  }
 }
 
 /** @returns Nothing, if the source cannot be iterated. */
@@ -37,53 +75,89 @@ export function openIterator<T>(source: unknown): OpenIterator<T> | undefined {
   const shape = Object(source) as Partial<
     Iterable<T> & AsyncIterable<T> & WebStream<T> & NodeStream<T>
   >;
-  const open = (
-    isAsync: boolean,
-    next: OpenIterator<T>['next'],
-    close: Close<T>,
-  ): OpenIterator<T> => ({
-    isAsync,
-    next,
-    close: (fail, salvage, done = noop) =>
-      attend(
-        () => close(salvage),
-        done,
-        (error) => {
-          fail(error);
-          done();
-        },
-      ),
-  });
-
   if (shape.getReader) {
     const reader = shape.getReader();
-    const read = (): Promise<IteratorResult<T>> => reader.read() as Promise<IteratorResult<T>>;
-    return open(true, read, async (salvage) => {
-      if (salvage) await salvageWebStream(read, salvage);
+    const next = (): Promise<IteratorResult<T>> => reader.read() as Promise<IteratorResult<T>>;
+    return new Opened({ next }, true, async (salvage) => {
+      if (salvage) await salvageWebStream(next, salvage);
       await reader.cancel();
     });
   }
-  const asyncIterator = shape[Symbol.asyncIterator]?.();
-  if (asyncIterator) {
-    const stream = shape.destroy && shape.read && shape.on && (shape as NodeStream<T>);
-    // Node's iterator listens only from its first `next()`, which also gives an earlier error.
-    stream?.on('error', noop);
-    return open(
-      true,
-      () => Promise.resolve(asyncIterator.next()),
-      (salvage) =>
-        stream ? closeNodeStream(stream, asyncIterator, salvage) : asyncIterator.return?.(),
+  const steps = shape[Symbol.asyncIterator]?.();
+  if (steps && shape.destroy && shape.read && shape.on) {
+    const stream = shape as NodeStream<T>;
+    return new Opened(watchNodeStream(stream, steps), true, (salvage) =>
+      closeNodeStream(stream, steps, salvage),
     );
   }
+  if (steps) {
+    const isGenerator = String(Reflect.get(steps, Symbol.toStringTag)) === 'AsyncGenerator';
+    const close: Close<T> = (salvage) =>
+      salvage && EVENT_QUEUE in steps ? closeEvents(steps, salvage) : steps.return?.();
+    return new Opened(steps, true, close, isGenerator);
+  }
   const iterator = shape[Symbol.iterator]?.();
-  return (
-    iterator &&
-    open(
-      false,
-      () => iterator.next(),
-      () => iterator.return?.(),
-    )
-  );
+  return iterator && new Opened(iterator, false, () => iterator.return?.());
+}
+
+/** Reads a source that is still being opened. One that is closed meanwhile is closed unread. */
+export function openLater<T>(
+  source: PromiseLike<unknown>,
+  open: (source: unknown) => OpenIterator<T>,
+): OpenIterator<T> {
+  let isClosed = false;
+  const opening = Promise.resolve(source).then(open);
+  const read = (opened: OpenIterator<T>): ReturnType<OpenIterator<T>['next']> =>
+    isClosed ? { done: true, value: undefined } : opened.next();
+  const close: Close<T> = (salvage) => {
+    isClosed = true;
+    return new Promise<void>((done, fail) => {
+      opening.then(
+        (opened) => opened.close(fail, salvage, done),
+        () => done(),
+      );
+    });
+  };
+  // The first read hears of a failure, however late the demand lets that come.
+  opening.catch(noop);
+  return new Opened({ next: () => opening.then(read) }, true, close, true);
+}
+
+/**
+ * Node's iterator learns of an error from events. A stream whose own clean-up hangs sends none, and
+ * only sets `errored`, so that is checked before each read and after each `destroy`.
+ */
+function watchNodeStream<T>(
+  stream: NodeStream<T>,
+  iterator: AsyncIterator<T>,
+): Pick<OpenIterator<T>, 'next'> {
+  const { destroy } = stream;
+  let failRead: (error: unknown) => void = noop;
+  // The iterator listens only from its first `next()`.
+  stream.on('error', noop);
+  stream.destroy = (...args) => {
+    destroy.apply(stream, args);
+    // An item that the pending read has taken already goes first.
+    if (stream.errored) after(0, () => failRead(stream.errored));
+    return stream;
+  };
+  return {
+    next: () =>
+      new Promise((resolve, reject) => {
+        failRead = reject;
+        if (stream.errored) reject(stream.errored);
+        else iterator.next().then(resolve, reject);
+      }),
+  };
+}
+
+/** Once closed, such an iterator hears nothing more, but still gives out its queue. */
+async function closeEvents<T>(
+  iterator: AsyncIterator<T>,
+  salvage: (item: T) => void,
+): Promise<void> {
+  await iterator.return?.();
+  for (let step; !(step = await iterator.next()).done;) salvage(step.value);
 }
 
 /** `return()` alone would wait behind a pending `next()`, so an idle stream would stay open. */

@@ -1,12 +1,4 @@
-import {
-  Observable,
-  from,
-  isObservable,
-  throwError,
-  type ObservableInput,
-  type Observer,
-  type Unsubscribable,
-} from 'rxjs';
+import { from, isObservable, throwError, type Observable, type ObservableInput } from 'rxjs';
 
 export function isPromiseLike(value: unknown): value is PromiseLike<unknown> {
   return typeof (value as PromiseLike<unknown> | undefined)?.then === 'function';
@@ -43,16 +35,17 @@ export function attend(
   else done();
 }
 
-/** Subscribes, and gives out the subscription first, so that a synchronous source can be stopped. */
-export function observe<T>(
-  source: Observable<T>,
-  observer: Observer<T>,
-  keep: (subscription: Unsubscribable) => void,
-): void {
-  new Observable<T>((subscriber) => {
-    keep(subscriber);
-    return source.subscribe(subscriber);
-  }).subscribe(observer);
+/** Calls a user's callback. If it throws, that is reported, and there is no answer. */
+export function ask<R>(
+  owner: { report(callback: string, error: unknown): void },
+  name: string,
+  callback: () => R,
+): R | undefined {
+  try {
+    return callback();
+  } catch (error) {
+    return void owner.report(name, error);
+  }
 }
 
 /** RxJS throws a teardown's error at whoever unsubscribes or ends a subscriber, who must go on. */

@@ -7,8 +7,8 @@
  */
 import type { ObservableInput, Subscription } from 'rxjs';
 import { after, type After } from '../support/clock.js';
-import type { Entry } from '../engine/ledger.js';
-import type { Stage } from '../engine/stage.js';
+import type { Entry } from '../engine/entry.js';
+import type { StageView } from '../engine/faces.js';
 import type { ShutdownReport } from '../shutdown/report.js';
 import { scopeOf } from '../shutdown/scope-of.js';
 import type { Scope } from '../shutdown/scope.js';
@@ -31,8 +31,8 @@ export const MAX_EVENTS_IN_ALL = 100_000;
  * A stage's fairness timer only asks whether the event loop has turned. As a timer it would double
  * the steps, and so quadruple the cost of a sweep, without adding a moment at which anything happens.
  */
-const afterUnlessQuiet: After = (delayMs, work, isQuiet) => {
-  if (delayMs > 0 || !isQuiet?.()) return after(delayMs, work);
+const afterUnlessQuiet: After = (when, work, isQuiet) => {
+  if (!isQuiet?.()) return after(when, work);
   let isCancelled = false;
   void Promise.resolve().then(() => isCancelled || work());
   return { unsubscribe: () => (isCancelled = true) };
@@ -212,19 +212,19 @@ export class Run {
     return queued + running === 0 && pending.every(({ callAt }) => callAt <= now);
   }
 
-  private watchStage(stage: Stage<unknown>): void {
+  private watchStage(stage: StageView): void {
     const { sightings } = this;
     const running = new Set<Entry<unknown>>();
     let interrupted: Set<Entry<unknown>> | undefined;
-    stage.ledger.watch({
+    stage.watch({
       ended: () => stage.errors.forEach((error) => this.stageErrors.add(error)),
       started: (entry) => running.add(entry),
       changed: () => {
-        interrupted = stage.handBacks.size > 0 ? withoutConsumer(running, stage) : undefined;
+        interrupted = stage.isHandingBack ? withoutConsumer(running, stage) : undefined;
       },
       settled: (entry, outcome, error) => {
         const { item } = entry;
-        const isLate = stage.aborted || interrupted?.has(entry);
+        const isLate = stage.isAborted || interrupted?.has(entry);
         running.delete(entry);
         if (outcome === 'completed' && isLate) sightings.add('late', item);
         if (outcome === 'failed') {
@@ -233,7 +233,7 @@ export class Run {
         }
         if (outcome !== 'abandoned') return;
         if (this.isRequesting) this.cutOff.push(item);
-        if (stage.options.onAbandon) sightings.add('handed back', item);
+        if (stage.hasOnAbandon) sightings.add('handed back', item);
         else this.dueInReport.set(item, this.clock.now);
       },
     });
@@ -241,9 +241,9 @@ export class Run {
 }
 
 /** The running items whose consumer has left, so that their results will go nowhere. */
-function withoutConsumer<T>(running: Set<Entry<T>>, stage: Stage<T>): Set<Entry<T>> {
+function withoutConsumer<T>(running: Set<Entry<T>>, stage: StageView<T>): Set<Entry<T>> {
   const rest = new Set(running);
-  for (const slot of stage.consumers.flatMap(({ slots }) => slots.toArray())) {
+  for (const slot of stage.consumers.flatMap(({ tasks }) => tasks)) {
     for (let entry = slot.entries; entry; entry = entry.next) rest.delete(entry);
   }
   return rest;

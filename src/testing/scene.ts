@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { Observable, Subject, Subscription, type ObservableInput } from 'rxjs';
 import { after, now } from '../support/clock.js';
-import type { Entry } from '../engine/ledger.js';
+import type { Entry } from '../engine/entry.js';
 import type { ShutdownReport } from '../shutdown/report.js';
 import { scopeOf } from '../shutdown/scope-of.js';
 import { Shutdown } from '../shutdown/shutdown.js';
@@ -107,12 +107,12 @@ export class Scene<T> {
     const open = new Set<string>();
     scopeOf(shutdown).watch({
       stopped: (report) => (this.report = report),
-      adopted: ({ ledger }, stage) => {
+      adopted: (view, stage) => {
         const record = (entry: Entry<unknown>, lane: ItemEvent['lane']): void =>
           void this.events.push({ frame: now(), stage, lane, entry });
         this.stageNames.add(stage);
         (open.has(stage) ? this.sharedNames : open).add(stage);
-        ledger.watch({
+        view.watch({
           accepted: (entry) => record(entry, 'accepted'),
           started: (entry) => record(entry, 'started'),
           settled: record,

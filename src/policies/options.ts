@@ -1,26 +1,19 @@
-import type { ObservableInput } from 'rxjs';
+import type { Observable, ObservableInput } from 'rxjs';
+import type { Abandoned } from '../engine/abandoned.js';
+import type { HandlerContext } from '../engine/context.js';
+import { checkDemand, type Demand } from '../engine/demand.js';
 import {
   checkChoice,
   checkCount,
   checkDuration,
+  checkObservables,
   checkOptional,
   checkType,
   refuse,
 } from '../support/checks.js';
-import { checkDemand, type Demand } from './demand.js';
-import type { Abandoned } from './hand-back.js';
-import { checkRate, type RateOptions } from '../policies/rate.js';
-import { checkRetry, type RetryOptions } from '../policies/retry.js';
-
-/** What a handler is told beside its item. */
-export interface HandlerContext {
-  /** Aborts at a forced stop, a timeout or unsubscription; never merely because a drain began. */
-  readonly signal: AbortSignal;
-  /** 1 for the first try. */
-  readonly attempt: number;
-  /** The item's place in the order of acceptance, from 0. For a batch, that of its first item. */
-  readonly index: number;
-}
+import { checkBreaker, type BreakerOptions } from './breaker.js';
+import { checkRate, type RateOptions } from './rate.js';
+import { checkRetry, type RetryOptions } from './retry.js';
 
 /** Does the work for one item. Whatever it returns is flattened, as by `concatMap`. */
 export type Handler<T, R> = (item: T, context: HandlerContext) => ObservableInput<R> | void;
@@ -36,7 +29,12 @@ export interface BufferOptions<T> {
    * stops the source, drains, and then fails with `QueueFullError`.
    */
   overflow?: 'error' | 'drop-newest' | 'drop-oldest';
-  /** Gets, at once, each item that an overflow refused or pushed out. */
+  /**
+   * A new item replaces the waiting one with the same key, compared as by `Map`. It takes that one's
+   * place, even in a full buffer, and the old one is dropped. A running item is never replaced.
+   */
+  latestBy?: (item: T) => unknown;
+  /** Gets, at once, each item that an overflow refused or pushed out, or that was replaced. */
   onDrop?: (item: T) => void;
   /** Gets the unfinished items, oldest first. A `Shutdown` awaits a returned promise or Observable. */
   onAbandon?: (items: Abandoned<T>[]) => unknown;
@@ -48,15 +46,33 @@ export interface BufferOptions<T> {
 
 /** How a handler is run. */
 export interface PolicyOptions<T> {
-  /** Tries a failed item again. It keeps its slot, and its key, while it waits. */
+  /** Tries a failed item again. It keeps its key while it waits, and its worker unless `requeue`. */
   retry?: RetryOptions;
+  /** Hears of each retry, before its delay. `attempt` is the one that failed. */
+  onRetry?: (item: T, error: unknown, attempt: number) => void;
+  /** Stops starting attempts after a run of failures, so that an outage does not use them up. */
+  breaker?: BreakerOptions;
   /** Fails an attempt that takes longer. A timed-out promise keeps its slot until it settles. */
   timeoutMs?: number;
   /** Delays attempts so that at most `limit` start in any `perMs`. */
   rate?: RateOptions;
+  /** New values for `rate`. */
+  rate$?: Observable<RateOptions>;
+  /** While `true`, no attempt starts. A stop does not lift it: the deadline hands the items back. */
+  paused$?: Observable<boolean>;
+  /**
+   * When it emits, this consumer takes no more items, finishes those that it has, and completes. An
+   * operator has its whole buffer to finish.
+   */
+  until?: ObservableInput<unknown>;
+  /**
+   * Gets the last item up to which all are completed, dead-lettered or dropped: an offset to commit.
+   * It is awaited, one call at a time, and called a last time at any stop, before resources close.
+   */
+  onCheckpoint?: (item: T) => unknown;
   /** Takes an item that is out of attempts, so that the stream goes on. It is awaited. */
   deadLetter?: (item: T, error: unknown) => unknown;
-  /** The next stage's demand, for a late subscription; `null` ignores the next stage. */
+  /** The next stage's demand, where it cannot be found; `null` ignores the next stage. */
   demand?: Demand | null;
 }
 
@@ -64,6 +80,8 @@ export interface PolicyOptions<T> {
 export interface ConsumeOptions<T> extends PolicyOptions<T> {
   /** How many handlers run at once. The default is 1. */
   concurrency?: number;
+  /** New values for `concurrency`. Lowering it interrupts nothing. */
+  concurrency$?: Observable<number>;
   /** Emits results in input order. An early result keeps its slot: `concurrency` is the window. */
   ordered?: boolean;
   /** Items with the same key, compared as by `Map`, run one at a time and in order. */
@@ -84,7 +102,7 @@ export function checkBufferOptions<T>(options: BufferOptions<T>): void {
   checkCount('capacity', capacity);
   checkChoice('overflow', overflow, ['error', 'drop-newest', 'drop-oldest']);
   checkOptional('string', { name });
-  checkOptional('function', { onDrop, onAbandon, sizeOf });
+  checkOptional('function', { onDrop, onAbandon, sizeOf, latestBy: options.latestBy });
   if (maxBytes !== undefined) checkCount('maxBytes', maxBytes);
   refuse(!maxBytes !== !sizeOf, 'maxBytes and sizeOf go together; got only one.');
 }
@@ -92,12 +110,20 @@ export function checkBufferOptions<T>(options: BufferOptions<T>): void {
 export function checkConsumeOptions<T>(options: ConsumeOptions<T>): void {
   checkType('options', options, 'object');
   const { concurrency = 1, ordered, key, retry, timeoutMs, rate, deadLetter, demand } = options;
+  const { onRetry, onCheckpoint, breaker, concurrency$, rate$, paused$, until } = options;
   checkCount('concurrency', concurrency);
   checkOptional('boolean', { ordered });
-  checkOptional('function', { key, deadLetter });
-  checkOptional('object', { retry, rate });
+  checkOptional('function', { key, deadLetter, onRetry, onCheckpoint });
+  checkOptional('object', { retry, rate, breaker, until });
+  checkObservables({ concurrency$, rate$, paused$ });
   checkDemand(demand);
   if (timeoutMs !== undefined) checkDuration('timeoutMs', timeoutMs, 1);
   if (retry) checkRetry(retry);
   if (rate) checkRate(rate);
+  if (breaker) checkBreaker(breaker);
+  refuse(onRetry && !retry, 'onRetry needs retry.');
+  refuse(
+    ordered && (retry?.requeue || breaker),
+    'ordered does not combine with retry.requeue or breaker, which let later items go first.',
+  );
 }

@@ -1,0 +1,100 @@
+import type { Link } from '../support/list.js';
+
+export type Outcome = 'completed' | 'failed' | 'dropped' | 'abandoned';
+
+/** Runs a handler inside a context, such as the one in which its item was sent. */
+export type Wrapper = (run: () => void) => unknown;
+
+/** Hears what becomes of one item. It is told in the middle of a stage's work, so it must not call back. */
+export interface Receipt {
+  result?(value: unknown): void;
+  /** The work was stopped, but a promise is pending, so `settled` will come later. */
+  interrupted?(reason: unknown): void;
+  /** Told once. `why` is the handler's error, or the reason for a stop or a cancellation. */
+  settled(outcome: Outcome, why: unknown): void;
+}
+
+/** What is known of an item from the moment that it is sent. Most items have none. */
+export interface Label {
+  readonly bytes?: number;
+  readonly priority?: number;
+  readonly latestKey?: unknown;
+  readonly wrapper?: Wrapper;
+  readonly receipt?: Receipt;
+}
+
+/** Whoever runs an entry. */
+export interface Holder<T> {
+  remove(entry: Entry<T>, outcome: Outcome, reason: unknown): void;
+}
+
+/** An item in a stage. Its links chain the buffer while it is queued, and its batch afterwards. */
+export class Entry<T> implements Link<Entry<T>> {
+  previous: Entry<T> | undefined = undefined;
+  next: Entry<T> | undefined = undefined;
+  state: 'outside' | 'queued' | 'running' = 'outside';
+  /** Its number in the order of acceptance. */
+  index = 0;
+  /** When it was accepted, by the stage's `Pacer`. */
+  acceptedAt = 0;
+  holder: Holder<T> | undefined = undefined;
+  wrapper: Wrapper | undefined;
+  private inheritedPlace: number | undefined = undefined;
+
+  constructor(
+    public item: T,
+    readonly label?: Label,
+  ) {
+    this.wrapper = label?.wrapper;
+  }
+
+  /** Its rank in the buffer: its index, unless it has replaced another. */
+  get place(): number {
+    return this.inheritedPlace ?? this.index;
+  }
+
+  /** Lets an entry that nothing refers to serve another item, or none. */
+  renew(item: T): this {
+    this.item = item;
+    return this;
+  }
+
+  accept(index: number, time: number): void {
+    this.state = 'queued';
+    this.index = index;
+    this.acceptedAt = time;
+  }
+
+  /** Takes over the place of another, and the time that it has waited. */
+  succeed(old: Entry<T>): void {
+    this.inheritedPlace = old.place;
+    this.acceptedAt = old.acceptedAt;
+  }
+
+  start(holder: Holder<T>): void {
+    this.state = 'running';
+    this.holder = holder;
+  }
+
+  leave(): void {
+    this.state = 'outside';
+  }
+
+  /** Adds a wrapper, inside the one that it has. */
+  wrap(inner: Wrapper): void {
+    const outer = this.wrapper;
+    this.wrapper = outer ? (run) => outer(() => inner(run)) : inner;
+  }
+
+  /** Makes `next` follow it in a batch. */
+  chain(next: Entry<T> | undefined): Entry<T> | undefined {
+    return (this.next = next);
+  }
+}
+
+/** The entries of a batch, or the one entry. */
+export function batchOf<T>(first: Entry<T> | undefined): Entry<T>[] {
+  const entries = [];
+  for (let entry = first; entry; entry = entry.next) entries.push(entry);
+  return entries;
+}

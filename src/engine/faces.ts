@@ -1,0 +1,143 @@
+/* What the rest of the library sees of a stage: one face to look at it, one to stop it, one to fill it. */
+import type { Observable } from 'rxjs';
+import type { After } from '../support/clock.js';
+import type { Warning } from '../support/warning.js';
+import type { Abandoned } from './abandoned.js';
+import type { DemandLine } from './demand.js';
+import type { Entry, Label, Outcome, Receipt } from './entry.js';
+import type { Counts, StageWatcher } from './ledger.js';
+import type { Failure, Relay } from './relay.js';
+
+/** What one consumer is doing now. */
+export interface ConsumerView<T> {
+  readonly concurrency: number;
+  /** The items, or batches, that it has started, oldest first. */
+  readonly tasks: { entries: Entry<T> | undefined; startedAt: number; isBackingOff: boolean }[];
+  /** What its policies have to add. */
+  readonly status: Readonly<ConsumerStatus>;
+}
+
+export interface ConsumerStatus {
+  rate?: { limit: number; perMs: number };
+  isPaused?: boolean;
+  isBreakerOpen?: boolean;
+}
+
+export interface StageView<T = unknown> {
+  readonly name: string;
+  readonly capacity: number;
+  readonly counts: Readonly<Counts>;
+  /** The size of the queued items. */
+  readonly bytes: number;
+  readonly openPermits: number;
+  readonly oldest: Entry<T> | undefined;
+  readonly consumers: readonly ConsumerView<T>[];
+  readonly intake: Pick<Intake, 'senders'> | undefined;
+  readonly isPaused: boolean;
+  readonly isAborted: boolean;
+  readonly isEnded: boolean;
+  /** Whether items are on their way back, or a callback is awaited. */
+  readonly isHandingBack: boolean;
+  readonly hasOnAbandon: boolean;
+  /** The errors of the source and of the handler that ended the stage. */
+  readonly errors: readonly unknown[];
+  readonly leftovers: Leftovers<T>;
+  /** @returns A function that stops watching. */
+  watch(watcher: StageWatcher<T>): () => void;
+}
+
+/** What a stage has handed back. */
+export interface Leftovers<T> {
+  /** How many items, those that `onAbandon` took included. */
+  readonly count: number;
+  /** The items that no `onAbandon` took. */
+  readonly untaken: readonly Abandoned<T>[];
+  /** Those, and all that were abandoned since the stage closed. */
+  readonly reported: readonly Abandoned<T>[];
+}
+
+export interface Stoppable<T = unknown> extends StageView<T> {
+  /** A shutdown was requested, or has reached a phase. */
+  notice(): void;
+  /** An abort is coming: start nothing new. */
+  halt(): void;
+  abort(error: unknown): void;
+  /** Stops waiting for anything, and ends. */
+  giveUp(): void;
+}
+
+export interface Fillable<T> extends StageView<T> {
+  readonly demand: DemandLine;
+  readonly after: After;
+  readonly isFull: boolean;
+  readonly isWatched: boolean;
+  /** Nothing more is accepted, except by permit. */
+  readonly isClosed: boolean;
+  /** Makes an item's entry. Throws if the item can never be accepted. */
+  measure(item: T, receipt?: Receipt): Entry<T>;
+  /** Whether the entry would take the place of one that waits, and so needs no room. */
+  replaces(entry: Entry<T>): boolean;
+  /** Accepts an entry for which there is room. The caller then runs the loop. */
+  accept(entry: Entry<T>): void;
+  /** Accepts an entry from a sender that can take a no, if there is room or `overflow` makes some. */
+  offer(entry: Entry<T>): boolean;
+  refuse(): void;
+  /** Takes a place for a permit or, with -1, gives it back. */
+  reserve(count: 1 | -1): void;
+  /** Takes one accepted item out, wherever it is. By default it counts as dropped. */
+  cancel(entry: Entry<T>, reason: unknown, outcome?: Outcome): void;
+  /** No more items are expected, so batches do not wait to fill. */
+  expectNoMore(): void;
+  /** Accepts nothing more. Consumers end once the rest is drained, with `failure` if given. */
+  close(failure?: Failure): void;
+  run(): void;
+  /** Runs user code in the loop, once the stage is in order. */
+  soon(work: () => void): void;
+  enter(): Relay | undefined;
+  leave(outer: Relay | undefined): void;
+  report(callback: string, error: unknown): void;
+}
+
+/** Whatever fills a stage: a subscription, a queue's senders, or a store. */
+export interface Intake {
+  /** The stage was aborted. @returns The error of a source that an earlier stage was draining. */
+  stop(error: unknown): Failure | void;
+  /** Take in nothing more, and let the stage drain. */
+  finish?(): void;
+  /** A shutdown was requested, or has reached a phase. */
+  notice?(): void;
+  /** How many senders wait for room, and the names of the open producer handles. */
+  senders?(): { waiting: number; producers: string[] };
+}
+
+/** What a stage needs of a `Shutdown`. */
+export interface Supervisor {
+  readonly after: After;
+  /** How long interrupted promises get to settle. */
+  readonly settleMs: number;
+  /** Emits the time until the deadline once the drain is requested, at once if it has been. */
+  readonly deadline$: Observable<number>;
+  /** Takes charge of a stage, unless the time for stages is over. */
+  adopt(stage: Stoppable): boolean;
+  /** Hears that a stage has ended, and that its items are all accounted for. */
+  release(stage: Stoppable): void;
+  /** Hears that a user's callback threw. */
+  report(name: string, error: unknown): void;
+  /** Hears that a user's callback is no longer waited for, and may still be running. */
+  reportOpen(name: string): void;
+  /** Hears that a watcher threw, which is no fault of the work. */
+  warn(error: unknown): void;
+  advise(warning: Warning): void;
+}
+
+/** How a stage is set up. */
+export interface StagePlan<T> {
+  name: string;
+  capacity: number;
+  maxBytes?: number | undefined;
+  overflow?: 'error' | 'drop-newest' | 'drop-oldest' | undefined;
+  onDrop?: ((item: T) => void) | undefined;
+  onAbandon?: ((items: Abandoned<T>[]) => unknown) | undefined;
+  /** Throws if the item can never be accepted. */
+  labelOf?: ((item: T) => Label) | undefined;
+}

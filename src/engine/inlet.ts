@@ -1,0 +1,120 @@
+import type { Observable, Unsubscribable } from 'rxjs';
+import { DrainTimeoutError, ItemTooLargeError, QueueFullError } from '../support/errors.js';
+import { ungated } from '../support/warning.js';
+import { isAnyTurn, type DemandLine } from './demand.js';
+import type { Entry } from './entry.js';
+import { displace, tellDropped } from './overflow.js';
+import { Relay, publishing, type Failure, type Sink } from './relay.js';
+import type { Stage } from './stage.js';
+
+/** Each stage in a chain takes some of the call stack, whose overflow RxJS would swallow. */
+const MAX_CHAIN = 256;
+
+/** One subscription to a source, under a stage's demand. It moves the source's items into the stage. */
+export class Inlet<T> implements Sink<T>, Unsubscribable {
+  readonly demand: DemandLine;
+  private readonly relay: Relay<T>;
+
+  /**
+   * @param ended - The source has ended, or was stopped because an item had to be refused.
+   * @param subscriber - Where the stage's results go, if they belong to this subscription.
+   */
+  constructor(
+    private readonly stage: Stage<T>,
+    private readonly ended: (failure?: Failure) => void,
+    subscriber?: object,
+  ) {
+    this.demand = stage.demand;
+    this.relay = new Relay(this, subscriber);
+  }
+
+  get deadline$(): Observable<number> | undefined {
+    return this.stage.supervisor?.deadline$;
+  }
+
+  subscribe(source: Observable<T>): void {
+    const { relay } = this;
+    if (relay.closed) return;
+    if (relay.depth <= MAX_CHAIN) return publishing(relay, () => relay.observe(source));
+    relay.error(new RangeError(`Over ${MAX_CHAIN} stages in one chain. Join some of them.`));
+  }
+
+  next(item: T): void {
+    const { stage } = this;
+    let entry;
+    try {
+      entry = stage.measure(item);
+    } catch (error) {
+      return this.refuse(item, error instanceof ItemTooLargeError && !this.isStrict, error);
+    }
+    if (this.demand.tracer.isActive) this.demand.tracer.arrived(item);
+    if (stage.isFull || stage.isClosed) return this.squeeze(entry);
+    stage.accept(entry);
+    stage.handOff();
+  }
+
+  end(failure?: Failure): void {
+    this.unsubscribe();
+    this.ended(failure);
+  }
+
+  finish(): void {
+    this.relay.complete();
+  }
+
+  stop(reason: unknown): Failure | undefined {
+    const { stage, relay } = this;
+    // A paced source speaks for itself, and an earlier stage ends when it has drained.
+    if (reason instanceof DrainTimeoutError && !relay.closed && this.demand.tracer.bound === 0) {
+      stage.advise(ungated('The source', stage.name));
+    }
+    return relay.stop(reason);
+  }
+
+  unsubscribe(): void {
+    this.relay.unsubscribe();
+  }
+
+  report(callback: string, error: unknown): void {
+    this.stage.report(callback, error);
+  }
+
+  private get isStrict(): boolean {
+    return (this.stage.plan.overflow ?? 'error') === 'error';
+  }
+
+  /** A paced source keeps the buffer full, so what is pushed beside it gets a second bound. */
+  private squeeze(entry: Entry<T>): void {
+    const { stage } = this;
+    const { item } = entry;
+    const { tracer } = this.demand;
+    stage.handOff();
+    const isShared = tracer.live > 0 || (stage.oldest?.index ?? NaN) < tracer.acceptedUnderDemand;
+    if (!stage.isClosed) {
+      const isFull = isShared && !this.demand.isServing ? stage.ledger.isFullTwice : stage.isFull;
+      if (!isFull || stage.replaces(entry)) {
+        stage.accept(entry);
+        return stage.handOff();
+      }
+      if (displace(stage, entry)) return;
+    }
+    if (!this.isStrict) return this.refuse(item, true);
+    this.refuse(item, false, new QueueFullError(stage.name, item, adviceFor(isShared)));
+  }
+
+  private refuse(item: T, goesOn: boolean, error?: unknown): void {
+    if (!goesOn) this.unsubscribe();
+    this.stage.refuse();
+    tellDropped(this.stage, item);
+    if (!goesOn) this.ended({ error });
+  }
+}
+
+function adviceFor(hasPacedSource: boolean): string {
+  if (hasPacedSource) {
+    return 'Its source is paced, but an operator in between multiplies or delays items, or another source pushes. Make that operator a stage, and expand a generator; else raise capacity.';
+  }
+  return isAnyTurn()
+    ? 'Its source is paced by another stage. Replace share or connect with broadcast, and groupBy with key.'
+    : 'Pace the source with pull(), raise capacity, or set overflow.';
+}

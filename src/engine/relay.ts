@@ -1,0 +1,176 @@
+/*
+ * The library's own subscriber, and the way in which a source finds the nearest one downstream.
+ *
+ * Items, demand and the reason for a stop all belong to one subscription, but RxJS carries only the
+ * items. So a source looks up the relay that it leads to, and reads the rest there.
+ */
+import { Subscription, type Observable, type Observer } from 'rxjs';
+import { DrainAbortedError, isDrainError } from '../support/errors.js';
+import { guard, reportUnhandled } from '../support/user-code.js';
+import type { DemandLine } from './demand.js';
+
+export interface Failure {
+  error: unknown;
+}
+
+/** Takes a relay's items. */
+export interface Sink<T> {
+  next(value: T): void;
+  /** The source has ended. The sink then stops the relay, at a moment of its choosing. */
+  end(failure?: Failure): void;
+  /** A teardown threw. */
+  report(callback: string, error: unknown): void;
+  /** Without one, the demand is that of the next relay. */
+  readonly demand?: DemandLine;
+  /** Emits the time that is left, when a drain begins to race a deadline. */
+  readonly deadline$?: Observable<number>;
+}
+
+/** RxJS takes an observer that is also a `Subscription` as the subscriber itself. */
+export class Relay<T = unknown> extends Subscription implements Observer<T> {
+  /** How many relays lie downstream, itself included. */
+  readonly depth: number;
+  private readonly chained: Relay | undefined;
+  private readonly downstream: Relay | undefined;
+  private isOpen = true;
+  private stopping: { reason: unknown; overtaken?: Failure } | undefined = undefined;
+
+  /** @param subscriber - Where the sink passes things on to. */
+  constructor(
+    private readonly sink: Sink<T>,
+    subscriber?: object,
+  ) {
+    super();
+    this.chained = relayAfter(subscriber);
+    this.downstream = subscriber && (this.chained ?? published);
+    this.depth = (this.downstream?.depth ?? 0) + 1;
+  }
+
+  /** Whether its demand was found without the help of the published relay. */
+  get isChained(): boolean {
+    return this.sink.demand !== undefined || this.chained?.isChained === true;
+  }
+
+  get demand(): DemandLine | undefined {
+    return this.sink.demand ?? this.downstream?.demand;
+  }
+
+  get deadlines(): Observable<number>[] {
+    const further = this.downstream?.deadlines ?? [];
+    return this.sink.deadline$ ? [this.sink.deadline$, ...further] : further;
+  }
+
+  /** Why the subscription is being ended right now, if that is this library's doing. */
+  get reason(): Error | undefined {
+    const reason = this.stopping?.reason;
+    if (!this.stopping) return this.downstream?.reason;
+    return isDrainError(reason) ? reason : new DrainAbortedError('a later stage failed');
+  }
+
+  /** Subscribes. A synchronous source can be stopped before this returns. */
+  observe(source: Observable<T>): void {
+    try {
+      source.subscribe(this);
+    } catch (error) {
+      if (this.isOpen && !this.closed) this.error(error);
+      else this.sink.report('teardown', error);
+    }
+  }
+
+  next(value: T): void {
+    if (this.isOpen) this.sink.next(value);
+  }
+
+  error(error: unknown): void {
+    this.end({ error });
+  }
+
+  complete(): void {
+    this.end();
+  }
+
+  override unsubscribe(): void {
+    this.isOpen = false;
+    try {
+      super.unsubscribe();
+    } catch (error) {
+      this.sink.report('teardown', error);
+    }
+  }
+
+  /** Unsubscribes for a reason. @returns The error of a source that a stage was still draining. */
+  stop(reason: unknown): Failure | undefined {
+    if (this.closed) return undefined;
+    const stopping: typeof this.stopping = (this.stopping = { reason });
+    this.unsubscribe();
+    this.stopping = undefined;
+    return stopping.overtaken;
+  }
+
+  /** A stage that is being unsubscribed leaves the error that it had yet to pass on. */
+  bequeath(failure: Failure | undefined): void {
+    if (this.stopping) this.stopping.overtaken ??= failure;
+    else this.downstream?.bequeath(failure);
+  }
+
+  private end(failure?: Failure): void {
+    if (!this.isOpen) return;
+    this.isOpen = false;
+    this.sink.end(failure);
+  }
+}
+
+/** A sink for an operator that only passes things on. */
+export function passingOn<T>(subscriber: Observer<T>): Sink<T> {
+  return {
+    next: (value) => subscriber.next(value),
+    end: (failure) => guard(() => tellEnd(subscriber, failure)),
+    report: (_callback, error) => reportUnhandled(error),
+  };
+}
+
+export function tellEnd(
+  observer: Omit<Observer<never>, 'next'>,
+  failure: Failure | undefined,
+): void {
+  if (failure) observer.error(failure.error);
+  else observer.complete();
+}
+
+export function reasonToLeave(downstream: Relay | undefined): Error {
+  return downstream?.reason ?? new DrainAbortedError('its subscriber left');
+}
+
+/**
+ * The relay that a subscriber's items lead to. In RxJS 7, each operator's subscriber points at the
+ * next through `destination`. That field is not public, and this is the only place that reads it.
+ */
+export function relayAfter(subscriber: object | undefined): Relay | undefined {
+  let link: { destination?: object } | undefined = subscriber;
+  while (link && !(link instanceof Relay)) link = link.destination;
+  return link as Relay | undefined;
+}
+
+/** The relay that is subscribing right now. It serves where `share` or the like breaks the chain. */
+let published: Relay | undefined;
+
+/** Publishes a relay, or hides the current one, and returns what to restore afterwards. */
+export function publish(relay: Relay | undefined): Relay | undefined {
+  const outer = published;
+  if (outer !== relay) published = relay;
+  return outer;
+}
+
+/** Runs `work` while `relay`, or none, is published. */
+export function publishing<R>(relay: Relay | undefined, work: () => R): R {
+  const outer = publish(relay);
+  try {
+    return work();
+  } finally {
+    publish(outer);
+  }
+}
+
+export function downstreamOf(subscriber: object): Relay | undefined {
+  return relayAfter(subscriber) ?? published;
+}

@@ -1,0 +1,87 @@
+/* The interfaces between a slot and the calls that do its work. A policy is a call around a call. */
+import type { Unsubscribable } from 'rxjs';
+import type { Warning } from '../support/warning.js';
+import type { Attempt, HandlerContext } from './context.js';
+import type { Entry } from './entry.js';
+import type { Relay } from './relay.js';
+
+export type Work = (input: unknown, context: HandlerContext) => unknown;
+
+/** Hears of the end of a stopped call: with its last results if it succeeded after all. */
+export type Late = (results: unknown[] | undefined) => void;
+
+/** The work on a slot's items. It can be started again once it is over. */
+export interface Call {
+  /** Something is under way that cannot be stopped: the handler itself, a promise or a claim. */
+  readonly isPending: boolean;
+  start(handler: Work): void;
+  /** There is room and time for another result. */
+  fetch(): void;
+  /** Stops what can be stopped. If something is pending, the `late` of the last stop hears of its end. */
+  stop(reason: unknown, late: Late): void;
+}
+
+/** Hears how a call goes. It is only ever told from inside the stage. */
+export interface CallListener {
+  /** An Observable emitted. */
+  emitted(value: unknown): void;
+  /** The call waits for `fetch`, and has these results so far. */
+  waiting(results: unknown[]): void;
+  /** A promise resolved: its value is the only result. */
+  resolved(value: unknown): void;
+  /** The call is over, with these last results. */
+  finished(results?: unknown[]): void;
+  failed(error: unknown): void;
+}
+
+export type CallMaker<T> = (task: Task<T>, listener: CallListener) => Call;
+
+/** Where one item's results go, if not to the consumer's subscriber. */
+export interface Recipient {
+  /** Whether they wait for room in the next stage. */
+  readonly isPaced: boolean;
+  next(value: unknown): void;
+  complete(): void;
+}
+
+/** What a call needs of its consumer. */
+export interface Host {
+  readonly name: string;
+  readonly isEntered: boolean;
+  enter(): Relay | undefined;
+  /** @param isHome - Whether the consumer's own async context is known to be in force. */
+  leave(outer: Relay | undefined, isHome?: boolean): void;
+  inside(work: () => void): void;
+  /** A timer whose work runs inside the stage. */
+  after(delayMs: number, work: () => void): Unsubscribable;
+  report(callback: string, error: unknown): void;
+  advise(warning: Warning): void;
+}
+
+/** What a call sees of its slot. */
+export interface Task<T> {
+  readonly host: Host;
+  /** The item, or the batch. */
+  readonly entries: Entry<T> | undefined;
+  readonly attempt: Attempt;
+  /** It still has items. User code may end that at any moment. */
+  readonly isBusy: boolean;
+  /** It holds results that have not been passed on. */
+  readonly isHolding: boolean;
+  readonly isParked: boolean;
+  redirect(recipient: Recipient): void;
+  /** The attempt has failed, and another will follow. */
+  backOff(): void;
+  /** Lets another item have its worker, while it backs off. */
+  park(): void;
+  /** Ends the backing off. If it is parked, there must be a free worker. */
+  resume(attempt: number): void;
+  /** There will be no further attempt, and its items go to the dead letters. */
+  bury(error: unknown): void;
+  /** There will be no further attempt, and a stream is about to hear of the error. */
+  giveUp(error: unknown): void;
+  /** Counts the first of its items as failed. */
+  failFirst(error: unknown): void;
+  /** Hands its items back, because whoever worked on them has let go. */
+  abandon(reason: unknown): void;
+}

@@ -1,0 +1,68 @@
+import {
+  EMPTY,
+  Observable,
+  catchError,
+  concat,
+  defer,
+  finalize,
+  merge,
+  throwError,
+  type OperatorFunction,
+} from 'rxjs';
+import { check, checkType } from '../support/checks.js';
+import { Fork } from './fork.js';
+
+/**
+ * Gives every item to each branch, and merges their results. A branch is an operator with a stage
+ * in it. The slowest paces the source, and with a `filter` in each they route.
+ *
+ * ```text
+ * source      -a---b-|
+ * branch 1    --A---B|
+ * branch 2    ----1---2|
+ * result      --A-1-B-2|
+ * ```
+ *
+ * All branches accept an item before any starts on it, so at any stop each one finishes it or hands
+ * it back. When one branch fails, the stream fails, and the others hand back what they hold.
+ *
+ * @example
+ * ```ts
+ * broadcast(
+ *   boundedConcatMap(appendToFile, { capacity: 64, name: 'file', shutdown }),
+ *   boundedBatchMap(insertRows, { capacity: 1_000, size: 500, name: 'table', shutdown }),
+ * );
+ * ```
+ */
+export function broadcast<T, R extends readonly unknown[]>(
+  ...branches: { [K in keyof R]: OperatorFunction<T, R[K]> }
+): OperatorFunction<T, R[number]> {
+  check(branches.length > 0, 'broadcast', 'given at least one branch', branches.length, 'number');
+  for (const branch of branches) checkType('A branch', branch, 'function');
+  return (source) =>
+    new Observable((subscriber) => {
+      const fork = new Fork<T>(subscriber);
+      let sourceError$: Observable<never> = EMPTY;
+      // Every branch drains a failed source, so its error waits for the last of them.
+      const holdBack = (error: unknown): Observable<never> => {
+        if (fork.hasFailedWith(error)) {
+          sourceError$ = throwError(() => error);
+          return EMPTY;
+        }
+        fork.stop(error);
+        return throwError(() => error);
+      };
+      const results = branches.map((branch, index) =>
+        branch(fork.input(index + 1)).pipe(
+          catchError(holdBack),
+          finalize(() => fork.dismiss(index + 1)),
+        ),
+      );
+      subscriber.add(() => fork.stop());
+      concat(
+        merge(...results),
+        defer(() => sourceError$),
+      ).subscribe(subscriber);
+      fork.connect(source);
+    });
+}

@@ -1,0 +1,188 @@
+/*
+ * The source's side of a broadcast. It holds no item: it has room when every branch has.
+ *
+ * Invariants:
+ * - No branch starts on an item before all have been given it, so no stop can come in between.
+ * - A branch whose stage was aborted holds the source until its stream has ended or is back.
+ */
+import { Observable, type Subscriber } from 'rxjs';
+import { bind, type Binding } from '../engine/binding.js';
+import { DemandLine, type Room } from '../engine/demand.js';
+import { Pacer } from '../engine/pacer.js';
+import { Relay, downstreamOf, publishing, tellEnd } from '../engine/relay.js';
+import type { Failure, Sink } from '../engine/relay.js';
+import { after, type After } from '../support/clock.js';
+import { ask, reportUnhandled } from '../support/user-code.js';
+import { printWarning, type Warning } from '../support/warning.js';
+
+interface Branch<T> {
+  subscriber: Subscriber<T>;
+  binding: Binding;
+  room: Room;
+}
+
+export class Fork<T> implements Sink<T>, Room {
+  readonly demand = new DemandLine(this);
+  isEntered = false;
+  private readonly relay: Relay<T>;
+  private readonly pacer = new Pacer(this);
+  private branches: Branch<T>[] = [];
+  /** The numbers of the branches whose stage was aborted, and whose stream goes on. */
+  private readonly absent = new Set<number>();
+  /** The first branch's room, which lends its timers and takes reports. */
+  private host: Room | undefined = undefined;
+  private state: 'connecting' | 'open' | 'ended' = 'connecting';
+  private failure: Failure | undefined = undefined;
+  private sent = 0;
+
+  constructor(private readonly subscriber: Subscriber<unknown>) {
+    this.relay = new Relay(this, subscriber);
+  }
+
+  get name(): string {
+    return this.branches.map(({ room }) => room.name).join(', ') || 'broadcast';
+  }
+
+  get after(): After {
+    return this.host?.after ?? after;
+  }
+
+  get isFull(): boolean {
+    return this.isWaitingForBranch || this.branches.some(isFull);
+  }
+
+  /** What a branch takes as its source. */
+  input(number: number): Observable<T> {
+    let sentWhenLeft = 0;
+    return new Observable<T>((subscriber) => {
+      const binding = bind(subscriber, undefined, 'broadcast');
+      const room = binding?.line?.room;
+      if (!binding || !room || binding.line === downstreamOf(this.subscriber)?.demand) {
+        throw new TypeError(
+          `Branch ${number} of broadcast needs a stage, such as boundedConcatMap.`,
+        );
+      }
+      if (this.sent > sentWhenLeft) room.advise(missed(number, room.name));
+      if (this.state === 'ended') return tellEnd(subscriber, this.failure);
+      const branch = { subscriber, binding, room };
+      const downstream = downstreamOf(subscriber);
+      this.host ??= room;
+      this.branches = [...this.branches, branch];
+      subscriber.add(() => {
+        sentWhenLeft = this.sent;
+        if (downstream?.reason) this.absent.add(number);
+        this.branches = this.branches.filter((other) => other !== branch);
+        binding.release();
+        this.run();
+      });
+      this.dismiss(number);
+    });
+  }
+
+  /** Waits for a branch no longer. */
+  dismiss(number: number): void {
+    this.absent.delete(number);
+    this.run();
+  }
+
+  connect(source: Observable<T>): void {
+    if (this.state === 'connecting') publishing(this.relay, () => this.relay.observe(source));
+    if (this.state === 'connecting') this.state = 'open';
+    this.run();
+  }
+
+  hasFailedWith(error: unknown): boolean {
+    return this.failure !== undefined && this.failure.error === error;
+  }
+
+  stop(reason?: unknown): void {
+    this.state = 'ended';
+    if (reason === undefined) this.relay.unsubscribe();
+    else this.relay.stop(reason);
+    this.demand.revoke();
+    this.pacer.stop();
+  }
+
+  next(item: T): void {
+    const { branches, demand } = this;
+    if (demand.tracer.isActive) demand.tracer.arrived(item);
+    this.sent++;
+    this.inside(() => {
+      for (const { binding, subscriber } of branches) {
+        try {
+          binding.send(item, subscriber);
+        } catch (error) {
+          this.report('teardown', error);
+        }
+      }
+    });
+    if (!demand.isServing) this.handOff();
+  }
+
+  end(failure?: Failure): void {
+    this.failure = failure;
+    this.stop();
+    for (const { binding, subscriber } of this.branches) {
+      ask(this, 'teardown', () =>
+        failure ? subscriber.error(failure.error) : binding.complete(subscriber),
+      );
+    }
+  }
+
+  inside(work: () => void, branches = this.branches, from = 0): void {
+    const branch = branches[from];
+    if (branch) branch.room.inside(() => this.inside(work, branches, from + 1));
+    else work();
+  }
+
+  handOff(): void {
+    for (const { room } of this.branches) room.handOff?.();
+  }
+
+  wanted(): void {
+    this.run();
+  }
+
+  run(): void {
+    if (this.isEntered) return;
+    this.isEntered = true;
+    publishing(undefined, this.serve);
+    this.isEntered = false;
+  }
+
+  report(callback: string, error: unknown): void {
+    if (this.host) this.host.report(callback, error);
+    else reportUnhandled(error);
+  }
+
+  advise(warning: Warning): void {
+    if (this.host) this.host.advise(warning);
+    else printWarning(warning);
+  }
+
+  private get isWaitingForBranch(): boolean {
+    return this.branches.length === 0 || this.absent.size > 0;
+  }
+
+  private readonly wake = (): void => this.run();
+
+  private readonly serve = (): void => {
+    while (this.state === 'open' && this.demand.isWanted && !this.isWaitingForBranch) {
+      const full = this.branches.find(isFull);
+      if (full) return full.binding.wait(this.wake);
+      if (!this.pacer.step()) return;
+      this.demand.serve();
+    }
+  };
+}
+
+function isFull({ room }: { room: Room }): boolean {
+  return room.isFull;
+}
+
+function missed(number: number, stage: string): Warning {
+  return {
+    code: 'SOURCE_REUSED',
+    message: `Branch ${number} of broadcast was subscribed late, so "${stage}" has missed items. Retry inside the stage, with its retry option.`,
+  };
+}

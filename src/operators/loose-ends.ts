@@ -1,0 +1,102 @@
+/*
+ * What is left of a `pull` after its stop, and how long a shutdown waits for it.
+ *
+ * A pending read may never end, so it gets half of `cleanupMs`, and giving up on it is no failure.
+ * So does a clean-up that waits behind it. One that is known to be running, and `onUnsent`, may need
+ * a resource, so they are awaited like any hand-back.
+ */
+import type { Member } from '../shutdown/member.js';
+import { CONSUMERS } from '../shutdown/phases.js';
+import type { Scope } from '../shutdown/scope.js';
+import type { OpenIterator } from '../support/iterators.js';
+import { attend, reportUnhandled } from '../support/user-code.js';
+
+export class LooseEnds<T> {
+  private readonly member: Member | undefined;
+  private closing: Member | undefined = undefined;
+  private isStopping = false;
+  private isReading = false;
+  private isClosing = false;
+  /** Whether a pending read is worth the wait: it may bring an item, or be running a clean-up. */
+  private awaitsRead = false;
+
+  constructor(
+    readonly name: string,
+    private readonly scope: Scope | undefined,
+    private readonly onUnsent: ((item: T) => unknown) | undefined,
+    isAwaited: boolean,
+  ) {
+    const isInTime = isAwaited && scope && !scope.sequence.isOver('consumers');
+    this.member = isInTime ? scope.waitFor('source', name) : undefined;
+  }
+
+  /** Runs the stop. What it leaves under way is then waited for. */
+  tieUp(stop: () => void): void {
+    stop();
+    this.isStopping = true;
+    if (this.member && this.isReading && this.awaitsRead) this.scope?.giveUpSoon(this.member);
+    this.settle();
+  }
+
+  awaitRead(iterator: OpenIterator<T>): void {
+    this.isReading = true;
+    this.awaitsRead = this.onUnsent !== undefined || iterator.isGenerator;
+  }
+
+  readEnded(): void {
+    this.isReading = false;
+    this.settle();
+  }
+
+  close(iterator: OpenIterator<T>): void {
+    this.isClosing = true;
+    iterator.close(
+      // A source that is aborted through its signal may well fail in closing.
+      (error) => isAbort(error) || this.report('close', error),
+      this.onUnsent && ((item) => this.unsent(item)),
+      () => {
+        this.isClosing = false;
+        this.settle();
+      },
+    );
+  }
+
+  unsent(item: T): void {
+    const member = this.onUnsent && this.waitFor('onUnsent');
+    attend(
+      () => this.onUnsent?.(item),
+      () => this.leave(member),
+      (error) => {
+        this.report('onUnsent', error);
+        this.leave(member);
+      },
+    );
+  }
+
+  report(callback: string, error: unknown): void {
+    if (this.scope) this.scope.report(`${this.name}/${callback}`, error);
+    else reportUnhandled(error);
+  }
+
+  private settle(): void {
+    if (!this.isStopping || (this.isReading && this.awaitsRead)) return;
+    if (this.isClosing && !this.isReading) this.closing ??= this.waitFor('close');
+    else this.leave(this.closing);
+    this.leave(this.member);
+  }
+
+  /** Even past the deadline, as long as no resource has begun to close. */
+  private waitFor(callback: string): Member | undefined {
+    const { scope } = this;
+    const isAwaited = this.member && scope && scope.sequence.index <= CONSUMERS;
+    return isAwaited ? scope.waitFor('callback', `${this.name}/${callback}`) : undefined;
+  }
+
+  private leave(member: Member | undefined): void {
+    if (member) this.scope?.leave(member);
+  }
+}
+
+function isAbort(error: unknown): boolean {
+  return (error as Partial<Error> | undefined)?.name === 'AbortError';
+}

@@ -1,0 +1,82 @@
+import type { Unsubscribable } from 'rxjs';
+import type { Consumer, Picker } from '../engine/consumer.js';
+import { batchOf, type Entry } from '../engine/entry.js';
+import { age } from '../engine/pacer.js';
+import type { Task, Work } from '../engine/task.js';
+import { check, checkCount, checkDuration, refuse } from '../support/checks.js';
+import type { BatchOptions } from './options.js';
+
+/** Items stay in the buffer until their batch starts, so a filling batch counts as queued. */
+class Batches<T> implements Picker<T> {
+  private timer: Unsubscribable | undefined;
+  /** The place of the entry whose wait is being timed, and whether its time is up. */
+  private timed: number | undefined;
+  private isDue = false;
+  /** A drain is halfway to its deadline. What lingered on would only be handed back. */
+  private isLate = false;
+
+  constructor(
+    private readonly consumer: Consumer<T>,
+    private readonly options: BatchOptions<T>,
+  ) {
+    const hurry = (leftMs: number): void =>
+      consumer.onStop(consumer.after(Math.floor(leftMs / 2), () => (this.isLate = true)));
+    consumer.onStop(() => this.stopTiming());
+    for (const deadline$ of consumer.deadlines) consumer.onStop(deadline$.subscribe(hurry));
+  }
+
+  pick(): Entry<T> | undefined {
+    const { stage } = this.consumer;
+    const { size } = this.options;
+    // A buffer that bytes or permits have filled would never reach `size`.
+    const isReady = stage.counts.queued >= size || !stage.isOpen || stage.isFull || this.isLate;
+    if (!isReady && !this.hasLingered()) return undefined;
+    this.stopTiming();
+    const first = stage.buffer.take();
+    for (let last = first, count = 1; last && count < size; count++) {
+      last = last.chain(stage.buffer.take());
+    }
+    return first;
+  }
+
+  handlerFor(task: Task<T>, handler: Work): Work {
+    return (_first, context) =>
+      handler(
+        batchOf(task.entries).map(({ item }) => item),
+        context,
+      );
+  }
+
+  private stopTiming(): void {
+    this.timer?.unsubscribe();
+    this.timed = undefined;
+  }
+
+  private hasLingered(): boolean {
+    const { consumer } = this;
+    const { lingerMs } = this.options;
+    const { oldest } = consumer.stage;
+    if (lingerMs === undefined || !oldest) return false;
+    if (oldest.place === this.timed) return this.isDue;
+    this.stopTiming();
+    const leftMs = lingerMs - age(oldest.acceptedAt);
+    if (leftMs < 0) return true;
+    this.timed = oldest.place;
+    this.isDue = false;
+    this.timer = consumer.after(leftMs, () => (this.isDue = true));
+    return false;
+  }
+}
+
+/** Checks the options of a batching consumer, and returns its picker. */
+export function inBatches<T>(
+  options: BatchOptions<T>,
+  capacity: number,
+): (consumer: Consumer<T>) => Picker<T> {
+  const { size, lingerMs } = options;
+  checkCount('size', size);
+  check(size <= capacity, 'size', `at most the capacity, ${capacity}`, size, 'number');
+  if (lingerMs !== undefined) checkDuration('lingerMs', lingerMs);
+  refuse((options as { key?: unknown }).key, 'key does not combine with batches, which mix keys.');
+  return (consumer) => new Batches(consumer, options);
+}

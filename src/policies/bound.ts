@@ -1,0 +1,41 @@
+import type { Ranking } from '../engine/buffer.js';
+import type { Label } from '../engine/entry.js';
+import type { Supervisor } from '../engine/faces.js';
+import { Stage } from '../engine/stage.js';
+import { checkCount } from '../support/checks.js';
+import { ItemTooLargeError } from '../support/errors.js';
+import { keyChecker } from './key-check.js';
+import { Latest } from './latest.js';
+import type { BufferOptions } from './options.js';
+
+/** What a queue adds to the buffer that every stage has. */
+interface Extras<T> {
+  labelOf?: ((item: T) => Label) | undefined;
+  ranking?: Ranking<T> | undefined;
+}
+
+/** Makes the stage that the options, which must have been checked, describe. */
+export function openStage<T>(
+  options: BufferOptions<T>,
+  supervisor: Supervisor | undefined,
+  extras: Extras<T> = {},
+): Stage<T> {
+  const { name = 'stage', capacity, overflow, onDrop, onAbandon } = options;
+  const { maxBytes = Infinity, sizeOf, latestBy } = options;
+  const latestKeyOf = latestBy && keyChecker('latestBy', latestBy, () => stage);
+  const bytesOf = (item: T): number => {
+    const bytes = sizeOf ? checkCount("sizeOf's result", sizeOf(item), 0) : 0;
+    if (bytes > maxBytes) throw new ItemTooLargeError(name, item, bytes, maxBytes);
+    return bytes;
+  };
+  const labelOf =
+    (sizeOf ?? latestBy ?? extras.labelOf) &&
+    ((item: T): Label => ({
+      bytes: bytesOf(item),
+      latestKey: latestKeyOf?.(item),
+      ...extras.labelOf?.(item),
+    }));
+  const plan = { name, capacity, maxBytes, overflow, onDrop, onAbandon, labelOf };
+  const stage: Stage<T> = new Stage(plan, supervisor, extras.ranking, latestBy && new Latest());
+  return stage;
+}

@@ -1,0 +1,117 @@
+import type { Unsubscribable } from 'rxjs';
+import type { Consumer } from '../engine/consumer.js';
+import type { CallListener, CallMaker, Late, Task, Work } from '../engine/task.js';
+import { checkCount, checkDuration } from '../support/checks.js';
+import { Repeater, type Brake, type Turnstile } from './turnstile.js';
+
+/**
+ * After `failures` failed attempts in a row, on more than one item, the breaker opens: nothing
+ * starts but one trial each `openMs`. A trial that succeeds closes it. One that fails spends no
+ * attempt, and the next trial is another item's.
+ */
+export interface BreakerOptions {
+  failures: number;
+  openMs: number;
+}
+
+export function checkBreaker({ failures, openMs }: BreakerOptions): void {
+  checkCount('breaker.failures', failures);
+  checkDuration('breaker.openMs', openMs, 1);
+}
+
+export class Breaker<T> implements Brake {
+  private state: 'closed' | 'open' | 'ready' | 'trying' = 'closed';
+  private failures = 0;
+  /** The index of the item that all those failures were of, or -1 for several. */
+  private culprit = -1;
+  private timer: Unsubscribable | undefined;
+
+  constructor(
+    private readonly consumer: Consumer<T>,
+    private readonly options: BreakerOptions,
+  ) {
+    consumer.onStop(() => this.timer?.unsubscribe());
+  }
+
+  get isOpen(): boolean {
+    return this.state !== 'closed';
+  }
+
+  get wantsFresh(): boolean {
+    return this.isOpen;
+  }
+
+  holds(): boolean {
+    return this.state === 'open' || this.state === 'trying';
+  }
+
+  /** An attempt starts. @returns Whether it is a trial. */
+  begin(): boolean {
+    if (this.state !== 'ready') return false;
+    this.state = 'trying';
+    return true;
+  }
+
+  succeeded(isTrial: boolean): void {
+    this.failures = 0;
+    if (isTrial) this.state = 'closed';
+  }
+
+  failed(index: number): void {
+    if (this.isOpen) return;
+    this.culprit = this.failures++ === 0 || this.culprit === index ? index : -1;
+    if (this.failures >= this.options.failures && this.culprit === -1) this.open();
+  }
+
+  open(): void {
+    this.state = 'open';
+    if (this.consumer.isStopped) return;
+    this.timer = this.consumer.after(this.options.openMs, () => (this.state = 'ready'));
+  }
+}
+
+/** Tells the breaker how each attempt went, and keeps a failed trial from the layers around it. */
+export class Trial<T> extends Repeater<T> {
+  private isTrial = false;
+
+  constructor(
+    task: Task<T>,
+    outer: CallListener,
+    makeInner: CallMaker<T>,
+    turnstile: Turnstile<T>,
+    private readonly breaker: Breaker<T>,
+  ) {
+    super(task, outer, makeInner, turnstile);
+  }
+
+  override start(handler: Work): void {
+    this.isTrial = this.breaker.begin();
+    super.start(handler);
+  }
+
+  override stop(reason: unknown, late: Late): void {
+    if (this.endTrial()) this.breaker.open();
+    super.stop(reason, late);
+  }
+
+  override finished(results?: unknown[]): void {
+    this.breaker.succeeded(this.endTrial());
+    super.finished(results);
+  }
+
+  override failed(error: unknown): void {
+    const { number, index } = this.task.attempt;
+    if (this.endTrial()) {
+      this.breaker.open();
+      return this.repeat(error, number, true);
+    }
+    this.breaker.failed(index);
+    super.failed(error);
+  }
+
+  private endTrial(): boolean {
+    const { isTrial } = this;
+    this.isTrial = false;
+    return isTrial;
+  }
+}

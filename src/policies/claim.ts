@@ -1,0 +1,172 @@
+import type { Subscriber } from 'rxjs';
+import type { Consumer } from '../engine/consumer.js';
+import { Context } from '../engine/context.js';
+import type { Entry } from '../engine/entry.js';
+import { reasonToLeave, type Failure } from '../engine/relay.js';
+import type { CallListener, CallMaker, Late, Recipient, Task, Work } from '../engine/task.js';
+import { ask } from '../support/user-code.js';
+import { Layer } from './layer.js';
+
+/** An item that is yours to settle, with `done` or `fail`. Settling it again does nothing. */
+export interface Claim<T> {
+  readonly value: T;
+  /** Aborts when the work is interrupted; never merely because a drain began. */
+  readonly signal: AbortSignal;
+  /** Counts the item as completed, and frees its slot. */
+  done(): void;
+  /** Counts the item as failed, after `deadLetter` if there is one. The stream goes on. */
+  fail(error: unknown): void;
+}
+
+/** One item's time as a claim. The call goes on to other items; this stays with the claim. */
+export interface Ticket {
+  readonly context: Context;
+  /** What a later `run` repeats. */
+  failure: Failure | undefined;
+}
+
+/** Work that is done by whoever holds the item. A failure does not end the consumer's stream. */
+export class ClaimCall<T> extends Layer<T> implements Recipient {
+  isPaced = true;
+  private ticket: Ticket | undefined = undefined;
+  /** The item is neither settled nor in the hands of a handler. */
+  private isOpen = false;
+  private late: Late | undefined = undefined;
+  /** Where the results of a job's `run` go. */
+  private subscriber: Subscriber<unknown> | undefined = undefined;
+
+  /** @param buries - Whether a layer around this one takes failed items. */
+  constructor(
+    task: Task<T>,
+    outer: CallListener,
+    makeInner: CallMaker<T>,
+    private readonly consumer: Consumer<T>,
+    private readonly give: (call: ClaimCall<T>, item: T, ticket: Ticket) => void,
+    private readonly buries: boolean,
+  ) {
+    super(task, outer, makeInner);
+    task.redirect(this);
+  }
+
+  override get isPending(): boolean {
+    return this.isOpen || this.inner.isPending;
+  }
+
+  override start(): void {
+    const { attempt, entries } = this.task;
+    this.ticket = { context: new Context(attempt), failure: undefined };
+    this.isOpen = true;
+    this.late = this.subscriber = undefined;
+    this.give(this, (entries as Entry<T>).item, this.ticket);
+  }
+
+  signalOf(ticket: Ticket): AbortSignal {
+    return (ticket === this.ticket ? this.task.attempt : ticket.context).signal;
+  }
+
+  settle(ticket: Ticket, failure?: Failure): void {
+    if (ticket !== this.ticket || !this.isOpen) return;
+    this.consumer.inside(() => {
+      this.isOpen = false;
+      if (this.late) this.late(failure ? undefined : []);
+      else if (failure) this.failed(failure.error);
+      else this.finished();
+    });
+  }
+
+  /** The holder has let go of the item, and nothing of its work is left running. */
+  letGo(ticket: Ticket, reason: unknown): void {
+    if (ticket !== this.ticket || !this.isOpen) return;
+    if (this.late) return this.settle(ticket, { error: reason });
+    this.isOpen = false;
+    this.task.abandon(reason);
+  }
+
+  /** Runs a handler on an open claim. For any other, it repeats how that ended. */
+  run(ticket: Ticket, handler: Work, subscriber: Subscriber<unknown>): void {
+    if (ticket !== this.ticket || !this.isOpen || this.late) {
+      this.letGo(ticket, undefined);
+      return ticket.failure ? subscriber.error(ticket.failure.error) : subscriber.complete();
+    }
+    const { consumer } = this;
+    // A job that runs inside the next stage would wait for room there in vain.
+    this.isPaced = !consumer.outlet.isInsideNext;
+    const outer = consumer.enter();
+    this.isOpen = false;
+    this.subscriber = subscriber;
+    subscriber.add(() => {
+      if (this.subscriber === subscriber) this.task.abandon(reasonToLeave(consumer.downstream));
+    });
+    if (!subscriber.closed) this.inner.start(handler);
+    consumer.leave(outer);
+  }
+
+  next(value: unknown): void {
+    this.subscriber?.next(value);
+  }
+
+  complete(): void {
+    const subscriber = this.release();
+    // This spells out `ask`, whose closure would be made for every item.
+    try {
+      subscriber?.complete();
+    } catch (error) {
+      this.consumer.report('teardown', error);
+    }
+  }
+
+  override resolved(value: unknown): void {
+    this.outer.resolved(value);
+  }
+
+  override failed(error: unknown): void {
+    if (this.buries) return super.failed(error);
+    const { task, consumer } = this;
+    const subscriber = this.release();
+    (this.ticket as Ticket).failure = { error };
+    task.giveUp(error);
+    // Uncaught, the error unsubscribes the stage before this returns, and the item is handed back.
+    ask(consumer, 'teardown', () => subscriber?.error(consumer.withSourceError(error)));
+    if (!task.isBusy) return;
+    task.failFirst(error);
+    this.finished();
+  }
+
+  override stop(reason: unknown, late: Late): void {
+    const { subscriber } = this;
+    this.late = late;
+    // Without a reason, the item is settled, and only a promise that timed out lingers.
+    if (reason !== undefined) (this.ticket as Ticket).failure ??= { error: reason };
+    super.stop(reason, late);
+    // A `run` is usually torn down right after its stage. One that is not must not hang.
+    if (reason === undefined || subscriber?.closed !== false) return;
+    subscriber.add(this.consumer.stage.after(0, () => subscriber.error(reason)));
+  }
+
+  private release(): Subscriber<unknown> | undefined {
+    const { subscriber } = this;
+    this.subscriber = undefined;
+    return subscriber;
+  }
+}
+
+export class CallClaim<T> implements Claim<T> {
+  constructor(
+    protected readonly call: ClaimCall<T>,
+    readonly value: T,
+    protected readonly ticket: Ticket,
+  ) {}
+
+  get signal(): AbortSignal {
+    return this.call.signalOf(this.ticket);
+  }
+
+  // Bound on reading, so that they work as callbacks, yet cost nothing to a job that is run.
+  get done(): () => void {
+    return () => this.call.settle(this.ticket);
+  }
+
+  get fail(): (error: unknown) => void {
+    return (error) => this.call.settle(this.ticket, { error });
+  }
+}

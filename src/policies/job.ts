@@ -1,0 +1,41 @@
+import { Observable, noop } from 'rxjs';
+import type { ConsumerPlan } from '../engine/consumer.js';
+import type { Work } from '../engine/task.js';
+import { checkType } from '../support/checks.js';
+import { CallClaim, ClaimCall, type Claim, type Ticket } from './claim.js';
+import { compose } from './compose.js';
+import type { ConsumeOptions, Handler } from './options.js';
+
+/** An item that `boundedBuffer` gives out. Settle it with `run`, `done` or `fail`. */
+export interface Job<T> extends Claim<T> {
+  /**
+   * Runs the handler under the stage's policies once subscribed, and settles the job by its
+   * outcome. Unsubscribing interrupts the item. For a job that is already settled the handler is
+   * not called: the Observable repeats the job's error, or just completes.
+   */
+  run<R>(handler: Handler<T, R>): Observable<R>;
+}
+
+class CallJob<T> extends CallClaim<T> implements Job<T> {
+  run<R>(handler: Handler<T, R>): Observable<R> {
+    checkType('handler', handler, 'function');
+    return new Observable<R>((subscriber) =>
+      this.call.run(this.ticket, handler as Work, subscriber),
+    );
+  }
+}
+
+/** A consumer that emits jobs, while the next stage has room for what they will give. */
+export function jobPlan<T>(options: ConsumeOptions<T>): ConsumerPlan<T> {
+  const buries = options.deadLetter !== undefined;
+  return compose(noop, options, {
+    picker: ({ stage, outlet }) => ({
+      pick: () => (outlet.hasRoom() ? stage.buffer.take() : undefined),
+    }),
+    claims(consumer) {
+      const give = (call: ClaimCall<T>, item: T, ticket: Ticket): void =>
+        consumer.outlet.emit(new CallJob(call, item, ticket));
+      return (...own) => new ClaimCall(...own, consumer, give, buries);
+    },
+  });
+}

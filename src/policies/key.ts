@@ -1,0 +1,147 @@
+/*
+ * Serial work per key, laid over a stage's buffer.
+ *
+ * Invariants:
+ * - An entry that waits for its key stays in the buffer, so it counts against the capacity, keeps
+ *   its place, and outlives the consumer that passed it over.
+ * - A key has a lane exactly while one of its items runs or is ready to, so finished keys leave
+ *   nothing behind.
+ * - Each entry is looked at once: everything before `unseen` is in a lane.
+ */
+import type { BufferIndex } from '../engine/buffer.js';
+import type { Consumer, Picker } from '../engine/consumer.js';
+import type { Entry } from '../engine/entry.js';
+import type { Stage } from '../engine/stage.js';
+import { Fifo } from '../support/fifo.js';
+import { keyChecker } from './key-check.js';
+import { Line, Lines } from './lines.js';
+
+class Lane<T> extends Line<T> {
+  constructor(readonly key: unknown) {
+    super();
+  }
+}
+
+/** The key of an item whose key function threw. It is the item's alone. */
+class Fault {
+  constructor(readonly error: unknown) {}
+}
+
+class Lanes<T> implements BufferIndex<T> {
+  private readonly lanes = new Map<unknown, Lane<T>>();
+  private readonly waiting = new Lines<T, Lane<T>>();
+  /** By the index of the item that runs in them. */
+  private readonly running = new Map<number, Lane<T>>();
+  /** Lanes whose key is free, and in which an entry waited. */
+  private readonly ready = new Fifo<Lane<T>>();
+  /** Entries that replaced one in a lane, and may have another key. */
+  private readonly doubtful = new Set<Entry<T>>();
+  private unseen: Entry<T> | undefined;
+
+  constructor(private readonly stage: Stage<T>) {
+    this.unseen = stage.oldest;
+    stage.buffer.index(this);
+  }
+
+  added(entry: Entry<T>): void {
+    this.unseen ??= entry;
+  }
+
+  removing(entry: Entry<T>): void {
+    if (entry === this.unseen) this.unseen = entry.next;
+    else if (this.waiting.remove(entry)) this.doubtful.delete(entry);
+  }
+
+  replacing(old: Entry<T>, entry: Entry<T>): void {
+    if (old === this.unseen) this.unseen = entry;
+    if (!this.waiting.lineOf(old)) return;
+    this.waiting.swap(old, entry);
+    this.doubtful.delete(old);
+    this.doubtful.add(entry);
+  }
+
+  /** The user's function may drop the entry that it is asked about, or end its own consumer. */
+  pick(keyOf: (item: T) => unknown, consumer: Consumer<T>): Entry<T> | undefined {
+    if (this.doubtful.size > 0) this.resort(keyOf);
+    while (this.ready.size > 0 && !consumer.isStopped) {
+      const lane = this.ready.shift();
+      if (lane.first) return this.take(lane, lane.first.entry);
+      this.lanes.delete(lane.key);
+    }
+    for (let entry; (entry = this.unseen) && !consumer.isStopped;) {
+      const key = readKey(entry, keyOf);
+      if (entry !== this.unseen || consumer.isStopped) continue;
+      const lane = this.lanes.get(key);
+      if (!lane) return this.take(this.open(key), entry);
+      this.waiting.add(lane, entry);
+      this.unseen = entry.next;
+    }
+    return undefined;
+  }
+
+  keyAt(index: number): unknown {
+    return this.running.get(index)?.key;
+  }
+
+  release(index: number): void {
+    const lane = this.running.get(index) as Lane<T>;
+    this.running.delete(index);
+    if (lane.first) this.ready.push(lane);
+    else this.lanes.delete(lane.key);
+  }
+
+  private resort(keyOf: (item: T) => unknown): void {
+    for (const entry of this.doubtful) {
+      const key = readKey(entry, keyOf);
+      if (!this.doubtful.delete(entry)) continue;
+      let lane = this.lanes.get(key);
+      if (lane === this.waiting.lineOf(entry)) continue;
+      if (!lane) this.ready.push((lane = this.open(key)));
+      this.waiting.remove(entry);
+      this.waiting.add(lane, entry);
+    }
+  }
+
+  private open(key: unknown): Lane<T> {
+    const lane = new Lane<T>(key);
+    this.lanes.set(key, lane);
+    return lane;
+  }
+
+  private take(lane: Lane<T>, entry: Entry<T>): Entry<T> {
+    this.stage.buffer.remove(entry);
+    this.running.set(entry.index, lane);
+    return entry;
+  }
+}
+
+function readKey<T>({ item }: Entry<T>, keyOf: (item: T) => unknown): unknown {
+  try {
+    return keyOf(item);
+  } catch (error) {
+    return new Fault(error);
+  }
+}
+
+/** The consumers of one queue share their lanes, so a key is serial across them. */
+const lanesByStage = new WeakMap<object, unknown>();
+
+export function byKey<T>(key: (item: T) => unknown): (consumer: Consumer<T>) => Picker<T> {
+  return (consumer) => {
+    const { stage } = consumer;
+    const lanes = (lanesByStage.get(stage) as Lanes<T> | undefined) ?? new Lanes(stage);
+    const keyOf = keyChecker('key', key, () => stage);
+    lanesByStage.set(stage, lanes);
+    return {
+      pick: () => lanes.pick(keyOf, consumer),
+      release: (index) => lanes.release(index),
+      handlerFor({ attempt }, handler) {
+        const own = lanes.keyAt(attempt.index);
+        if (!(own instanceof Fault)) return handler;
+        return () => {
+          throw own.error;
+        };
+      },
+    };
+  };
+}

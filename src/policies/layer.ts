@@ -1,0 +1,50 @@
+import type { Call, CallListener, CallMaker, Late, Task, Work } from '../engine/task.js';
+
+/** A call around another. It passes everything through, and a policy overrides what it changes. */
+export abstract class Layer<T> implements Call, CallListener {
+  protected readonly inner: Call;
+
+  constructor(
+    protected readonly task: Task<T>,
+    protected readonly outer: CallListener,
+    makeInner: CallMaker<T>,
+  ) {
+    this.inner = makeInner(task, this);
+  }
+
+  get isPending(): boolean {
+    return this.inner.isPending;
+  }
+
+  start(handler: Work): void {
+    this.inner.start(handler);
+  }
+
+  fetch(): void {
+    this.inner.fetch();
+  }
+
+  stop(reason: unknown, late: Late): void {
+    this.inner.stop(reason, late);
+  }
+
+  emitted(value: unknown): void {
+    this.outer.emitted(value);
+  }
+
+  waiting(results: unknown[]): void {
+    this.outer.waiting(results);
+  }
+
+  resolved(value: unknown): void {
+    this.finished([value]);
+  }
+
+  finished(results?: unknown[]): void {
+    this.outer.finished(results);
+  }
+
+  failed(error: unknown): void {
+    this.outer.failed(error);
+  }
+}

@@ -1,0 +1,45 @@
+import { isObservable, type Observable } from 'rxjs';
+import { runStage } from '../operators/stage-operator.js';
+import { openStage } from '../policies/bound.js';
+import { checkBufferOptions } from '../policies/options.js';
+import { optionalScopeOf, type StageOptions } from '../shutdown/scope-of.js';
+import { check } from '../support/checks.js';
+import { DrainAbortedError } from '../support/errors.js';
+import { iterate } from './iterate.js';
+import { Takers } from './takers.js';
+
+/**
+ * Ends a pipeline in a `for await` loop, `stream.pipeline` or `ReadableStream.from`, whose speed
+ * paces the source. It is a stage: it takes a bound, `shutdown` and `onAbandon`.
+ *
+ * Each loop subscribes anew. An item is completed when the loop asks for the next. The loop ends
+ * when the source has, and throws the source's error after the last item, or an abort's at once.
+ * Leaving the loop unsubscribes, and hands back the current item and the waiting ones.
+ *
+ * @example
+ * ```ts
+ * await pipeline(toAsyncIterable(lines$, { capacity: 64, shutdown }), createGzip(), file);
+ * ```
+ */
+export function toAsyncIterable<T>(
+  source$: Observable<T>,
+  options: StageOptions<T>,
+): AsyncIterable<T> {
+  check(isObservable(source$), 'source$', 'an Observable', source$);
+  checkBufferOptions(options);
+  const scope = optionalScopeOf(options.shutdown);
+  return {
+    [Symbol.asyncIterator]() {
+      const stage = openStage<T>(options, scope);
+      const takers = new Takers(stage, true);
+      runStage(stage, takers.consumer, source$);
+      return iterate(takers, (letGo) =>
+        // Inside the stage, so that the source is not read further in between.
+        stage.inside(() => {
+          letGo();
+          stage.abort(new DrainAbortedError('the loop was left'));
+        }),
+      );
+    },
+  };
+}

@@ -1,0 +1,18 @@
+/** Something that fails nothing, but cannot be paced or is plainly a mistake. */
+export interface Warning {
+  code: 'UNPACED_SOURCE' | 'UNGATED_SOURCE' | 'SOURCE_REUSED' | 'UNSTABLE_KEY' | 'NO_DEMAND';
+  /** Names the source and the stage, and says the fix. */
+  message: string;
+}
+
+/** Where a warning goes that no `Shutdown` has a logger for. */
+export function printWarning({ code, message }: Warning): void {
+  console.warn(`rx-drain ${code}: ${message}`);
+}
+
+export function ungated(source: string, stage: string): Warning {
+  return {
+    code: 'UNGATED_SOURCE',
+    message: `${source} of "${stage}" was still open at the deadline. Put takeUntil(shutdown.requested$) directly after it.`,
+  };
+}
