@@ -105,7 +105,7 @@ test.each(
     ],
     [
       () => drain.pull(NEVER),
-      'source must be an iterable, an async iterable, a stream, or a function that returns one; got a value of type object.',
+      'source is an Observable, which cannot be pulled. Pipe it straight into a stage.',
     ],
     [() => drain.pull([], { onUnsent: 1 }), 'onUnsent must be a function; got 1.'],
     [() => drain.withDemand(), 'factory must be a function; got undefined.'],

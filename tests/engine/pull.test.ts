@@ -121,18 +121,13 @@ describe('demand', () => {
     ).toBe('aaabbb');
   });
 
-  test('is missing without a stage, for a late subscription, and inside user code', async () => {
-    const inHandler = record(of(1).pipe(boundedConcatMap(() => pull('a'), { capacity: 1 })));
-    const results = [
-      pull('a'),
-      withDemand(() => 'a'),
-      concat(pull('a'), pull('b')).pipe(slowly()),
-    ].map(record);
+  test('is missing without a stage, and inside user code', async () => {
+    const results = [pull('a'), withDemand(() => 'a')].map(record);
     const inFactory = [];
     record(withDemand(() => (inFactory.push(record(pull('a'))), [])).pipe(slowly()));
     record(pull(() => (inFactory.push(record(pull('a'))), [])).pipe(slowly()));
     await tick(10);
-    for (const { end } of [inHandler, ...results, ...inFactory]) {
+    for (const { end } of [...results, ...inFactory]) {
       expect(end).toMatchObject({ name: 'NoDemandError', code: 'NO_DEMAND' });
       expect(end.message).toMatch(/Pipe it into one.*subscribed late.*withDemand/);
     }

@@ -4,10 +4,7 @@ import { faults } from './faults.js';
 import { generate } from './generate.js';
 import { play } from './play.js';
 
-const seeds = Array.from({ length: 600 }, (_, seed) => seed).filter(
-  // A handler's next call starts before its teardown has run. The long run has these seeds too.
-  (seed) => !JSON.stringify(generate(seed)).includes('holdsUntilTeardown'),
-);
+const seeds = Array.from({ length: 600 }, (_, seed) => seed);
 
 describe('random schedules', () => {
   it('keep every promise', async () => {

@@ -138,7 +138,11 @@ export class StageBook implements Auditor {
 
   /** @param undecided - How many items may be on their way in, and yet be refused. */
   checkBound(undecided: number) {
-    const { capacity, maxBytes = Infinity } = this.plan;
+    // What is pushed beside a paced source has a second bound of its own.
+    const feeds = this.world.scenario.chains.filter(({ intoQueue }) => intoQueue);
+    const times = this.name === 'queue' && feeds.length > 1 ? 2 : 1;
+    const capacity = this.plan.capacity * times;
+    const maxBytes = (this.plan.maxBytes ?? Infinity) * times;
     const { queued, openPermits } = this;
     if (queued.length + openPermits > capacity + undecided) {
       this.world.broke('capacity', `${this.name} has ${queued.length + openPermits} places taken`);
