@@ -36,7 +36,7 @@ async function drainQueue() {
 const ways = {
   async 'rx-drain'() {
     const { drainServer, handleSignals } = await import('rx-drain/node');
-    handleSignals(shutdown);
+    handleSignals(shutdown, { kind: 'service' });
     drainServer(server, shutdown);
   },
   'server.close'() {
