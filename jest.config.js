@@ -7,7 +7,7 @@ module.exports = {
   testMatch: ['**/*.test.ts'],
   testPathIgnorePatterns: [
     '/node_modules/',
-    '<rootDir>/tests/(brokers|browser|postgres)/',
+    '<rootDir>/tests/(brokers|browser|compat|postgres)/',
     '\\.integration\\.test\\.ts$',
   ],
   testTimeout: 60_000,

@@ -8,11 +8,13 @@
  * - Timers wait outside Angular's zone. One that was set inside goes back in, but only to reach user
  *   code, which thus runs in the zone in which it would run under stock RxJS.
  */
+import * as angular from '@angular/core';
 import {
   EnvironmentInjector,
   ErrorHandler,
+  InjectionToken,
   NgZone,
-  PendingTasks,
+  inject,
   type Injector,
 } from '@angular/core';
 import { Subscription } from 'rxjs';
@@ -20,6 +22,11 @@ import type { After } from '../support/clock.js';
 import type { StageView } from '../engine/faces.js';
 import { reportUnhandled } from '../support/user-code.js';
 import type { Scope } from '../shutdown/scope.js';
+
+/** It outlives a route's injector, and with it the drain that its end starts. */
+const APPLICATION_INJECTOR = new InjectionToken('rx-drain: the root injector', {
+  factory: () => inject(EnvironmentInjector),
+});
 
 const hosts = new WeakMap<Scope, Host>();
 
@@ -40,13 +47,13 @@ export class Host {
   /** The stages that hold items. */
   readonly #loaded = new Set<StageView>();
   readonly #injector: EnvironmentInjector;
-  readonly #pendingTasks: PendingTasks;
+  readonly #application: EnvironmentInjector;
   #timers = 0;
   #finishTask: (() => void) | undefined;
 
   constructor(root: Scope, injector: EnvironmentInjector) {
     this.#injector = injector;
-    this.#pendingTasks = injector.get(PendingTasks);
+    this.#application = injector.get(APPLICATION_INJECTOR);
     root.useTimers(this.#outside(injector.get(NgZone), root.after));
     root.watch({
       adopted: (stage) => this.#watch(stage),
@@ -112,11 +119,17 @@ export class Host {
 
   #update(): void {
     const finishTask = this.#finishTask;
-    if (this.#isBusy()) this.#finishTask ??= this.#pendingTasks.add();
+    if (this.#isBusy()) this.#finishTask ??= this.#addPendingTask();
     else {
       this.#finishTask = undefined;
       finishTask?.();
     }
+  }
+
+  /** Looked up late: in Angular 19 it depends on the `ErrorHandler`, which may inject a queue. */
+  #addPendingTask(): (() => void) | undefined {
+    if (this.#application.destroyed) return;
+    return this.#application.get(angular.PendingTasks).add();
   }
 
   /** Looked up late, because an `ErrorHandler` may itself inject a queue to send errors through. */

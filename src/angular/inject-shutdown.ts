@@ -2,6 +2,7 @@ import { Injector, assertInInjectionContext, inject } from '@angular/core';
 import type { Shutdown } from '../shutdown/shutdown.js';
 import { ownShutdown } from './owner.js';
 import { checkShutdownOptions, type ProvideShutdownOptions } from './provide-shutdown.js';
+import { checkAngularVersion } from './version.js';
 
 export interface InjectShutdownOptions extends ProvideShutdownOptions {
   /** The owner's injector, for a call outside an injection context. */
@@ -24,6 +25,7 @@ export interface InjectShutdownOptions extends ProvideShutdownOptions {
  * ```
  */
 export function injectShutdown(options: InjectShutdownOptions = {}): Shutdown {
+  checkAngularVersion();
   checkShutdownOptions(options);
   if (!options.injector) assertInInjectionContext(injectShutdown);
   return ownShutdown(options.injector ?? inject(Injector), options);

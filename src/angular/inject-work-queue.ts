@@ -16,6 +16,7 @@ import type { Shutdown } from '../shutdown/shutdown.js';
 import { findHost } from './host.js';
 import { isDestroyed, ownShutdown } from './owner.js';
 import { checkPageOptions, watchPage, type PageOptions } from './page.js';
+import { checkAngularVersion } from './version.js';
 
 export interface InjectWorkQueueOptions<T> extends WorkQueueOptions<T>, PageOptions<T> {
   /**
@@ -46,6 +47,7 @@ export interface SignalWorkQueue<T> extends WorkQueue<T> {
  * ```
  */
 export function injectWorkQueue<T>(options: InjectWorkQueueOptions<T>): SignalWorkQueue<T> {
+  checkAngularVersion();
   checkQueueOptions(options);
   checkPageOptions(options);
   for (const limit of ['graceMs', 'cleanupMs']) {

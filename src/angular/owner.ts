@@ -8,7 +8,22 @@ const REASON = 'destroyed';
 
 /** A destroyed environment injector throws at any `get`, even that of its `DestroyRef`. */
 export function isDestroyed(injector: Injector): boolean {
-  return (injector instanceof EnvironmentInjector ? injector : injector.get(DestroyRef)).destroyed;
+  return injector instanceof EnvironmentInjector
+    ? injector.destroyed
+    : hasEnded(injector.get(DestroyRef));
+}
+
+function hasEnded(owner: DestroyRef): boolean {
+  if (owner.destroyed !== undefined) return owner.destroyed;
+  // A view's `DestroyRef` has no `destroyed` before Angular 20.1. Once it is destroyed, it either
+  // refuses a callback or calls it at once, depending on the release.
+  let isCalled = false;
+  try {
+    owner.onDestroy(() => (isCalled = true))();
+    return isCalled;
+  } catch {
+    return true;
+  }
 }
 
 /**
@@ -38,7 +53,7 @@ export function ownShutdown(
   const destroyRef = injector.get(DestroyRef);
   const unregister = destroyRef.onDestroy(() => shutdown.request(REASON));
   shutdown.report$.subscribe(() => {
-    if (!destroyRef.destroyed) unregister();
+    if (!hasEnded(destroyRef)) unregister();
   });
   return shutdown;
 }

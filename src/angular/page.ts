@@ -7,7 +7,9 @@
  * - The `beforeunload` listener exists only while something is unfinished: with one, some browsers
  *   keep a page out of their back/forward cache.
  */
-import { DOCUMENT, NgZone, PLATFORM_ID, type Injector } from '@angular/core';
+// Angular 19 has it only here.
+import { DOCUMENT } from '@angular/common';
+import { NgZone, PLATFORM_ID, type Injector } from '@angular/core';
 import { Subscription, fromEvent } from 'rxjs';
 import { checkOptional } from '../support/checks.js';
 import type { Entry } from '../engine/entry.js';

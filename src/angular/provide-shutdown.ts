@@ -1,14 +1,15 @@
+import * as angular from '@angular/core';
 import {
   Injector,
   inject,
   makeEnvironmentProviders,
-  provideEnvironmentInitializer,
   type EnvironmentProviders,
 } from '@angular/core';
 import { checkOptional, checkType } from '../support/checks.js';
 import { Shutdown, type ShutdownOptions } from '../shutdown/shutdown.js';
 import { ownShutdown } from './owner.js';
 import { checkPageOptions, type PageOptions } from './page.js';
+import { checkAngularVersion } from './version.js';
 
 /** A `Shutdown`'s own options, and what to do about all work under it when the user leaves. */
 export interface ProvideShutdownOptions extends ShutdownOptions, PageOptions<unknown> {
@@ -27,13 +28,14 @@ export interface ProvideShutdownOptions extends ShutdownOptions, PageOptions<unk
  * ```
  */
 export function provideShutdown(options: ProvideShutdownOptions = {}): EnvironmentProviders {
+  checkAngularVersion();
   checkShutdownOptions(options);
   const useFactory = (): Shutdown =>
     ownShutdown(inject(Injector), options, { optional: true, skipSelf: true });
   return makeEnvironmentProviders([
     { provide: Shutdown, useFactory },
     // So that a bad limit fails at start-up, and not in the first component that needs it.
-    provideEnvironmentInitializer(() => void inject(Shutdown)),
+    angular.provideEnvironmentInitializer(() => void inject(Shutdown)),
   ]);
 }
 

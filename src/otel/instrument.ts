@@ -1,4 +1,6 @@
-import { diag, metrics, trace, type MeterProvider, type TracerProvider } from '@opentelemetry/api';
+// A namespace, so that with an API that has no metrics a bundler leaves the error to `instrument`.
+import * as api from '@opentelemetry/api';
+import { diag, trace, type MeterProvider, type TracerProvider } from '@opentelemetry/api';
 import { check, checkOptional, checkType } from '../support/checks.js';
 import { scopeOf } from '../shutdown/scope-of.js';
 import type { Shutdown } from '../shutdown/shutdown.js';
@@ -38,6 +40,12 @@ const LIBRARY = 'rx-drain';
  * ```
  */
 export function instrument(shutdown: Shutdown, options: InstrumentOptions = {}): void {
+  const metrics = api.metrics;
+  if (!metrics) {
+    throw new Error(
+      'rx-drain/otel needs @opentelemetry/api 1.3 or later; this one has no metrics.',
+    );
+  }
   const scope = scopeOf(shutdown);
   checkType('options', options, 'object');
   const { meterProvider = metrics, tracerProvider = trace, itemSpans, stageLabel } = options;

@@ -6,7 +6,8 @@
  *   counter never falls and a level returns to zero.
  * - Counts and levels are read from the ledgers on collection. Only the histograms cost per item.
  */
-import { ValueType, type Attributes, type Histogram, type Meter } from '@opentelemetry/api';
+import * as api from '@opentelemetry/api';
+import type { Attributes, Histogram, Meter } from '@opentelemetry/api';
 import type { Entry } from '../engine/entry.js';
 import { noCounts, type Counts } from '../engine/ledger.js';
 import type { StageView } from '../engine/faces.js';
@@ -57,7 +58,7 @@ class Metrics {
     this.#work = duration('item.work', 'From the start of an item to its outcome.');
     this.#drain = duration('shutdown', 'From the request of a shutdown to its report.');
 
-    const valueType = ValueType.INT;
+    const valueType = api.ValueType.INT;
     for (const [name, unit, description, read] of LEVELS) {
       meter
         .createObservableUpDownCounter(`rx_drain.${name}`, { description, unit, valueType })

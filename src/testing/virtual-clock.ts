@@ -155,15 +155,26 @@ export async function withVirtualClock<R>(work: (clock: VirtualClock) => Promise
 }
 
 function loadFakeTimers(): typeof FakeTimers {
-  try {
-    // eslint-disable-next-line @typescript-eslint/no-require-imports -- Jest needs a flag for import().
-    return require('@sinonjs/fake-timers');
-  } catch (cause) {
-    throw new ShutdownTestError(
+  const unusable = (why: string, options?: ErrorOptions): Error =>
+    new ShutdownTestError(
       'NO_FAKE_TIMERS',
-      'sweepShutdown and expectShutdownAsync need @sinonjs/fake-timers, which could not be ' +
-        'loaded. Run: npm install --save-dev @sinonjs/fake-timers',
-      { cause },
+      `sweepShutdown and expectShutdownAsync need @sinonjs/fake-timers${why}. ` +
+        'Run: npm install --save-dev @sinonjs/fake-timers@latest',
+      options,
     );
+  let fakeTimers: typeof FakeTimers;
+  let version: string;
+  try {
+    /* eslint-disable @typescript-eslint/no-require-imports -- Jest needs a flag for import(). */
+    fakeTimers = require('@sinonjs/fake-timers');
+    version = require('@sinonjs/fake-timers/package.json').version;
+    /* eslint-enable @typescript-eslint/no-require-imports */
+  } catch (cause) {
+    throw unusable(', which could not be loaded', { cause });
   }
+  // Older ones leave `node:timers/promises` on the real clock. Jest 29 brings version 10 along.
+  if (version.localeCompare('11.3', 'en', { numeric: true }) < 0) {
+    throw unusable(` 11.3 or later; this is ${version}`);
+  }
+  return fakeTimers;
 }

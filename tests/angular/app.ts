@@ -1,4 +1,5 @@
 import '@angular/compiler';
+import * as angular from '@angular/core';
 import {
   ApplicationRef,
   Component,
@@ -11,6 +12,10 @@ import {
 import { bootstrapApplication } from '@angular/platform-browser';
 import { platformServer, INITIAL_CONFIG } from '@angular/platform-server';
 import { Subject } from 'rxjs';
+
+/** Before Angular 20 it was experimental, and before 21 it was not the default. */
+export const provideZoneless =
+  angular.provideZonelessChangeDetection ?? angular['provideExperimentalZonelessChangeDetection'];
 
 let mounted = 0;
 let platform: PlatformRef | undefined;
@@ -44,7 +49,7 @@ export async function startApp(...providers: (Provider | EnvironmentProviders)[]
   };
   const app = await bootstrapApplication(
     Root,
-    { providers: [errorHandler, ...providers] },
+    { providers: [errorHandler, 'Zone' in globalThis ? [] : provideZoneless(), ...providers] },
     { platformRef: platform },
   );
   await app.whenStable();

@@ -1,10 +1,14 @@
 // The bookkeeping, on bare event targets. tests/browser leaves real pages.
 import { manualWork, startApp } from './app.js';
-import { DOCUMENT, PLATFORM_ID, createEnvironmentInjector } from '@angular/core';
+import { DOCUMENT } from '@angular/common';
+import { PLATFORM_ID, createEnvironmentInjector } from '@angular/core';
 import { getEventListeners } from 'node:events';
 import { boundedConcatMap } from 'rx-drain';
 import { injectShutdown, injectWorkQueue, provideShutdown } from 'rx-drain/angular';
 import { NEVER, of } from 'rxjs';
+
+// Before Angular 21, starting the server platform replaces this global.
+const { Event } = globalThis;
 
 async function openPage(...providers: ReturnType<typeof provideShutdown>[]) {
   const window = new EventTarget();

@@ -1,5 +1,6 @@
 import { isStable, manualWork, mount, startApp } from './app.js';
-import { Component, DOCUMENT, inject, type EnvironmentProviders } from '@angular/core';
+import { DOCUMENT } from '@angular/common';
+import { Component, inject, type EnvironmentProviders } from '@angular/core';
 import { bootstrapApplication } from '@angular/platform-browser';
 import { provideServerRendering, renderApplication } from '@angular/platform-server';
 import { boundedConcatMap, pull, shield } from 'rx-drain';

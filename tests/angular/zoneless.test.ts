@@ -1,9 +1,8 @@
-import { mount, startApp, turns } from './app.js';
+import { mount, provideZoneless, startApp, turns } from './app.js';
 import { describeStability } from './stability.js';
-import { provideZonelessChangeDetection } from '@angular/core';
 import { injectWorkQueue } from 'rx-drain/angular';
 
-describeStability(provideZonelessChangeDetection);
+describeStability(provideZoneless);
 
 it('causes no change detection while no template reads the stats', async () => {
   const { app, checks } = await startApp();
