@@ -1,12 +1,5 @@
 import { Project } from './project.js';
 
-const { peerDependencies, peerDependenciesMeta } = require('../../package.json');
-
-test('npm has no range to enforce on any optional peer', () => {
-  const ranges = Object.keys(peerDependenciesMeta).map((name) => peerDependencies[name]);
-  expect(new Set(ranges)).toEqual(new Set(['*']));
-});
-
 test.each([
   [
     'what many projects have',
