@@ -20,5 +20,5 @@ for (const name of readdirSync('dist/cjs', { recursive: true })) {
   if (!name.endsWith('.js') || name.startsWith('testing')) continue;
   const file = `dist/cjs/${name}`;
   const code = readFileSync(file, 'utf8');
-  writeFileSync(file, code.replaceAll('= require("node:', '= process.getBuiltinModule("node:'));
+  writeFileSync(file, code.replaceAll('require("node:', 'process.getBuiltinModule("node:'));
 }
