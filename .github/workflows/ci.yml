@@ -11,14 +11,13 @@ permissions:
 jobs:
   ci:
     runs-on: ubuntu-latest
-    # Debian packages the browser and the brokers that .ci/run installs.
-    container: node:${{ matrix.node }}-bookworm
-    timeout-minutes: 45
-    strategy:
-      fail-fast: false
-      matrix:
-        node: [20, 24]
+    # Debian packages the browser and the servers that .ci/run installs. It also fetches Node 24.
+    container: node:20-bookworm
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
       - run: git config --global --add safe.directory '*'
       - run: bash .ci/run
