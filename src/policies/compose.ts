@@ -9,7 +9,7 @@ import { inOrder } from './order.js';
 import { RateLimit } from './rate.js';
 import { Retry } from './retry.js';
 import { Timeout } from './timeout.js';
-import { Turnstile } from './turnstile.js';
+import { Turnstile, type OnWait } from './turnstile.js';
 
 type Wrap<T> = (task: Task<T>, outer: CallListener, makeInner: CallMaker<T>) => Call;
 
@@ -18,6 +18,8 @@ export interface Kind<T> {
   picker?: ((consumer: Consumer<T>) => Equipment<T>['picker']) | undefined;
   /** The layer that gives items out as claims. Attempts are inside it, dead letters outside. */
   claims?: (consumer: Consumer<T>) => Wrap<T>;
+  /** For items that a store can take back. Its layer is around each attempt. */
+  depot?: { wrap: Wrap<T>; onWait: OnWait<T> };
 }
 
 /** Turns options, which must have been checked, into a consumer's plan. */
@@ -28,7 +30,7 @@ export function compose<T>(
 ): ConsumerPlan<T> {
   const { concurrency = 1, demand, ordered, timeoutMs, retry, deadLetter, breaker } = options;
   const { rate, rate$, paused$, concurrency$, until, onCheckpoint } = options;
-  const isLayered = timeoutMs ?? retry ?? deadLetter ?? breaker ?? kind.claims;
+  const isLayered = timeoutMs ?? retry ?? deadLetter ?? breaker ?? kind.claims ?? kind.depot;
   const isSteered = rate ?? rate$ ?? paused$ ?? concurrency$ ?? until ?? onCheckpoint;
   const isPlain = !isLayered && !isSteered && !ordered && !kind.picker;
   return {
@@ -46,10 +48,11 @@ function equip<T>(consumer: Consumer<T>, options: ConsumeOptions<T>, kind: Kind<
   const breaker = options.breaker && new Breaker(consumer, options.breaker);
   const pause = paused$ && followPause(consumer, paused$);
   const brakes = [pause, breaker, rate].filter((brake) => brake !== undefined);
-  const turnstile = new Turnstile(consumer, brakes);
+  const turnstile = new Turnstile(consumer, brakes, kind.depot?.onWait);
   // From the inside out.
   const layers: (Wrap<T> | undefined)[] = [
     timeoutMs === undefined ? undefined : (...own) => new Timeout(...own, timeoutMs),
+    kind.depot?.wrap,
     breaker && ((...own) => new Trial(...own, turnstile, breaker)),
     retry && ((...own) => new Retry(...own, turnstile, retry, onRetry)),
     kind.claims?.(consumer),

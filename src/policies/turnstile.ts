@@ -16,6 +16,12 @@ export interface Brake {
   readonly wantsFresh?: boolean;
 }
 
+/**
+ * Hears that a task with nothing pending waits for an attempt, and may take its items away. After a
+ * failed trial there is no delay.
+ */
+export type OnWait<T> = (task: Task<T>, attempt: number, delayMs: number | undefined) => void;
+
 interface Waiter extends Link<Waiter> {
   start(): void;
 }
@@ -29,6 +35,7 @@ export class Turnstile<T> implements Starter {
   constructor(
     private readonly consumer: Consumer<T>,
     private readonly brakes: Brake[],
+    readonly onWait?: OnWait<T>,
   ) {}
 
   /** Calls `start` once the attempt may. */
@@ -88,8 +95,9 @@ export abstract class Repeater<T> extends Layer<T> {
     let isDue = delayMs === undefined;
     const proceed = (): void => {
       if (inner.isPending) return inner.stop(error, proceed);
+      this.turnstile.onWait?.(task, attempt, delayMs && (isDue ? 0 : delayMs));
       if (parks) task.park();
-      if (!isDue) return;
+      if (!isDue || !task.isBusy) return;
       this.wait = this.turnstile.enqueue(task, () => {
         task.resume(attempt);
         this.start(this.handler as Work);
