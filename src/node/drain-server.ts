@@ -89,7 +89,9 @@ function follow(
     if (count > 0) scope.addProblem({ kind: 'task', name, state: 'failed', error });
     following.unsubscribe();
   };
-  const member: Member = { kind: 'task', name, phase: 'requests', abort: destroy, giveUp: destroy };
+  // The same abort rejects what handlers await, such as a `submit`. They get one turn to answer.
+  const abort = (): void => following.add(afterPoll(0).subscribe(destroy));
+  const member: Member = { kind: 'task', name, phase: 'requests', abort, giveUp: destroy };
 
   if (delayMs > 0 && shutdown.state === 'running') {
     following.add(shutdown.on('traffic', name, ({ aborted }) => aborted || timer(delayMs)));
