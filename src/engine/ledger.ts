@@ -54,7 +54,7 @@ export interface StageWatcher<T = unknown> {
 /** Counts what happens to items. Each method moves one item in one step, so it always balances. */
 export class Ledger<T> {
   readonly counts = noCounts();
-  /** The size of the queued items. */
+  /** The size of the queued items, and of the parked ones. */
   bytes = 0;
   /** Places held by permits. */
   reserved = 0;
@@ -92,9 +92,18 @@ export class Ledger<T> {
     this.room -= count;
   }
 
-  /** The same for running items that wait without a worker. */
-  park(count: number): void {
-    this.room -= count;
+  /** Running items that wait without a worker take places and bytes or, with -1, give them back. */
+  park(first: Entry<T> | undefined, sign: 1 | -1): void {
+    for (let entry = first; entry !== undefined; entry = entry.next) {
+      this.room -= sign;
+      if (entry.label !== undefined) this.weigh(entry.label, sign);
+    }
+  }
+
+  /** Whether `maxBytes` lets one entry take the place of another. */
+  fitsInstead(entry: Entry<T>, old: Entry<T>): boolean {
+    const freed = old.label?.bytes ?? 0;
+    return (entry.label?.bytes ?? 0) <= freed || this.bytes - freed < this.maxBytes;
   }
 
   /** @returns A function that stops watching. */

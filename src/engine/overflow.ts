@@ -42,7 +42,7 @@ export function displace<T>(stage: Owner<T>, entry: Entry<T>): boolean {
       const oldest = buffer.take() as Entry<T>;
       ledger.settle(oldest, 'dropped');
       dropped.push(oldest.item);
-    } while (ledger.isHeavy(1));
+    } while (ledger.isHeavy(1) && buffer.oldest);
     stage.accept(entry);
     for (const item of dropped) tellDropped(stage, item);
   });

@@ -183,7 +183,7 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
     if (this.state !== 'backing-off') return;
     this.state = 'parked';
     this.host.lend(1);
-    this.host.ledger.park(batchOf(this.entries).length);
+    this.host.ledger.park(this.entries, 1);
   }
 
   resume(attempt: number): void {
@@ -315,7 +315,7 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
     if (this.state !== 'parked') return;
     this.state = 'backing-off';
     this.host.lend(-1);
-    this.host.ledger.park(-batchOf(this.entries).length);
+    this.host.ledger.park(this.entries, -1);
   }
 
   private stop(reason: unknown, late?: Late): void {

@@ -148,7 +148,8 @@ export class Stage<T> implements Fillable<T>, Stoppable<T>, Room {
   }
 
   replaces(entry: Entry<T>): boolean {
-    return this.replacer?.rivalOf(entry) !== undefined;
+    const old = this.replacer?.rivalOf(entry);
+    return old !== undefined && this.ledger.fitsInstead(entry, old);
   }
 
   accept(entry: Entry<T>): void {
