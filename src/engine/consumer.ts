@@ -130,6 +130,10 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
     return this.pool.busy === 0 && !this.equipment.isBusy?.();
   }
 
+  get isRetiring(): boolean {
+    return this.state === 'retiring';
+  }
+
   get isStopped(): boolean {
     return this.state === 'stopped';
   }

@@ -126,4 +126,6 @@ export function checkConsumeOptions<T>(options: ConsumeOptions<T>): void {
     ordered && (retry?.requeue || breaker),
     'ordered does not combine with retry.requeue or breaker, which let later items go first.',
   );
+  // Under a lowered limit, early results would hold every slot that an older item needs.
+  refuse(ordered && key && concurrency$, 'ordered with key does not combine with concurrency$.');
 }

@@ -2,7 +2,8 @@ import type { Consumer } from '../engine/consumer.js';
 import type { Order } from '../engine/outlet.js';
 
 /** Results go out in the order of their items. */
-export function inOrder<T>({ stage, pool }: Consumer<T>): Order {
+export function inOrder<T>(consumer: Consumer<T>): Order {
+  const { stage, pool } = consumer;
   return {
     // An item that waited for its key starts after younger ones.
     insert(line, slot) {
@@ -10,6 +11,7 @@ export function inOrder<T>({ stage, pool }: Consumer<T>): Order {
       while (before !== undefined && before.place > slot.place) before = before.previous;
       line.insertAfter(before, slot);
     },
-    isAhead: ({ place }) => (stage.oldest?.place ?? place) < place && pool.busy < pool.limit,
+    isAhead: ({ place }) =>
+      (stage.oldest?.place ?? place) < place && pool.busy < pool.limit && !consumer.isRetiring,
   };
 }

@@ -236,7 +236,9 @@ export class WorkQueue<T, R = unknown> implements Sender<T>, AsyncIterable<T> {
     return readStats(this.#gate);
   }
 
-  #consume<O>(plan: ConsumerPlan<T>, { key, ordered }: ConsumeOptions<T>): Observable<O> {
+  #consume<O>(plan: ConsumerPlan<T>, options: ConsumeOptions<T>): Observable<O> {
+    const { key, ordered } = options;
+    refuse('latestBy' in options, 'latestBy is an option of the queue, not of consume().');
     refuse(
       this.#options.priority && (key ?? ordered),
       'priority does not combine with key or ordered.',
