@@ -83,6 +83,7 @@ const isStatus = record({
   timeLeftMs: maybe(number),
   eventLoopDelayMs: maybe(number),
   totals: record(counts),
+  warnings: maybe(list(record({ code: text, message: text, count: number, child: maybe(text) }))),
   open: list(record({ kind: text, name: text, phase: text })),
   stages: list(
     record({
@@ -94,6 +95,9 @@ const isStatus = record({
       openPermits: number,
       oldestQueuedMs: maybe(number),
       runningMs: list(number),
+      concurrency: maybe(number),
+      rates: maybe(list(record({ limit: number, perMs: number }))),
+      backingOff: maybe(number),
     }),
   ),
 }) as (value: unknown) => value is Status;

@@ -2,6 +2,9 @@ import { noCounts, type Counts } from '../engine/ledger.js';
 import type { StageSnapshot } from '../shutdown/snapshot.js';
 import { addCounts } from '../shutdown/tally.js';
 import { waitingOn } from '../shutdown/waiting-on.js';
+import { describeWarning } from '../shutdown/warnings.js';
+import { duration } from './duration.js';
+import { describeLimits } from './limits.js';
 import type { Line } from './screen.js';
 import type { Sample, Status } from './status.js';
 
@@ -20,6 +23,8 @@ const HEADINGS = ['FILL', 'QUEUED', 'RUNNING', 'BLOCKED', 'ITEMS/S', 'FAILED', '
 /** The columns that a narrow terminal goes without, in the order in which they go. */
 const SPARE = ['FILL', 'BLOCKED', 'FAILED', 'OLDEST', 'ITEMS/S'];
 const NAME_WIDTH = 12;
+/** Each takes several lines, and they come before the table. */
+const MAX_WARNINGS = 3;
 
 /** One screen. Rates are taken since the `previous` sample. */
 export function view(sample: Sample, previous: Sample | undefined, columns = Infinity): Line[] {
@@ -32,7 +37,6 @@ export function view(sample: Sample, previous: Sample | undefined, columns = Inf
     return perSecond.toFixed(perSecond > 0 && perSecond < 10 ? 1 : 0);
   };
   const { totals } = status;
-  const waits = waitingOn(status);
   const before = byName(previous?.status.stages ?? []);
   const rows = [...byName(status.stages)].map(([name, row]) => ({
     isFull: row.queued >= row.capacity || row.waiting > 0,
@@ -51,8 +55,8 @@ export function view(sample: Sample, previous: Sample | undefined, columns = Inf
   return [
     headline(status, rate(totals, previous?.status.totals)),
     { text: `Items: ${describeCounts(totals)}`, style: totals.abandoned > 0 ? 'red' : undefined },
-    ...(waits.length > 0 ? [{ text: '' }, { text: 'Waiting for:' }] : []),
-    ...waits.map((wait) => ({ text: `  ${wait}` })),
+    ...section('Waiting for:', waitingOn(status)),
+    ...section('Warnings:', latestWarnings(status), 'yellow'),
     { text: '' },
     rows.length > 0
       ? { text: align(HEADINGS), style: 'bold', isRow: true }
@@ -62,7 +66,19 @@ export function view(sample: Sample, previous: Sample | undefined, columns = Inf
       style: isFull ? 'yellow' : undefined,
       isRow: true,
     })),
+    ...section('Limits:', describeLimits(status.stages)),
   ];
+}
+
+function section(heading: string, texts: string[], style?: Line['style']): Line[] {
+  if (texts.length === 0) return [];
+  return [{ text: '' }, { text: heading }, ...texts.map((text) => ({ text: `  ${text}`, style }))];
+}
+
+function latestWarnings({ warnings }: Status): string[] {
+  const texts = (warnings ?? []).map(describeWarning).reverse();
+  const rest = texts.splice(MAX_WARNINGS).length;
+  return rest > 0 ? [...texts, `and ${rest} more; --json prints them all`] : texts;
 }
 
 export function describeCounts(counts: Counts): string {
@@ -125,9 +141,4 @@ function aligner(table: string[][], columns: number): (cells: string[]) => strin
 function bar(fill: number): string {
   const marks = fill >= 1 ? BAR : fill > 0 ? Math.max(1, Math.floor(fill * BAR)) : 0;
   return `[${'#'.repeat(marks).padEnd(BAR, '.')}]`;
-}
-
-function duration(ms: number): string {
-  if (ms < 1_000) return `${Math.round(ms)} ms`;
-  return ms < 100_000 ? `${(ms / 1_000).toFixed(1)} s` : `${Math.round(ms / 60_000)} min`;
 }

@@ -1,17 +1,18 @@
 import { isDrainError } from '../support/errors.js';
 import type { Counts } from '../engine/ledger.js';
-import { printable, summarize } from './printable.js';
+import { summarize, titleOf } from './printable.js';
 import type { Problem, ShutdownReport, StageReport } from './report.js';
 import { STATES, describeUnlisted, errorsOf, periodsOf } from './trouble.js';
+import { describeWarning } from './warnings.js';
 
 const OUTCOMES = { drained: 'drained in', 'timed-out': 'timed out after', forced: 'forced after' };
 
 /**
- * Prints a report for people: counts, names and errors, never the contents of items. Trouble that
+ * Prints a report for people: counts, names, errors and warnings, never the contents of items. Trouble that
  * was over before the request comes last, under its own heading.
  */
 export function formatReport(report: ShutdownReport): string {
-  const { outcome, durationMs, reason, totals } = report;
+  const { outcome, durationMs, reason, totals, warnings = [] } = report;
   const { stop, earlier } = periodsOf(report);
   const cause = reason === undefined ? '' : ` (${summarize(reason)})`;
   const phases = report.phases
@@ -28,6 +29,7 @@ export function formatReport(report: ShutdownReport): string {
     ...stop.stages.flatMap(formatStage),
     ...(phases.length > 0 ? [`phases: ${phases.join(', ')}`] : []),
     ...stop.problems.map(formatProblem),
+    ...warnings.map((warning) => `warning ${describeWarning(warning)}`),
     ...(before.length > 0 ? ['before the request:', ...before.map((line) => `  ${line}`)] : []),
   ].join('\n  ');
 }
@@ -47,7 +49,7 @@ function formatCounts(counts: Counts): string {
 }
 
 function formatStage(stage: StageReport): string[] {
-  const lines = [`stage ${printable(stage.name)}: ${formatCounts(stage)}`];
+  const lines = [`${titleOf('stage', stage.name)}: ${formatCounts(stage)}`];
   const states = new Map<string, number>();
   for (const { state } of stage.abandonedItems) states.set(state, (states.get(state) ?? 0) + 1);
   const handedBack = [...states].map(([state, count]) => `${count} ${state}`);
@@ -60,5 +62,5 @@ function formatStage(stage: StageReport): string[] {
 function formatProblem({ kind, name, state, error }: Problem): string {
   const saysMore = state === 'failed' || (state === 'aborted' && !isDrainError(error));
   const detail = saysMore ? `: ${summarize(error)}` : '';
-  return `${kind} ${printable(name)} ${STATES[state]}${detail}`;
+  return `${titleOf(kind, name)} ${STATES[state]}${detail}`;
 }

@@ -1,7 +1,7 @@
 import type { Unsubscribable } from 'rxjs';
 import { check } from '../support/checks.js';
 import { attend } from '../support/user-code.js';
-import { printable, summarize } from './printable.js';
+import { printable, summarize, titleOf } from './printable.js';
 import type { Problem, ShutdownReport, StageReport } from './report.js';
 import type { Scope } from './scope.js';
 import { takeSnapshot } from './snapshot.js';
@@ -66,6 +66,11 @@ export function logTo(logger: Logger, scope: Scope): void {
       if (ok) log('info', 'shutdown done', fields);
       else log('warn', 'shutdown done', { ...fields, ...explain(report) });
     },
+    advised({ code, message }, descendant) {
+      const child = printable([scope.name, descendant].filter(Boolean).join('/'));
+      const fields = { ...(child !== '' && { child }), code, warning: summarize(message) };
+      log('warn', 'shutdown warning', fields);
+    },
     warned(error) {
       // A broken meter throws for every item, and a broken logger for this very line.
       if (hasWarned) return;
@@ -97,9 +102,9 @@ function describeLoss(stage: StageReport): string[] {
     .map((error) => summarize(error));
   if (abandoned > 0) parts.unshift(`${abandoned} abandoned`);
   if (handedBack && parts.length === 0) parts.push('a failed item went to onAbandon');
-  return parts.length > 0 ? [`stage ${printable(name)}: ${parts.join(', ')}`] : [];
+  return parts.length > 0 ? [`${titleOf('stage', name)}: ${parts.join(', ')}`] : [];
 }
 
 function describe({ kind, name, state, error }: Problem): string {
-  return `${kind} ${printable(name)} ${state}${state === 'failed' ? `: ${summarize(error)}` : ''}`;
+  return `${titleOf(kind, name)} ${state}${state === 'failed' ? `: ${summarize(error)}` : ''}`;
 }

@@ -6,6 +6,11 @@ export function printable(text: string): string {
   );
 }
 
+/** Names a piece of work, as in `task import`. A stage's default name would only repeat its kind. */
+export function titleOf(kind: string, name: string): string {
+  return kind === 'stage' && name === 'stage' ? 'unnamed stage' : printable(`${kind} ${name}`);
+}
+
 /** Shortens a text, visibly, and never inside a character. */
 export function cut(text: string, length: number): string {
   if (text.length <= length) return text;

@@ -1,5 +1,6 @@
 import type { Abandoned } from '../engine/abandoned.js';
 import type { Counts } from '../engine/ledger.js';
+import type { Warning } from '../support/warning.js';
 import type { Phase } from './phases.js';
 
 /** How one stage ended. A child's stages are named `child/stage`. */
@@ -25,8 +26,8 @@ export interface Problem {
 }
 
 /**
- * The outcome of a shutdown, its children included. A `Shutdown` sets every field; a report that you
- * build for a test may leave out the optional ones.
+ * The outcome of a shutdown, its children included. A `Shutdown` sets every field but `warnings`;
+ * a report that you build for a test may leave out the optional ones.
  */
 export interface ShutdownReport {
   outcome: 'drained' | 'timed-out' | 'forced';
@@ -46,6 +47,11 @@ export interface ShutdownReport {
   stages: StageReport[];
   phases: { name: Phase; durationMs: number }[];
   problems: Problem[];
+  /**
+   * The latest 100 different warnings, oldest first, if there were any. They leave `ok` as it is.
+   * `child` names the descendant that last gave one.
+   */
+  warnings?: (Warning & { count: number; child?: string })[];
   /** The trouble that was over before the request, and did not cause it. */
   earlier?: {
     /** These are in the report's own `stages` too. */

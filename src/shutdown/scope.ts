@@ -5,7 +5,7 @@
  * Invariants:
  * - A member is in its scope from `join` to `leave`, and a child until it has stopped. Neither is
  *   held afterwards, so a long-lived scope does not grow.
- * - Stopping flows down the tree only. Counts and problems flow up, as they happen.
+ * - Stopping flows down the tree only. Counts, problems and warnings flow up, as they happen.
  */
 import { map, type Observable, type Unsubscribable } from 'rxjs';
 import { after, deadline, now, type After } from '../support/clock.js';
@@ -14,6 +14,7 @@ import { reportUnhandled } from '../support/user-code.js';
 import { printWarning, type Warning } from '../support/warning.js';
 import type { Member } from './member.js';
 import { CONSUMERS, PHASES } from './phases.js';
+import { summarize } from './printable.js';
 import type { Problem } from './report.js';
 import { Sequence } from './sequence.js';
 import type { Limits, Sequenced, SequenceWatcher } from './sequenced.js';
@@ -28,6 +29,12 @@ export interface ScopeWatcher extends SequenceWatcher {
   joined?(member: Member): void;
   left?(member: Member): void;
   problem?(problem: Problem): void;
+  /**
+   * Shows a warning. Only the nearest scope that has such a watcher is told.
+   *
+   * @param child - The path of the descendant that gave it, or `''`.
+   */
+  advised?(warning: Warning, child: string): void;
   /** Another watcher threw. */
   warned?(error: unknown): void;
 }
@@ -172,7 +179,21 @@ export class Scope implements Supervisor, Sequenced<Sequence> {
   }
 
   advise(warning: Warning): void {
-    printWarning(warning);
+    let isShown = false as boolean;
+    this.upwards('', (scope, path) => {
+      const child = path.slice(0, -1);
+      scope.tally.warnings.add(warning, child);
+      if (isShown) return;
+      scope.tell((watcher) => {
+        isShown ||= watcher.advised !== undefined;
+        watcher.advised?.(warning, child);
+      });
+    });
+    try {
+      if (!isShown) printWarning({ ...warning, message: summarize(warning.message) });
+    } catch (error) {
+      this.warn(error);
+    }
   }
 
   warn(error: unknown): void {

@@ -24,7 +24,7 @@ export interface ShutdownOptions {
   cleanupMs?: number;
   /** A phase that takes longer has its own work aborted and reported, and the next one starts. */
   phaseLimitsMs?: Partial<Record<Phase, number>>;
-  /** Gets a few structured lines about the shutdown, and nothing per item. */
+  /** Gets a few structured lines about the shutdown, and any warning, but nothing per item. */
   logger?: Logger;
 }
 

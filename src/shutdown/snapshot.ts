@@ -2,13 +2,14 @@ import { now } from '../support/clock.js';
 import type { Counts } from '../engine/ledger.js';
 import type { StageView } from '../engine/faces.js';
 import { age } from '../engine/pacer.js';
+import { concurrencyOf, countBackingOff, isBreakerOpen, isPaused, ratesOf } from './controls.js';
 import { PHASES, type Phase } from './phases.js';
-import type { Problem } from './report.js';
+import type { Problem, ShutdownReport } from './report.js';
 import type { Scope } from './scope.js';
 import type { ShutdownState } from './sequence.js';
 import { addCounts } from './tally.js';
 
-/** A live stage. Its times are exact to about 10 ms. */
+/** A live stage. Its times are exact to about 10 ms. An optional field is left out unless it applies. */
 export interface StageSnapshot extends Counts {
   name: string;
   capacity: number;
@@ -24,6 +25,19 @@ export interface StageSnapshot extends Counts {
   oldestQueuedMs: number | null;
   /** For each running item or batch, how long it has been running. Interrupted ones are left out. */
   runningMs: number[];
+  /**
+   * The current limit, added up over its consumers. It is left out for plain handlers, which have a
+   * fixed `concurrency` and no policy.
+   */
+  concurrency?: number;
+  /** The current rate limit of each consumer that has one. */
+  rates?: { limit: number; perMs: number }[];
+  /** How many of the running items wait for their next attempt. */
+  backingOff?: number;
+  /** By `pause()`, or by the `paused$` of any consumer. */
+  paused?: boolean;
+  /** Whether the breaker of any consumer is open. */
+  breakerOpen?: boolean;
 }
 
 /** The live picture of a `Shutdown` and its children: plain JSON, and never an item's contents. */
@@ -41,6 +55,8 @@ export interface ShutdownSnapshot {
   open: { kind: Problem['kind']; name: string; phase: Phase }[];
   /** The descendants that have not stopped. A child's own are named `child/name`, as its stages are. */
   children: { name: string; state: ShutdownState }[];
+  /** The warnings so far, as in the report, if there are any. */
+  warnings?: ShutdownReport['warnings'];
 }
 
 export function takeSnapshot(scope: Scope): ShutdownSnapshot {
@@ -54,10 +70,11 @@ export function takeSnapshot(scope: Scope): ShutdownSnapshot {
     stages: [],
     open: [],
     children: descendants(scope, ''),
+    ...scope.tally.warnings.field,
   };
   for (const [{ kind, phase, stage }, name] of scope.walk()) {
     if (stage) {
-      snapshot.stages.push(stageSnapshot(stage, name));
+      snapshot.stages.push({ ...stageSnapshot(stage, name), ...controlsOf(stage, state) });
       addCounts(snapshot.totals, stage.counts);
     } else snapshot.open.push({ kind, name, phase });
   }
@@ -83,5 +100,19 @@ function stageSnapshot(stage: StageView, name: string): StageSnapshot {
     openPermits: stage.openPermits,
     oldestQueuedMs: oldest ? age(oldest.acceptedAt) : null,
     runningMs: slots.map(({ startedAt }) => age(startedAt)),
+  };
+}
+
+function controlsOf(stage: StageView, state: ShutdownState): Partial<StageSnapshot> {
+  const hasPolicy = stage.consumers.some(({ status }) => Object.keys(status).length > 0);
+  const concurrency = hasPolicy ? concurrencyOf(stage) : 0;
+  const rates = ratesOf(stage);
+  const backingOff = countBackingOff(stage);
+  return {
+    ...(concurrency > 0 && { concurrency }),
+    ...(rates.length > 0 && { rates }),
+    ...(backingOff > 0 && { backingOff }),
+    ...(isPaused(stage, state === 'aborting') && { paused: true }),
+    ...(isBreakerOpen(stage) && { breakerOpen: true }),
   };
 }

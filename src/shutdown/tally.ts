@@ -10,12 +10,13 @@ import { noCounts, type Counts } from '../engine/ledger.js';
 import { causesOf, isError } from './printable.js';
 import type { Problem, ShutdownReport, StageReport } from './report.js';
 import { errorsOf, type Unlisted } from './trouble.js';
+import { Warnings } from './warnings.js';
 
 /** How many of the stages and tasks that ended badly before the shutdown stay in the report. */
 const KEPT = 100;
 
 type Ending = StageReport | Problem;
-type Verdict = Required<Omit<ShutdownReport, 'outcome' | 'reason' | 'durationMs' | 'phases'>>;
+type Verdict = Omit<ShutdownReport, 'outcome' | 'reason' | 'durationMs' | 'phases'>;
 
 export function addCounts(totals: Counts, counts: Counts): void {
   for (const key of Object.keys(totals) as (keyof Counts)[]) totals[key] += counts[key];
@@ -23,6 +24,7 @@ export function addCounts(totals: Counts, counts: Counts): void {
 
 export class Tally {
   readonly totals = noCounts();
+  readonly warnings = new Warnings();
   /** `isOld` says that whatever trouble it holds was over when the stop began. */
   private readonly records: { ending: Ending; isOld: boolean }[] = [];
   private readonly unlisted = new Map<string, Unlisted>();
@@ -62,6 +64,7 @@ export class Tally {
       drainOk: isDrained && faults.every((ending) => earlier.has(ending)),
       totals: { ...this.totals },
       ...byType(all),
+      ...this.warnings.field,
       earlier: { ...byType([...earlier]), unlisted },
     };
   }

@@ -1,4 +1,4 @@
-import { printable, summarize } from './printable.js';
+import { summarize, titleOf } from './printable.js';
 import type { ShutdownReport, StageReport } from './report.js';
 
 type Earlier = NonNullable<ShutdownReport['earlier']>;
@@ -31,5 +31,5 @@ export function errorsOf({ errors, abandonedItems }: StageReport): unknown[] {
 export function describeUnlisted({ kind, name, state, count, error }: Unlisted): string {
   const times = count > 1 ? ` ${count} times` : '';
   const detail = error === undefined ? '' : `${count > 1 ? ', last' : ''}: ${summarize(error)}`;
-  return `${kind} ${printable(name)} ${STATES[state]}${times}${detail}`;
+  return `${titleOf(kind, name)} ${STATES[state]}${times}${detail}`;
 }

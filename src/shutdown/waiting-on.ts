@@ -1,5 +1,5 @@
 import { PHASES, type Phase } from './phases.js';
-import { printable } from './printable.js';
+import { printable, titleOf } from './printable.js';
 import type { ShutdownSnapshot, StageSnapshot } from './snapshot.js';
 
 const MAX_LINES = 10;
@@ -13,7 +13,7 @@ export function waitingOn({ state, phase, stages, open }: ShutdownSnapshot): str
   return abridge(
     [
       ...(isDue('consumers') ? busiestFirst.map(describeStage) : []),
-      ...open.filter((work) => isDue(work.phase)).map(({ kind, name }) => `${kind} ${name}`),
+      ...open.filter((work) => isDue(work.phase)).map(({ kind, name }) => titleOf(kind, name)),
     ].map(printable),
   );
 }
@@ -32,12 +32,27 @@ export function abridge(lines: string[]): string[] {
 
 function describeStage(stage: StageSnapshot): string {
   const { name, queued, running, runningMs, producers, openPermits } = stage;
+  const title = titleOf('stage', name);
   if (queued + running + producers.length + openPermits === 0) {
-    return `stage ${name}: empty, but its source or onAbandon has not ended`;
+    return `${title}: empty, but its source or onAbandon has not ended`;
   }
   const longestMs = runningMs.reduce((a, b) => Math.max(a, b), 0);
   const longest = longestMs > 0 ? ` (longest ${longestMs} ms)` : '';
   const permits = openPermits > 0 ? `, open permits: ${openPermits}` : '';
   const handles = producers.length > 0 ? `, open producers: ${abridge(producers).join(', ')}` : '';
-  return `stage ${name}: ${queued} queued, ${running} running${longest}${permits}${handles}`;
+  const holds = describeHolds(stage)
+    .map((hold) => `, ${hold}`)
+    .join('');
+  return `${title}: ${queued} queued, ${running} running${longest}${holds}${permits}${handles}`;
+}
+
+/** What keeps a stage from getting on with its items. */
+export function describeHolds(
+  stage: Pick<StageSnapshot, 'backingOff' | 'paused' | 'breakerOpen'>,
+): string[] {
+  return [
+    ...(stage.backingOff ? [`${stage.backingOff} backing off`] : []),
+    ...(stage.paused ? ['paused'] : []),
+    ...(stage.breakerOpen ? ['breaker open'] : []),
+  ];
 }

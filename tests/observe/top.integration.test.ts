@@ -117,6 +117,22 @@ describe('the table', () => {
 });
 
 describe('rx-drain top', () => {
+  it('shows the latest warnings and the limits, with names as text', async () => {
+    const shutdown = new Shutdown({ logger: { info() {}, warn() {} } });
+    for (const name of ['a', 'b', 'c', `d${ESCAPE}`]) {
+      const queue = new WorkQueue({ capacity: 2, name, latestBy: (n) => [n], shutdown });
+      queue.consume(() => NEVER, { rate: { limit: 5, perMs: 1_000 } }).subscribe(ignore);
+      queue.offer(1);
+    }
+    const { url } = await serve(statusHandler(shutdown));
+    const { stdout } = await command(['top', url, '--once']);
+    expect(stdout).toMatch(
+      /Warnings:\n {2}UNSTABLE_KEY: latestBy of "d\\u001b".*\n.*"c".*\n.*"b".*\n {2}and 1 more/,
+    );
+    expect(stdout).toContain('  d\\u001b: concurrency 1, rate 5 per 1.0 s\n');
+    expect(stdout).not.toContain(ESCAPE);
+  });
+
   it('follows a drain in plain text when piped, until the shutdown has ended', async () => {
     const { shutdown, url } = await service();
     const steps = [() => shutdown.request(), () => shutdown.force()];

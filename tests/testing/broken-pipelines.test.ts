@@ -145,7 +145,7 @@ test('takeUntil placed last', async () => {
 
    Shutdown drained in 4 ms: NOT OK
      items: 3 accepted, 1 completed, 2 abandoned
-     stage stage: 3 accepted, 1 completed, 2 abandoned
+     unnamed stage: 3 accepted, 1 completed, 2 abandoned
        handed back: 2 queued
      phases: consumers 4 ms
 

@@ -1,0 +1,30 @@
+/* What limits a stage or holds it back, added up over its consumers, for the snapshot and the metrics. */
+import { batchOf } from '../engine/entry.js';
+import type { StageView } from '../engine/faces.js';
+
+/** `take` and `for await` have no limit, and add nothing. */
+export function concurrencyOf({ consumers }: StageView): number {
+  const limits = consumers.map(({ concurrency }) => concurrency);
+  return limits.reduce((sum, limit) => (limit < Number.MAX_SAFE_INTEGER ? sum + limit : sum), 0);
+}
+
+export function ratesOf({ consumers }: StageView): { limit: number; perMs: number }[] {
+  return consumers.flatMap(({ status: { rate } }) =>
+    rate ? [{ limit: rate.limit, perMs: rate.perMs }] : [],
+  );
+}
+
+export function countBackingOff({ consumers }: StageView): number {
+  const waiting = consumers.flatMap(({ tasks }) => tasks.filter((task) => task.isBackingOff));
+  return waiting.reduce((sum, { entries }) => sum + batchOf(entries).length, 0);
+}
+
+/** An abort halts a stage just as `pause()` does, and is no pause. */
+export function isPaused(stage: StageView, isAborting = false): boolean {
+  if (stage.isPaused && !stage.isAborted && !isAborting) return true;
+  return stage.consumers.some(({ status }) => status.isPaused);
+}
+
+export function isBreakerOpen({ consumers }: StageView): boolean {
+  return consumers.some(({ status }) => status.isBreakerOpen);
+}
