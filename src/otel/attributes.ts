@@ -10,3 +10,7 @@ export const OTHER = '_OTHER';
 export function outcomeOf({ outcome, ok }: ShutdownReport): Attributes {
   return { 'rx_drain.shutdown.outcome': outcome, 'rx_drain.shutdown.ok': ok };
 }
+
+export function verdictOf(report: ShutdownReport): Attributes {
+  return { ...outcomeOf(report), 'rx_drain.shutdown.drain_ok': report.drainOk };
+}

@@ -36,7 +36,7 @@ const LIBRARY = 'rx-drain';
  * @example
  * ```ts
  * instrument(shutdown, { itemSpans: true });
- * handleSignals(shutdown, { onReport: () => sdk.shutdown().catch(console.error) });
+ * handleSignals(shutdown, { kind: 'service', onReport: () => sdk.shutdown().catch(console.error) });
  * ```
  */
 export function instrument(shutdown: Shutdown, options: InstrumentOptions = {}): void {

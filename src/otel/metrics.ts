@@ -7,13 +7,20 @@
  * - Counts and levels are read from the ledgers on collection. Only the histograms cost per item.
  */
 import * as api from '@opentelemetry/api';
-import type { Attributes, Histogram, Meter } from '@opentelemetry/api';
+import type { Attributes, Counter, Histogram, Meter } from '@opentelemetry/api';
 import type { Entry } from '../engine/entry.js';
 import { noCounts, type Counts } from '../engine/ledger.js';
 import type { StageView } from '../engine/faces.js';
+import {
+  concurrencyOf,
+  countBackingOff,
+  isBreakerOpen,
+  isPaused,
+  ratesOf,
+} from '../shutdown/controls.js';
 import type { ShutdownReport } from '../shutdown/report.js';
 import { addCounts } from '../shutdown/tally.js';
-import { ITEM_OUTCOME, OTHER, STAGE_NAME, outcomeOf } from './attributes.js';
+import { ITEM_OUTCOME, OTHER, STAGE_NAME, outcomeOf, verdictOf } from './attributes.js';
 
 /** With five outcomes each, this stays below the SDK's own limit of 2,000 series a metric. */
 const MAX_NAMES = 200;
@@ -21,7 +28,13 @@ const OUTCOMES = ['completed', 'failed', 'dropped', 'abandoned', 'refused'] as c
 /** The SDK's default buckets are for milliseconds. */
 const SECONDS = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300];
 
-type Level = [name: string, unit: string, about: string, read: (stage: StageView) => number];
+type Level = [
+  name: string,
+  unit: string,
+  about: string,
+  read: (stage: StageView) => number,
+  type?: 'DOUBLE',
+];
 
 /** OpenTelemetry's conventions keep the names of up-down counters singular. */
 const LEVELS: Level[] = [
@@ -34,6 +47,17 @@ const LEVELS: Level[] = [
     'Senders that wait for room.',
     (s) => s.intake?.senders?.().waiting ?? 0,
   ],
+  ['concurrency.limit', '{call}', 'How many handlers may run at once.', concurrencyOf],
+  [
+    'rate.limit',
+    '{attempt}/s',
+    'How many attempts may start in a second.',
+    (s) => ratesOf(s).reduce((sum, { limit, perMs }) => sum + (limit * 1000) / perMs, 0),
+    'DOUBLE',
+  ],
+  ['item.backing_off', '{item}', 'Items that wait for their next attempt.', countBackingOff],
+  ['stage.paused', '{stage}', 'Stages that are paused.', (s) => Number(isPaused(s))],
+  ['breaker.open', '{stage}', 'Stages with an open breaker.', (s) => Number(isBreakerOpen(s))],
 ];
 
 /** All the stages of one name. */
@@ -49,6 +73,8 @@ class Metrics {
   readonly #wait: Histogram;
   readonly #work: Histogram;
   readonly #drain: Histogram;
+  /** An instrument of its own: another attribute would rename the histogram's series. */
+  readonly #reports: Counter;
 
   constructor(meter: Meter) {
     const advice = { explicitBucketBoundaries: SECONDS };
@@ -59,15 +85,19 @@ class Metrics {
     this.#drain = duration('shutdown', 'From the request of a shutdown to its report.');
 
     const valueType = api.ValueType.INT;
-    for (const [name, unit, description, read] of LEVELS) {
-      meter
-        .createObservableUpDownCounter(`rx_drain.${name}`, { description, unit, valueType })
-        .addCallback((result) => {
-          for (const { attributes, live } of this.#series.values()) {
-            const level = [...live].reduce((sum, stage) => sum + read(stage), 0);
-            result.observe(level, attributes);
-          }
-        });
+    this.#reports = meter.createCounter('rx_drain.shutdown.reports', {
+      description: 'Shutdowns that have ended, by their verdict.',
+      unit: '{report}',
+      valueType,
+    });
+    for (const [name, unit, description, read, type = 'INT'] of LEVELS) {
+      const options = { description, unit, valueType: api.ValueType[type] };
+      meter.createObservableUpDownCounter(`rx_drain.${name}`, options).addCallback((result) => {
+        for (const { attributes, live } of this.#series.values()) {
+          const level = [...live].reduce((sum, stage) => sum + read(stage), 0);
+          result.observe(level, attributes);
+        }
+      });
     }
     const description = 'Items that were settled or refused, by outcome.';
     meter
@@ -116,6 +146,7 @@ class Metrics {
 
   recordShutdown(report: ShutdownReport): void {
     this.#drain.record(report.durationMs / 1000, outcomeOf(report));
+    this.#reports.add(1, verdictOf(report));
   }
 
   #seriesOf(wanted: string): Series {

@@ -1,7 +1,7 @@
 import { ROOT_CONTEXT, SpanStatusCode, trace, type Span, type Tracer } from '@opentelemetry/api';
 import { summarize } from '../shutdown/printable.js';
 import type { ScopeWatcher } from '../shutdown/scope.js';
-import { outcomeOf } from './attributes.js';
+import { verdictOf } from './attributes.js';
 
 /** A trace of its own for the shutdown, with a span for each phase. */
 export function traceShutdown(tracer: Tracer): ScopeWatcher {
@@ -19,7 +19,7 @@ export function traceShutdown(tracer: Tracer): ScopeWatcher {
     aborted: (error) => void root?.recordException(error),
     stopped(report) {
       phase?.end();
-      root?.setAttributes(outcomeOf(report));
+      root?.setAttributes(verdictOf(report));
       for (const [key, count] of Object.entries(report.totals)) {
         root?.setAttribute(`rx_drain.shutdown.item.${key}`, count);
       }

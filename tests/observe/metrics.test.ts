@@ -1,7 +1,7 @@
 import { DiagLogLevel, createNoopMeter, diag, metrics } from '@opentelemetry/api';
 import { PrometheusExporter } from '@opentelemetry/exporter-prometheus';
 import { MeterProvider } from '@opentelemetry/sdk-metrics';
-import { NEVER, lastValueFrom, of, range, toArray } from 'rxjs';
+import { BehaviorSubject, NEVER, lastValueFrom, of, range, throwError, toArray } from 'rxjs';
 import { Shutdown, WorkQueue, boundedConcatMap } from 'rx-drain';
 import { instrument, type InstrumentOptions } from 'rx-drain/otel';
 import { serve } from './helpers.js';
@@ -74,6 +74,45 @@ describe('metrics', () => {
       'shutdown_duration_count forced false': 1,
       'shutdown_duration_sum forced false': durationMs / 1000,
     });
+  });
+
+  it('give the current limits, and what holds a stage back', async () => {
+    const { shutdown, scrape } = await prometheus();
+    const queue = new WorkQueue({ capacity: 5, name: 'q', shutdown });
+    const concurrency$ = new BehaviorSubject(4);
+    const options = {
+      concurrency$,
+      rate: { limit: 30, perMs: 60_000 },
+      retry: { attempts: 2, delayMs: 600_000 },
+      breaker: { failures: 2, openMs: 600_000 },
+    };
+    const figures = async () => {
+      const all = await scrape();
+      return [
+        'concurrency_limit',
+        'rate_limit',
+        'item_backing_off',
+        'stage_paused',
+        'breaker_open',
+      ].map((name) => all[`${name} q`]);
+    };
+    queue.consume(() => throwError(() => new Error('down')), options).subscribe(ignore);
+    expect(await figures()).toEqual([4, 0.5, 0, 0, 0]);
+    for (const n of [1, 2]) queue.offer(n);
+    concurrency$.next(3);
+    queue.pause();
+    expect(await figures()).toEqual([3, 0.5, 2, 1, 1]);
+    shutdown.force();
+    expect(await figures()).toEqual([0, 0, 0, 0, 0]);
+  });
+
+  it('tell a clean stop from earlier trouble', async () => {
+    const { shutdown, text } = await prometheus();
+    await shutdown.spawn('warm-up', () => Promise.reject(new Error('no')), { critical: false });
+    shutdown.request();
+    expect(await text()).toMatch(
+      /^rx_drain_shutdown_reports_total\{.*_ok="false",rx_drain_shutdown_drain_ok="true"\} 1$/m,
+    );
   });
 
   it('time the wait and the work, in seconds', async () => {

@@ -195,6 +195,16 @@ describe('the shutdown span', () => {
     });
   });
 
+  it('tells a clean stop from earlier trouble', async () => {
+    const { shutdown, spans } = traced();
+    await shutdown.spawn('warm-up', () => Promise.reject(new Error('no')), { critical: false });
+    shutdown.request();
+    expect(spans().at(-1)?.attributes).toMatchObject({
+      'rx_drain.shutdown.ok': false,
+      'rx_drain.shutdown.drain_ok': true,
+    });
+  });
+
   it('names the failed task that caused it', async () => {
     const { shutdown, spans } = traced();
     await shutdown.spawn('poller', () => Promise.reject(new Error('gone')));
