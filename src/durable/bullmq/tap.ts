@@ -41,6 +41,7 @@ export class BullTap implements Tap {
   readonly #writes = new Pending<Claim>();
   /** Resolves when every claim that has been asked for so far has been delivered. */
   #arrived = Promise.resolve();
+  #window: number;
   #taken = 0;
   #isPaused = true;
   #isFilling = false;
@@ -51,6 +52,7 @@ export class BullTap implements Tap {
     private readonly sink: Sink,
   ) {
     const { name, connection, prefix, leaseMs } = settings;
+    this.#window = settings.window;
     const options = {
       connection,
       prefix,
@@ -71,6 +73,11 @@ export class BullTap implements Tap {
     void this.#fill();
   }
 
+  resize(window: number): void {
+    this.#window = window;
+    void this.#fill();
+  }
+
   pause(): Promise<void> {
     this.#isPaused = true;
     return this.#arrived;
@@ -88,8 +95,13 @@ export class BullTap implements Tap {
     await this.#worker.close(true);
   }
 
+  /** Whether a job for a place that is already taken is still of use. */
+  get #isWanted(): boolean {
+    return !this.#isPaused && this.#taken <= this.#window;
+  }
+
   get #mayClaim(): boolean {
-    return !this.#isPaused && this.#leaving.size === 0;
+    return this.#isWanted && this.#leaving.size === 0;
   }
 
   #fail(error: unknown): void {
@@ -105,7 +117,7 @@ export class BullTap implements Tap {
     await this.#worker.waitUntilReady().catch((error) => this.#fail(error));
     for (let misses = 0; ;) {
       await (misses > 1 ? sleep(IDLE_MS) : nextTurn());
-      if (!this.#mayClaim || this.#taken >= this.settings.window) break;
+      if (!this.#mayClaim || this.#taken >= this.#window) break;
       this.#taken++;
       const job = await this.#worker.getNextJob(randomUUID()).catch((error) => this.#fail(error));
       if (!job) this.#taken--;
@@ -116,7 +128,7 @@ export class BullTap implements Tap {
 
   #expect(request: Promise<Claim | undefined>): void {
     // A wait for a job cannot be called off, so it may end in a claim long after a pause.
-    const isLate = this.#isPaused;
+    const isLate = !this.#isWanted;
     const answer = request.catch(noop);
     this.#arrived = this.#arrived.then(async () => {
       const claim = await answer;
@@ -161,7 +173,7 @@ export class BullTap implements Tap {
     } finally {
       this.#held.delete(claim);
       this.#writes.delete(claim);
-      if (--this.#taken < this.settings.window) void this.#fill();
+      if (--this.#taken < this.#window) void this.#fill();
     }
   }
 

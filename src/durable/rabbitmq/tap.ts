@@ -9,52 +9,44 @@
 import type { ConsumeMessage } from 'amqplib';
 import type { Delivery, Sink, Tap } from '../store.js';
 import { ERROR, REASON, RETURNS, idOf, returnsOf } from './copy.js';
-import { Link, wait, type RabbitConnection } from './link.js';
+import { Credit } from './credit.js';
+import { Link, type RabbitConnection } from './link.js';
 import { Ferry, sendBack } from './overflow.js';
 import { isTooLarge, type Publisher } from './publisher.js';
 import type { Topology } from './topology.js';
-
-/**
- * A delivery that a cancel overtakes is returned unseen, and counts as a crash. So a pause holds its
- * acknowledgements, which would start more deliveries, and gives those under way this long to come.
- */
-const QUIET_MS = 20;
 
 export class RabbitTap implements Tap {
   /** The consumer's own link, and its ferry's. */
   readonly #links: Link[] = [];
   #link: Link | undefined;
+  #credit: Credit | undefined;
   #ferry: Ferry | undefined;
   #isPaused = true;
   #isClosed = false;
-  #consumerTag: string | undefined;
-  /** Requests to start and to cancel, one after the other. */
-  #switching = Promise.resolve();
 
   constructor(
     private readonly connection: RabbitConnection,
     private readonly topology: Topology,
     private readonly publisher: Publisher,
-    private readonly window: number,
+    private window: number,
     private readonly sink: Sink,
   ) {
-    void this.#openLink((link) => {
-      this.#link = link;
-      void this.#switch();
-      const { overflow } = link.topology;
-      if (overflow)
-        void this.#openLink((own) => (this.#ferry = new Ferry(own, publisher, overflow)));
-    });
+    void this.#openLink((link) => this.#start(link));
   }
 
   resume(): void {
     this.#isPaused = false;
-    void this.#switch();
+    void this.#follow();
+  }
+
+  resize(window: number): void {
+    this.window = window;
+    void this.#follow();
   }
 
   pause(): Promise<void> {
     this.#isPaused = true;
-    return this.#switch();
+    return this.#follow();
   }
 
   async close(force: boolean): Promise<void> {
@@ -76,37 +68,27 @@ export class RabbitTap implements Tap {
     }
   }
 
-  #switch(): Promise<void> {
-    const link = this.#link;
-    if (!link) return this.#switching;
-    const { channel } = link;
-    const follow = async (): Promise<void> => {
-      if (this.#isPaused && this.#consumerTag) {
-        await wait(QUIET_MS);
-        await channel.checkQueue(this.topology.name);
-        await channel.cancel(this.#consumerTag);
-        this.#consumerTag = undefined;
-      } else if (!this.#isPaused && !this.#consumerTag) {
-        await channel.prefetch(this.window);
-        const { consumerTag } = await channel.consume(this.topology.name, (message) => {
-          if (message) this.sink.deliver(this.#delivery(link, message));
-          else link.abandon(new Error('The broker cancelled the consumer.'));
-        });
-        this.#consumerTag = consumerTag;
-      }
-    };
-    return (this.#switching = this.#switching.then(follow).catch((error) => link.abandon(error)));
+  #start(link: Link): void {
+    const credit: Credit = new Credit(link, (message) =>
+      this.sink.deliver(this.#delivery(link, credit, message)),
+    );
+    this.#link = link;
+    this.#credit = credit;
+    void this.#follow();
+    const { overflow } = link.topology;
+    if (!overflow) return;
+    void this.#openLink((own) => (this.#ferry = new Ferry(own, this.publisher, overflow)));
   }
 
-  #delivery(link: Link, message: ConsumeMessage): Delivery {
+  async #follow(): Promise<void> {
+    await this.#credit?.set(this.#isPaused ? 0 : this.window);
+  }
+
+  #delivery(link: Link, credit: Credit, message: ConsumeMessage): Delivery {
     const { topology } = link;
     const id = idOf(message);
     const returns = returnsOf(message);
-    link.acks.expect(message);
-    const settle = (how: 'acknowledge' | 'requeue' | 'reject'): Promise<boolean> => {
-      const send = (): Promise<boolean> => (link.acks[how](message), link.confirmed());
-      return this.#isPaused ? this.#switching.then(send) : send();
-    };
+    const settle = credit.settle.bind(credit, message);
     const copy = (queue: string, headers: object): Promise<boolean> =>
       this.publisher.copy(link, message, queue, id, headers);
     const giveUp = (error: unknown): boolean => (link.abandon(error), false);

@@ -114,7 +114,8 @@ export function limits(world, server) {
     async function createConfirmChannel() {
       const channel = await world.client.connection.createConfirmChannel();
       const consume = channel.consume.bind(channel);
-      channel.consume = (name, receive) => consume(name, (message) => receive(rename(message)));
+      channel.consume = (name, receive, options) =>
+        consume(name, (message) => receive(rename(message)), options);
       return channel;
     }
     const options = { name: world.name, maxCrashes: 3, onDeadLetter: () => queue.close() };

@@ -1,0 +1,95 @@
+/*
+ * How many messages the broker may send to one tap. A consumer's prefetch cannot be changed, and
+ * does not cover what an earlier consumer of the channel still holds. So the window is shared among
+ * several consumers: room adds one, and a lack of it cancels them all.
+ *
+ * Invariant: a consumer is added only if every prefetch, and all that cancelled consumers still
+ * hold, fit in the window.
+ */
+import type { ConsumeMessage } from 'amqplib';
+import { newId } from '../encoding.js';
+import { wait, type Link } from './link.js';
+
+/**
+ * A delivery that a cancel overtakes is returned unseen, and counts as a crash. So acknowledgements,
+ * which would start more deliveries, wait for the cancel, and those under way get this long to come.
+ */
+const QUIET_MS = 20;
+
+export class Credit {
+  readonly #tags = new Set<string>();
+  #window = 0;
+  #prefetch = 0;
+  /** The unsettled messages of the present consumers, and of cancelled ones. */
+  #held = 0;
+  #carried = 0;
+  /** Requests to start and to cancel, one after the other. */
+  #switching = Promise.resolve();
+
+  constructor(
+    private readonly link: Link,
+    private readonly receive: (message: ConsumeMessage) => void,
+  ) {}
+
+  /** A window of 0 pauses. Resolves once the broker knows. */
+  set(window: number): Promise<void> {
+    this.#window = window;
+    const follow = (): Promise<void> => this.#follow();
+    return (this.#switching = this.#switching.then(follow).catch((e) => this.link.abandon(e)));
+  }
+
+  /** Settles a message in one of the ways of `Acks`. Resolves with whether that was confirmed. */
+  settle(message: ConsumeMessage, how: 'acknowledge' | 'requeue' | 'reject'): Promise<boolean> {
+    if (this.#isTooMuch && !this.link.failure) {
+      return this.#switching.then(() => this.settle(message, how));
+    }
+    this.link.acks[how](message);
+    if (this.#tags.has(message.fields.consumerTag)) this.#held--;
+    else {
+      this.#carried--;
+      if (this.#room > 0) void this.set(this.#window);
+    }
+    return this.link.confirmed();
+  }
+
+  get #isTooMuch(): boolean {
+    return this.#prefetch > 0 && this.#room < 0;
+  }
+
+  get #room(): number {
+    return this.#window - this.#prefetch - this.#carried;
+  }
+
+  async #follow(): Promise<void> {
+    if (this.#isTooMuch) await this.#cancel();
+    // Room is gathered first, or each settled message would add a consumer.
+    if (this.#room > 0 && this.#room * 4 >= this.#carried) await this.#consume(this.#room);
+  }
+
+  async #cancel(): Promise<void> {
+    const { channel, topology } = this.link;
+    await wait(QUIET_MS);
+    await channel.checkQueue(topology.name);
+    for (const tag of this.#tags) await channel.cancel(tag);
+    this.#tags.clear();
+    this.#carried += this.#held;
+    this.#held = this.#prefetch = 0;
+  }
+
+  async #consume(prefetch: number): Promise<void> {
+    const { link } = this;
+    // The tag is ours, since a message may be settled before the broker's answer is read.
+    const consumerTag = newId();
+    this.#tags.add(consumerTag);
+    this.#prefetch += prefetch;
+    link.acks.flush();
+    await link.channel.prefetch(prefetch);
+    const receive = (message: ConsumeMessage | null): void => {
+      if (!message) return link.abandon(new Error('The broker cancelled the consumer.'));
+      this.#held++;
+      link.acks.expect(message);
+      this.receive(message);
+    };
+    await link.channel.consume(link.topology.name, receive, { consumerTag });
+  }
+}
