@@ -25,6 +25,10 @@ export class HandlerCall<T> implements Call, Sink<unknown> {
     this.host = task.host;
   }
 
+  get isHandler(): boolean {
+    return true;
+  }
+
   /** Paces a source or a stage in the Observable that the handler returned. */
   get demand(): DemandLine {
     const { host, task, listener } = this;

@@ -65,7 +65,8 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
   stop(reason: unknown): Failure | undefined {
     const { stage, relay } = this;
     // A paced source speaks for itself, and an earlier stage ends when it has drained.
-    if (reason instanceof DrainTimeoutError && !relay.closed && this.demand.tracer.bound === 0) {
+    const isOpen = !relay.closed && this.demand.tracer.bound === 0;
+    if (reason instanceof DrainTimeoutError && isOpen && !relay.isInHandler) {
       stage.advise(ungated('The source', stage.name));
     }
     return relay.stop(reason);

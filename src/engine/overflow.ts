@@ -19,8 +19,24 @@ interface Owner<T> {
   report(callback: string, error: unknown): void;
 }
 
+let isHoldingDrops = false;
+const heldDrops: (() => void)[] = [];
+
+/** Calls no `onDrop` before `work` is over, since one may stop what `work` has yet to send to. */
+export function holdingDrops(work: () => void): void {
+  if (isHoldingDrops) return work();
+  isHoldingDrops = true;
+  try {
+    work();
+  } finally {
+    isHoldingDrops = false;
+    for (let tell; (tell = heldDrops.shift());) tell();
+  }
+}
+
 export function tellDropped<T>(stage: Owner<T>, item: T): void {
-  stage.inside(() => ask(stage, 'onDrop', () => stage.plan.onDrop?.(item)));
+  if (isHoldingDrops) heldDrops.push(() => tellDropped(stage, item));
+  else stage.inside(() => ask(stage, 'onDrop', () => stage.plan.onDrop?.(item)));
 }
 
 export function replace<T>(stage: Owner<T>, old: Entry<T>, entry: Entry<T>): void {

@@ -22,6 +22,8 @@ export interface Sink<T> {
   report(callback: string, error: unknown): void;
   /** Without one, the demand is that of the next relay. */
   readonly demand?: DemandLine;
+  /** Its source is what a handler returned. */
+  readonly isHandler?: boolean;
   /** Emits the time that is left, when a drain begins to race a deadline. */
   readonly deadline$?: Observable<number>;
 }
@@ -53,6 +55,11 @@ export class Relay<T = unknown> extends Subscription implements Observer<T> {
 
   get demand(): DemandLine | undefined {
     return this.sink.demand ?? this.downstream?.demand;
+  }
+
+  /** Whether its source is part of one item's work, which a drain must finish and not gate. */
+  get isInHandler(): boolean {
+    return this.sink.isHandler ?? this.downstream?.isInHandler ?? false;
   }
 
   get deadlines(): Observable<number>[] {

@@ -8,6 +8,7 @@
 import { Observable, type Subscriber } from 'rxjs';
 import { bind, type Binding } from '../engine/binding.js';
 import { DemandLine, type Room } from '../engine/demand.js';
+import { holdingDrops } from '../engine/overflow.js';
 import { Pacer } from '../engine/pacer.js';
 import { Relay, downstreamOf, publishing, tellEnd } from '../engine/relay.js';
 import type { Failure, Sink } from '../engine/relay.js';
@@ -34,8 +35,11 @@ export class Fork<T> implements Sink<T>, Room {
   private state: 'connecting' | 'open' | 'ended' = 'connecting';
   private failure: Failure | undefined = undefined;
   private sent = 0;
+  /** That of the stage after the broadcast, which a branch without a stage would find. */
+  private readonly nextDemand: DemandLine | undefined;
 
-  constructor(private readonly subscriber: Subscriber<unknown>) {
+  constructor(subscriber: Subscriber<unknown>) {
+    this.nextDemand = downstreamOf(subscriber)?.demand;
     this.relay = new Relay(this, subscriber);
   }
 
@@ -57,7 +61,7 @@ export class Fork<T> implements Sink<T>, Room {
     return new Observable<T>((subscriber) => {
       const binding = bind(subscriber, undefined, 'broadcast');
       const room = binding?.line?.room;
-      if (!binding || !room || binding.line === downstreamOf(this.subscriber)?.demand) {
+      if (!binding || !room || binding.line === this.nextDemand) {
         throw new TypeError(
           `Branch ${number} of broadcast needs a stage, such as boundedConcatMap.`,
         );
@@ -107,7 +111,7 @@ export class Fork<T> implements Sink<T>, Room {
     const { branches, demand } = this;
     if (demand.tracer.isActive) demand.tracer.arrived(item);
     this.sent++;
-    this.inside(() => {
+    const sendToAll = (): void => {
       for (const { binding, subscriber } of branches) {
         try {
           binding.send(item, subscriber);
@@ -115,7 +119,8 @@ export class Fork<T> implements Sink<T>, Room {
           this.report('teardown', error);
         }
       }
-    });
+    };
+    this.inside(() => holdingDrops(sendToAll));
     if (!demand.isServing) this.handOff();
   }
 

@@ -95,7 +95,9 @@ export function pull<T>(
         : bind(subscriber, demand, name);
     const downstream = downstreamOf(subscriber);
     if (binding)
-      return publishing(undefined, () => read(subscriber, binding, () => downstream?.reason));
+      return publishing(undefined, () =>
+        read(subscriber, binding, () => (downstream?.isInHandler ? undefined : downstream?.reason)),
+      );
     const error = new NoDemandError(name);
     // Something has swallowed the first error, as `retry` does, and would do so for ever.
     if (++refusals === 2)
