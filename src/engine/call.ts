@@ -51,7 +51,7 @@ export class HandlerCall<T> implements Call, Sink<unknown> {
     const { item, wrapper } = this.task.entries as Entry<T>;
     this.isHome = wrapper === undefined;
     if (wrapper === undefined) this.invoke(handler, item);
-    else this.wrapped(wrapper, () => this.invoke(handler, item));
+    else this.wrapped(wrapper, this.invoke.bind(this, handler, item));
   }
 
   /** `start` without the item's wrapper. */

@@ -71,7 +71,8 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
   readonly downstream: Relay | undefined;
   private state: 'active' | 'retiring' | 'stopped' = 'active';
   private readonly context = currentContext();
-  private equipment: Equipment<T> = {};
+  private readonly handler: Work;
+  private equipment: Equipment<T> | undefined = undefined;
   private picker: Picker<T> | undefined = undefined;
   private starter: Starter | undefined = undefined;
   private teardowns: Subscription | undefined = undefined;
@@ -89,6 +90,7 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
   ) {
     const source = plan.givesClaims ? undefined : stage.name;
     this.name = stage.name;
+    this.handler = plan.handler;
     this.ledger = stage.ledger;
     this.downstream = downstreamOf(subscriber);
     this.pool = new Pool(plan.concurrency, this);
@@ -102,9 +104,9 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
     const outer = this.enter();
     stage.crew.add(this);
     stage.pacer.refresh();
-    if (plan.equip) this.equipment = plan.equip(this);
-    this.picker = this.equipment.picker;
-    this.starter = this.equipment.starter;
+    this.equipment = plan.equip?.(this);
+    this.picker = this.equipment?.picker;
+    this.starter = this.equipment?.starter;
     this.leave(outer);
   }
 
@@ -117,7 +119,7 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
   }
 
   get status(): ConsumerStatus {
-    return this.equipment.status?.() ?? {};
+    return this.equipment?.status?.() ?? {};
   }
 
   /** Each emits the time that is left, once a drain has begun that this consumer is part of. */
@@ -127,7 +129,7 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
   }
 
   get isIdle(): boolean {
-    return this.pool.busy === 0 && !this.equipment.isBusy?.();
+    return this.pool.busy === 0 && !this.equipment?.isBusy?.();
   }
 
   get isRetiring(): boolean {
@@ -155,8 +157,10 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
   }
 
   step(isHome: boolean): boolean {
-    const hasWork = this.mayStart || !this.outlet.isEmpty || this.starter !== undefined;
-    if (!hasWork) return this.state === 'retiring' && this.endIfIdle();
+    if (this.starter === undefined && this.outlet.isEmpty) {
+      if (!this.mayStart) return this.state === 'retiring' && this.endIfIdle();
+      if (isHome) return this.startNext();
+    }
     // Whoever ran the loop may be a sender, in whose context no other item must run.
     if (isHome || this.context === undefined) return this.work();
     return this.context.runInAsyncScope(this.work, this);
@@ -169,12 +173,9 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
     const entries = picker === undefined ? stage.buffer.take() : picker.pick();
     if (entries === undefined) return false;
     const slot = this.pool.take();
-    const { handler } = this.plan;
     slot.fill(entries, stage.pacer.time);
-    this.outlet.started(slot);
-    this.starter?.pass();
     stage.start(entries, slot);
-    slot.start(picker?.handlerFor?.(slot, handler) ?? handler);
+    slot.start(this.equipment === undefined ? this.handler : this.prepare(slot));
     return true;
   }
 
@@ -233,7 +234,7 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
   }
 
   makeSlot(): Slot<T> {
-    return new Slot(this, this.equipment.makeCall ?? plainCall);
+    return new Slot(this, this.equipment?.makeCall ?? plainCall);
   }
 
   lend(workers: number): void {
@@ -279,6 +280,12 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
 
   advise(warning: Warning): void {
     this.stage.advise(warning);
+  }
+
+  private prepare(slot: Slot<T>): Work {
+    this.outlet.started(slot);
+    this.starter?.pass();
+    return this.picker?.handlerFor?.(slot, this.handler) ?? this.handler;
   }
 
   private work(): boolean {

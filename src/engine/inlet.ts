@@ -40,17 +40,9 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
   }
 
   next(item: T): void {
-    const { stage } = this;
-    let entry;
-    try {
-      entry = stage.measure(item);
-    } catch (error) {
-      return this.refuse(item, error instanceof ItemTooLargeError && !this.isStrict, error);
-    }
-    if (this.demand.tracer.isActive) this.demand.tracer.arrived(item);
-    if (stage.isFull || stage.isClosed) return this.squeeze(entry);
-    stage.accept(entry);
-    stage.handOff();
+    const { stage, demand } = this;
+    if (stage.takesPlain && !demand.tracer.isActive) return stage.push(item);
+    this.inspect(item);
   }
 
   end(failure?: Failure): void {
@@ -78,6 +70,20 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
 
   report(callback: string, error: unknown): void {
     this.stage.report(callback, error);
+  }
+
+  private inspect(item: T): void {
+    const { stage, demand } = this;
+    let entry;
+    try {
+      entry = stage.measure(item);
+    } catch (error) {
+      return this.refuse(item, error instanceof ItemTooLargeError && !this.isStrict, error);
+    }
+    if (demand.tracer.isActive) demand.tracer.arrived(item);
+    if (stage.isFull || stage.isClosed) return this.squeeze(entry);
+    stage.accept(entry);
+    stage.handOff();
   }
 
   private get isStrict(): boolean {

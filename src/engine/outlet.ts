@@ -52,9 +52,7 @@ export class Outlet {
 
   /** Whether a result of this slot can be emitted right now. */
   isOpenTo(slot: Source): boolean {
-    const { first } = this.line;
-    if (first !== undefined && (first !== slot || this.order?.isAhead(slot) !== false))
-      return false;
+    if (this.line.first !== undefined && !this.isTurnOf(slot)) return false;
     return this.binding === undefined || this.hasRoom(false);
   }
 
@@ -67,7 +65,7 @@ export class Outlet {
       if (demand.hasRoom || demand.revoked || !binding.isCertain) return true;
       if (waits && !this.isWaiting) {
         this.isWaiting = true;
-        binding.wait(() => this.host.inside(() => void (this.isWaiting = false)));
+        binding.wait(this.wake);
       }
       return false;
     } catch (error) {
@@ -128,6 +126,12 @@ export class Outlet {
       this.host.report('teardown', error);
     }
   }
+
+  private isTurnOf(slot: Source): boolean {
+    return slot === this.line.first && this.order?.isAhead(slot) === false;
+  }
+
+  private readonly wake = (): void => this.host.inside(() => (this.isWaiting = false));
 
   stop(): void {
     try {

@@ -12,7 +12,6 @@ export class Pacer {
   private round = -1;
   /** When its first step was, as long as that step's slice lasts. */
   private bornAt = NaN;
-  private marbleTime = 0;
   private probe: Unsubscribable | undefined = undefined;
   private wait: Unsubscribable | undefined = undefined;
   private overruns = 0;
@@ -21,7 +20,7 @@ export class Pacer {
 
   /** The time of the latest step, exact to about one slice. */
   get time(): number {
-    return this.slice === NO_SLICE ? this.marbleTime : this.slice.time;
+    return this.slice.time;
   }
 
   /** Counts one step of work, and says whether there is time for it. If not, the owner is run later. */
@@ -61,7 +60,7 @@ export class Pacer {
     if (clock === marbleTime) {
       this.stop();
       this.slice = NO_SLICE;
-      this.marbleTime = clock();
+      NO_SLICE.show(clock());
       return true;
     }
     const { after } = this.owner;

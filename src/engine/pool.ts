@@ -5,6 +5,8 @@ export class Pool<S> {
   /** How many slots hold items. One that only waits for a stopped promise is neither this nor free. */
   busy = 0;
   readonly all: S[] = [];
+  /** The slot that was freed last is kept apart, since most often it is needed again at once. */
+  private spare: S | undefined = undefined;
   private readonly spares: S[] = [];
 
   constructor(
@@ -23,7 +25,9 @@ export class Pool<S> {
   take(): S {
     this.free--;
     this.busy++;
-    return this.spares.pop() ?? this.grow();
+    const { spare } = this;
+    this.spare = undefined;
+    return spare ?? this.grow();
   }
 
   lend(workers: number): void {
@@ -35,11 +39,13 @@ export class Pool<S> {
   }
 
   giveBack(slot: S): void {
-    this.spares.push(slot);
+    if (this.spare !== undefined) this.spares.push(this.spare);
+    this.spare = slot;
     this.free++;
   }
 
   private grow(): S {
+    if (this.spares.length > 0) return this.spares.pop() as S;
     const slot = this.maker.makeSlot();
     this.all.push(slot);
     return slot;

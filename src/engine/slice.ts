@@ -66,6 +66,11 @@ export class Slice {
     return --this.stepsUntilLook >= 0;
   }
 
+  /** For a slice that is never opened. */
+  show(time: number): void {
+    this.time = time;
+  }
+
   hurry(): void {
     this.stride = this.stepsUntilLook = 0;
   }

@@ -161,6 +161,23 @@ export class Stage<T> implements Fillable<T>, Stoppable<T>, Room {
     else replace(this, old, entry);
   }
 
+  /** Whether `push` will do for the next item: there is room, and nothing to measure. */
+  get takesPlain(): boolean {
+    return this.ledger.room > 0 && this.state === 'open' && this.plan.labelOf === undefined;
+  }
+
+  /** What `measure`, `accept` and `handOff` come to for a plain item. */
+  push(item: T): void {
+    const { ledger, pacer } = this;
+    const entry = ledger.entryFor(item, undefined);
+    const isOutside = this.depth === 0;
+    if (isOutside) pacer.step();
+    ledger.accept(entry, pacer.time);
+    this.buffer.add(entry);
+    if (isOutside) this.handOff();
+    else this.isDirty = true;
+  }
+
   offer(entry: Entry<T>): boolean {
     if (this.isFull && this.pacer.mayOverrun(this.counts.running)) this.handOff();
     if (this.isClosed) return false;

@@ -94,6 +94,10 @@ export class Trial<T> extends Repeater<T> {
     super.stop(reason, late);
   }
 
+  override resolved(value: unknown): void {
+    this.finished([value]);
+  }
+
   override finished(results?: unknown[]): void {
     this.breaker.succeeded(this.endTrial());
     super.finished(results);

@@ -115,10 +115,6 @@ export class ClaimCall<T> extends Layer<T> implements Recipient {
     }
   }
 
-  override resolved(value: unknown): void {
-    this.outer.resolved(value);
-  }
-
   override failed(error: unknown): void {
     if (this.buries) return super.failed(error);
     const { task, consumer } = this;

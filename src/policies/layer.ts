@@ -37,7 +37,7 @@ export abstract class Layer<T> implements Call, CallListener {
   }
 
   resolved(value: unknown): void {
-    this.finished([value]);
+    this.outer.resolved(value);
   }
 
   finished(results?: unknown[]): void {

@@ -45,6 +45,11 @@ export class Timeout<T> extends Layer<T> {
     super.stop(reason, late);
   }
 
+  override resolved(value: unknown): void {
+    this.clear();
+    super.resolved(value);
+  }
+
   override finished(results?: unknown[]): void {
     this.clear();
     super.finished(results);
