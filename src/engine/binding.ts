@@ -2,11 +2,20 @@ import { DemandLine, turnFor, type Demand, type Turn } from './demand.js';
 import { downstreamOf, relayAfter } from './relay.js';
 import type { Trace, Tracer } from './tracer.js';
 
+let emissions = 0;
+
+/** Whether the code that runs now does so within a paced emission. Only an error's advice uses it. */
+export function isInPacedEmission(): boolean {
+  return emissions > 0;
+}
+
 /** One subscription's tie to the demand that paces it. */
 export class Binding {
   /** Unset for a user's own `Demand`. */
   readonly line: DemandLine | undefined;
+  private readonly tracer: Tracer | undefined;
   private readonly trace: Trace | undefined;
+  private hasArrived = false;
   private turn: Turn | undefined = undefined;
   private leaveLine: (() => void) | undefined = undefined;
 
@@ -16,7 +25,8 @@ export class Binding {
     isGuess: boolean,
   ) {
     this.line = demand instanceof DemandLine ? demand : undefined;
-    this.trace = this.line?.tracer.begin(source, isGuess);
+    this.tracer = this.line?.tracer;
+    this.trace = this.tracer?.begin(source, isGuess);
   }
 
   /** Whether the demand is known to be that of the stage where the items go. */
@@ -32,24 +42,31 @@ export class Binding {
   }
 
   send<T>(value: T, to: { next(value: T): void }): void {
-    const { trace } = this;
-    if (trace === undefined || (trace.hasArrived && !this.tracer.isActive)) to.next(value);
-    else this.tracer.send(trace, value, to);
+    const { tracer } = this;
+    emissions++;
+    try {
+      if (tracer === undefined || (this.hasArrived && !tracer.isActive)) to.next(value);
+      else this.sendTraced(value, to);
+    } finally {
+      emissions--;
+    }
   }
 
   complete(to: { complete(): void }): void {
-    if (this.line) this.tracer.complete(to);
+    if (this.tracer) this.tracer.complete(to);
     else to.complete();
   }
 
   release(): void {
     if (this.turn) this.line?.leave(this.turn);
-    if (this.trace) this.tracer.end(this.trace);
+    if (this.trace) this.tracer?.end(this.trace);
     this.leaveLine?.();
   }
 
-  private get tracer(): Tracer {
-    return (this.line as DemandLine).tracer;
+  private sendTraced<T>(value: T, to: { next(value: T): void }): void {
+    const trace = this.trace as Trace;
+    this.tracer?.send(trace, value, to);
+    this.hasArrived = trace.hasArrived;
   }
 }
 

@@ -145,25 +145,26 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
   }
 
   get isAlert(): boolean {
-    return this.pool.free > 0 || !this.outlet.isEmpty || this.starter !== undefined;
+    return this.pool.free > 0 || !this.outlet.isEmpty || this.equipment !== undefined;
   }
 
   /** Whether an item waits, and nothing of the stage's or the pool's keeps it from starting. */
   get mayStart(): boolean {
-    const { stage } = this;
-    return (
-      this.pool.free > 0 && stage.counts.queued > 0 && this.state === 'active' && !stage.isPaused
-    );
+    const hasWork = this.pool.free > 0 && this.ledger.counts.queued > 0;
+    return hasWork && this.state === 'active' && !this.stage.isPaused;
+  }
+
+  get isReady(): boolean {
+    return this.pool.free > 0 && this.equipment === undefined && this.outlet.isEmpty;
   }
 
   step(isHome: boolean): boolean {
-    if (this.starter === undefined && this.outlet.isEmpty) {
+    if (this.equipment === undefined && this.outlet.isEmpty) {
       if (!this.mayStart) return this.state === 'retiring' && this.endIfIdle();
       if (isHome) return this.startNext();
     }
     // Whoever ran the loop may be a sender, in whose context no other item must run.
-    if (isHome || this.context === undefined) return this.work();
-    return this.context.runInAsyncScope(this.work, this);
+    return isHome ? this.work() : this.context.runInAsyncScope(this.work, this);
   }
 
   /** Starts the next item, if the picker has one. `mayStart` must hold. */
@@ -172,11 +173,12 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
     if (!stage.mayWork()) return false;
     const entries = picker === undefined ? stage.buffer.take() : picker.pick();
     if (entries === undefined) return false;
-    const slot = this.pool.take();
-    slot.fill(entries, stage.pacer.time);
-    stage.start(entries, slot);
-    slot.start(this.equipment === undefined ? this.handler : this.prepare(slot));
+    this.start(entries);
     return true;
+  }
+
+  startAtHome(entry: Entry<T>): void {
+    this.context.runInAsyncScope(this.start, this, entry);
   }
 
   /** Takes no more items, and completes once it has finished those that it has. */
@@ -260,8 +262,10 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
 
   leave(outer: Relay | undefined, isHome = false): void {
     const { stage } = this;
+    const home = isHome ? this : undefined;
     if (stage.crew.only !== this) stage.crew.wake(this);
-    stage.leave(outer, isHome ? this : undefined);
+    else if (this.isReady) return stage.leaveIdle(outer, home);
+    stage.leave(outer, home);
   }
 
   inside(work: () => void): void {
@@ -280,6 +284,14 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
 
   advise(warning: Warning): void {
     this.stage.advise(warning);
+  }
+
+  private start(entries: Entry<T>): void {
+    const { stage } = this;
+    const slot = this.pool.take();
+    slot.fill(entries, stage.pacer.time);
+    stage.start(entries, slot);
+    slot.start(this.equipment === undefined ? this.handler : this.prepare(slot));
   }
 
   private prepare(slot: Slot<T>): Work {

@@ -1,4 +1,5 @@
 import { List, type Link } from '../support/list.js';
+import type { Entry } from './entry.js';
 import type { ConsumerView } from './faces.js';
 import type { HandBack } from './hand-back.js';
 import type { Failure } from './relay.js';
@@ -9,6 +10,9 @@ export interface Member<T> extends ConsumerView<T> {
   step(isHome: boolean): boolean;
   /** Whether it may have something to do. If not, it will wake by itself. */
   readonly isAlert: boolean;
+  /** Whether it would start any item at once: it has a free worker, no policy and nothing to pass on. */
+  readonly isReady: boolean;
+  startAtHome(entry: Entry<T>): void;
   /** Nothing is left to start, and nothing more will come. */
   windDown(): void;
   /** Stops, and hands back what it had started. */
@@ -25,46 +29,41 @@ interface Seat<T> extends Link<Seat<T>> {
   bench: List<Seat<T>> | undefined;
 }
 
-/** A stage's consumers. They take turns, and those with nothing to do cost nothing. */
+/** A stage's consumers. Most stages only ever have one, which needs no rota. */
 export class Crew<T> {
   /** The member, if there is exactly one. */
   only: Member<T> | undefined = undefined;
-  private readonly seats = new Map<Member<T>, Seat<T>>();
-  /** Something has happened to these. */
-  private readonly woken = new List<Seat<T>>();
-  /** These have passed over waiting items, so any change may matter. */
-  private readonly choosy = new List<Seat<T>>();
-  /** These found the buffer empty. */
-  private readonly hungry = new List<Seat<T>>();
-
+  private rota: Rota<T> | undefined = undefined;
   private isWoundDown = false;
 
-  get size(): number {
-    return this.seats.size;
+  get isEmpty(): boolean {
+    return this.only === undefined && !this.rota?.seats.size;
   }
 
   toArray(): Member<T>[] {
-    return [...this.seats.keys()];
+    return this.only ? [this.only] : [...(this.rota?.seats.keys() ?? [])];
   }
 
   add(member: Member<T>): void {
-    if (this.only) this.wake(this.only);
     this.isWoundDown = false;
-    this.seats.set(member, { previous: undefined, next: undefined, member, bench: undefined });
-    this.only = this.size === 1 ? member : undefined;
-    this.wake(member);
+    if (this.isEmpty) return void (this.only = member);
+    this.rota ??= new Rota();
+    if (this.only) this.rota.add(this.only);
+    this.rota.add(member);
+    this.only = undefined;
   }
 
   remove(member: Member<T>): void {
-    const seat = this.seats.get(member);
-    if (seat) move(seat, undefined);
-    this.seats.delete(member);
-    this.only = this.size === 1 ? this.toArray()[0] : undefined;
+    const { rota } = this;
+    if (member === this.only) this.only = undefined;
+    rota?.remove(member);
+    if (rota?.seats.size !== 1) return;
+    [this.only] = rota.seats.keys();
+    rota.remove(this.only as Member<T>);
   }
 
   wake(member: Member<T>): void {
-    const seat = this.seats.get(member);
-    if (seat && seat.bench !== this.woken) move(seat, this.woken);
+    this.rota?.wake(member);
   }
 
   /** Tells each member, once, that nothing is left to start. */
@@ -75,7 +74,38 @@ export class Crew<T> {
     for (const member of this.toArray()) member.windDown();
   }
 
-  /** Lets one member take one step. */
+  /** Lets one of several members take one step. */
+  step(counts: Queued, home: object | undefined): boolean {
+    return this.rota !== undefined && this.rota.step(counts, home);
+  }
+}
+
+/** Consumers take turns, and those with nothing to do cost nothing. */
+class Rota<T> {
+  readonly seats = new Map<Member<T>, Seat<T>>();
+  /** Something has happened to these. */
+  private readonly woken = new List<Seat<T>>();
+  /** These have passed over waiting items, so any change may matter. */
+  private readonly choosy = new List<Seat<T>>();
+  /** These found the buffer empty. */
+  private readonly hungry = new List<Seat<T>>();
+
+  add(member: Member<T>): void {
+    this.seats.set(member, { previous: undefined, next: undefined, member, bench: undefined });
+    this.wake(member);
+  }
+
+  remove(member: Member<T>): void {
+    const seat = this.seats.get(member);
+    if (seat) move(seat, undefined);
+    this.seats.delete(member);
+  }
+
+  wake(member: Member<T>): void {
+    const seat = this.seats.get(member);
+    if (seat && seat.bench !== this.woken) move(seat, this.woken);
+  }
+
   step(counts: Queued, home: object | undefined): boolean {
     const { hungry, choosy, woken } = this;
     const passedOver = choosy.first && choosy.toArray();

@@ -27,6 +27,8 @@ export interface Room extends Traced {
   readonly after?: After;
   /** Lets one item start in a spent time slice, for a sender that cannot wait. */
   handOff?(): void;
+  /** Whether there is time for a source that has room to go on without a turn. */
+  mayWork?(): boolean;
   /** Someone has joined the line. */
   wanted(): void;
   /** Lets no handler start before `work` is over. */
@@ -41,13 +43,6 @@ export interface Turn extends Link<Turn> {
 
 export function turnFor(listener: Turn['listener']): Turn {
   return { previous: undefined, next: undefined, listener };
-}
-
-let turnsUnderWay = 0;
-
-/** Whether the code that runs now does so in some source's turn. Only an error's advice uses it. */
-export function isAnyTurn(): boolean {
-  return turnsUnderWay > 0;
 }
 
 /** The line of those who wait for one room. Only the room's owner serves it. */
@@ -65,7 +60,8 @@ export class DemandLine implements Demand {
   }
 
   get hasRoom(): boolean {
-    return !this.revoked && !this.room.isFull && (this.isServing || !this.isWanted);
+    const isNext = this.line.first === undefined || this.current !== undefined;
+    return isNext && !this.revoked && !this.room.isFull;
   }
 
   get isWanted(): boolean {
@@ -103,11 +99,9 @@ export class DemandLine implements Demand {
   serve(): void {
     const turn = this.line.first as Turn;
     this.current = turn;
-    this.wantsMore = false;
-    turnsUnderWay++;
     const again = this.call(turn) || this.wantsMore;
-    turnsUnderWay--;
     this.current = undefined;
+    this.wantsMore = false;
     // A source that is alone in the line just stays there.
     if (!again || turn.next !== undefined || this.revoked) this.leave(turn, again);
   }

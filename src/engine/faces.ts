@@ -79,6 +79,8 @@ export interface Fillable<T> extends StageView<T> {
   replaces(entry: Entry<T>): boolean;
   /** Accepts an entry for which there is room. The caller then runs the loop. */
   accept(entry: Entry<T>): void;
+  /** `accept`, and then `run`. */
+  admit(entry: Entry<T>): void;
   /** Accepts an entry from a sender that can take a no, if there is room or `overflow` makes some. */
   offer(entry: Entry<T>): boolean;
   refuse(): void;

@@ -1,7 +1,8 @@
 import type { Observable, Unsubscribable } from 'rxjs';
 import { DrainTimeoutError, ItemTooLargeError, QueueFullError } from '../support/errors.js';
 import { ungated } from '../support/warning.js';
-import { isAnyTurn, type DemandLine } from './demand.js';
+import { isInPacedEmission } from './binding.js';
+import type { DemandLine } from './demand.js';
 import type { Entry } from './entry.js';
 import { displace, tellDropped } from './overflow.js';
 import { Relay, publishing, type Failure, type Sink } from './relay.js';
@@ -121,7 +122,7 @@ function adviceFor(hasPacedSource: boolean): string {
   if (hasPacedSource) {
     return 'Its source is paced, but an operator in between multiplies or delays items, or another source pushes. Make that operator a stage, and expand a generator; else raise capacity.';
   }
-  return isAnyTurn()
+  return isInPacedEmission()
     ? 'Its source is paced by another stage. Replace share or connect with broadcast, and groupBy with key.'
     : 'Pace the source with pull(), raise capacity, or set overflow.';
 }

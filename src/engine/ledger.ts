@@ -168,7 +168,8 @@ export class Ledger<T> {
   }
 
   tell(event: keyof StageWatcher, entry?: Entry<T>, outcome?: Outcome, why?: unknown): void {
-    for (const watcher of this.watchers ?? []) {
+    if (this.watchers === undefined) return;
+    for (const watcher of this.watchers) {
       try {
         watcher[event]?.(entry as Entry<T>, outcome as Outcome, why);
       } catch (fault) {

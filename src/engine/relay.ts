@@ -43,7 +43,7 @@ export class Relay<T = unknown> extends Subscription implements Observer<T> {
     subscriber?: object,
   ) {
     super();
-    this.chained = relayAfter(subscriber);
+    this.chained = subscriber && relayAfter(subscriber);
     this.downstream = subscriber && (this.chained ?? published);
     this.depth = (this.downstream?.depth ?? 0) + 1;
   }
@@ -152,7 +152,7 @@ export function reasonToLeave(downstream: Relay | undefined): Error {
  * The relay that a subscriber's items lead to. In RxJS 7, each operator's subscriber points at the
  * next through `destination`. That field is not public, and this is the only place that reads it.
  */
-export function relayAfter(subscriber: object | undefined): Relay | undefined {
+export function relayAfter(subscriber: object): Relay | undefined {
   let link: { destination?: object } | undefined = subscriber;
   while (link && !(link instanceof Relay)) link = link.destination;
   return link as Relay | undefined;

@@ -119,15 +119,14 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
   }
 
   emitted(value: unknown): void {
+    if (this.held !== undefined || !this.outlet.isOpenTo(this)) return this.keep([value]);
     this.acknowledge(value);
-    if (this.held === undefined && this.outlet.isOpenTo(this)) this.emit(value);
-    else this.hold([value]);
+    this.emit(value);
   }
 
   waiting(results: unknown[]): void {
     this.wantsFetch = true;
-    for (const result of results) this.acknowledge(result);
-    this.hold(results);
+    this.keep(results);
   }
 
   resolved(value: unknown): void {
@@ -151,9 +150,8 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
 
   finished(results?: unknown[]): void {
     this.state = 'finished';
-    for (const result of results ?? []) this.acknowledge(result);
-    if (results?.length || this.outlet.has(this)) this.hold(results ?? []);
-    else this.takeTurn();
+    if (results?.length) this.keep(results);
+    else if (!this.outlet.has(this)) this.takeTurn();
   }
 
   failed(error: unknown): void {
@@ -297,7 +295,8 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
     }
   }
 
-  private hold(results: unknown[]): void {
+  private keep(results: unknown[]): void {
+    for (const result of results) this.acknowledge(result);
     if (this.held) for (const result of results) this.held.push(result);
     else if (results.length > 0) this.held = new Fifo(results);
     this.outlet.add(this);

@@ -168,22 +168,37 @@ export class Stage<T> implements Fillable<T>, Stoppable<T>, Room {
 
   /** What `measure`, `accept` and `handOff` come to for a plain item. */
   push(item: T): void {
-    const { ledger, pacer } = this;
-    const entry = ledger.entryFor(item, undefined);
-    const isOutside = this.depth === 0;
-    if (isOutside) pacer.step();
-    ledger.accept(entry, pacer.time);
+    const entry = this.ledger.entryFor(item, undefined);
+    if (this.depth === 0) return this.admit(entry, true);
+    if (!this.demand.isServing) this.pacer.step();
+    this.ledger.accept(entry, this.pacer.time);
     this.buffer.add(entry);
-    if (isOutside) this.handOff();
-    else this.isDirty = true;
+    this.isDirty = true;
+  }
+
+  admit(entry: Entry<T>, handsOff = false): void {
+    const { ledger, pacer } = this;
+    const { only } = this.crew;
+    const isAtRest = this.depth + this.holds + ledger.counts.queued === 0 && !ledger.isWatched;
+    if (!isAtRest || only === undefined || !only.isReady || !pacer.step()) {
+      this.accept(entry);
+      return handsOff ? this.handOff() : this.run();
+    }
+    // The loop would do nothing but move this entry through the buffer to the consumer.
+    const outer = this.enter();
+    this.isDirty = false;
+    ledger.accept(entry, pacer.time);
+    only.startAtHome(entry);
+    if (this.isDirty) this.loop(undefined);
+    this.depth--;
+    publish(outer);
   }
 
   offer(entry: Entry<T>): boolean {
     if (this.isFull && this.pacer.mayOverrun(this.counts.running)) this.handOff();
     if (this.isClosed) return false;
     if (this.isFull && !this.replaces(entry)) return displace(this, entry);
-    this.accept(entry);
-    this.run();
+    this.admit(entry);
     return true;
   }
 
@@ -355,16 +370,29 @@ export class Stage<T> implements Fillable<T>, Stoppable<T>, Room {
     if (outer !== undefined) publish(outer);
   }
 
+  /** `leave` for a consumer that has nothing of its own to do, and so needs only a waiting item. */
+  leaveIdle(outer: Relay | undefined, home: object | undefined): void {
+    const isCalm = this.counts.queued + this.depth === 1 && this.state === 'open' && !this.isDirty;
+    if (!isCalm || this.demand.isWanted || this.ledger.isWatched) return this.leave(outer, home);
+    this.depth = 0;
+    if (outer !== undefined) publish(outer);
+  }
+
   private loop(home: object | undefined): void {
     const { crew, demand, ledger } = this;
     for (;;) {
       this.isDirty = false;
       if (this.errands !== undefined) this.runErrands(this.errands);
       const { only } = crew;
-      const stepped = only === undefined ? crew.step(this.counts, home) : only.step(only === home);
+      const stepped =
+        only === undefined
+          ? crew.step(this.counts, home)
+          : only.isAlert && only.step(only === home);
       if (ledger.room > 0 && demand.isWanted && this.subscribing === 0 && this.pacer.step()) {
         demand.serve();
-      } else if (!stepped && !this.isDirty && this.comesToRest()) break;
+      } else if (!this.isDirty && !(stepped && (only === undefined || only.isAlert))) {
+        if ((this.state === 'open' && !ledger.isWatched) || this.comesToRest()) break;
+      }
     }
     this.isHandingOff = false;
   }
@@ -375,12 +403,11 @@ export class Stage<T> implements Fillable<T>, Stoppable<T>, Room {
   }
 
   private comesToRest(): boolean {
-    if (this.state === 'open' && !this.ledger.isWatched) return true;
     if (this.isEnded) return true;
     this.ledger.tell('changed');
     if (this.isSpent && !this.isDirty) {
       this.crew.windDown();
-      if (this.counts.running + this.crew.size === 0 && !this.isHandingBack) this.end();
+      if (this.counts.running === 0 && this.crew.isEmpty && !this.isHandingBack) this.end();
     }
     return !this.isDirty;
   }

@@ -48,11 +48,18 @@ export class Tracer {
   constructor(private readonly room: Traced) {}
 
   begin(source: string | undefined, isGuess: boolean): Trace {
-    const unseen = { hasArrived: false, sent: 0, last: undefined, late: 0, boundBefore: NaN };
     if (this.sending) this.sending.boundBefore ||= this.bound;
     this.bound++;
     this.live++;
-    return { source, isGuess, ...unseen };
+    return {
+      source,
+      isGuess,
+      hasArrived: false,
+      sent: 0,
+      last: undefined,
+      late: 0,
+      boundBefore: NaN,
+    };
   }
 
   /** Emits one item. Only while `isActive`, or before the trace `hasArrived`, is that of any use. */

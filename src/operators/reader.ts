@@ -8,6 +8,7 @@
  */
 import type { Subscriber } from 'rxjs';
 import type { Binding } from '../engine/binding.js';
+import type { Demand, Room } from '../engine/demand.js';
 import { NoDemandError } from '../support/errors.js';
 import type { OpenIterator } from '../support/iterators.js';
 import { guard } from '../support/user-code.js';
@@ -17,6 +18,9 @@ const NOTHING = Symbol();
 
 export class Reader<T> {
   private state: 'idle' | 'reading' | 'exhausted' = 'idle';
+  private readonly demand: Demand;
+  /** Unset under a user's own `Demand`. */
+  private readonly room: Room | undefined;
   private isStopped = false;
   private held: T | typeof NOTHING = NOTHING;
 
@@ -25,7 +29,10 @@ export class Reader<T> {
     private readonly subscriber: Subscriber<T>,
     private readonly binding: Binding,
     private readonly looseEnds: LooseEnds<T>,
-  ) {}
+  ) {
+    this.demand = binding.demand;
+    this.room = binding.line?.room;
+  }
 
   start(): void {
     if (!this.isStopped) this.binding.wait(this.turn);
@@ -45,10 +52,9 @@ export class Reader<T> {
 
   private readonly turn = (): boolean => {
     if (this.isStopped) return false;
-    if (this.binding.demand.revoked) return this.fail(new NoDemandError(this.looseEnds.name));
+    if (this.demand.revoked) return this.fail(new NoDemandError(this.looseEnds.name));
     try {
       if (this.held !== NOTHING) return this.emitHeld();
-      this.state = 'reading';
       return this.iterator.isAsync ? this.readAsync() : this.readSync();
     } catch (error) {
       return this.lose(error);
@@ -56,18 +62,19 @@ export class Reader<T> {
   };
 
   private readSync(): boolean {
+    this.state = 'reading';
     const step = this.iterator.next() as IteratorResult<T>;
     if (step.done || this.isStopped) return this.receiveLast(step);
     this.state = 'idle';
     const { value } = step;
     // The source is user code, and may have taken the room itself.
-    if (this.binding.line?.room.isFull) this.held = value;
+    if (this.room?.isFull) this.held = value;
     else this.binding.send(value, this.subscriber);
     return true;
   }
 
-  /** One turn asks for an item, and the next emits it. */
   private readAsync(): boolean {
+    this.state = 'reading';
     (this.iterator.next() as Promise<IteratorResult<T>>).then(this.arrive, this.lose);
     return false;
   }
@@ -76,12 +83,22 @@ export class Reader<T> {
     try {
       if (step.done || this.isStopped) return void this.receiveLast(step);
       this.state = 'idle';
-      this.held = step.value;
+      const { value } = step;
+      if (!this.mayGoOn()) this.held = value;
+      else {
+        this.binding.send(value, this.subscriber);
+        if (!this.isStopped && this.mayGoOn()) return void this.readAsync();
+      }
       this.start();
     } catch (error) {
       this.lose(error);
     }
   };
+
+  /** With room, time and nobody waiting, a turn would come at once, so none is asked for. */
+  private mayGoOn(): boolean {
+    return this.room?.mayWork?.() === true && this.demand.hasRoom;
+  }
 
   private emitHeld(): boolean {
     const value = this.held as T;

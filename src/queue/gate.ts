@@ -82,8 +82,11 @@ export class Gate<T> {
     if (!this.isOpenTo(handle)) return false;
     const hasRoom = this.waiting === 0 && this.stage.demand.hasRoom;
     if (!hasRoom && !(this.replaces(entry) && !this.isBehind(entry))) return false;
-    this.admit(entry);
-    this.stage.run();
+    if (entry !== undefined) this.stage.admit(entry);
+    else {
+      this.admit(entry);
+      this.stage.run();
+    }
     return true;
   }
 

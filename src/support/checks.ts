@@ -23,7 +23,7 @@ export function check(
 
 export function checkCount(option: string, value: number, least = 1): number {
   const valid = Number.isSafeInteger(value) && value >= least;
-  check(valid, option, `a whole number of at least ${least}`, value, 'number');
+  if (!valid) check(valid, option, `a whole number of at least ${least}`, value, 'number');
   return value;
 }
 
@@ -34,7 +34,8 @@ export function checkDuration(option: string, value: number, least = 0): number 
 }
 
 export function checkChoice(option: string, value: string, choices: readonly string[]): void {
-  check(choices.includes(value), option, `one of ${choices.join(', ')}`, value, 'string');
+  if (choices.includes(value)) return;
+  check(false, option, `one of ${choices.join(', ')}`, value, 'string');
 }
 
 export function checkType(

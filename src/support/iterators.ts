@@ -55,7 +55,7 @@ class Opened<T> implements OpenIterator<T> {
 
   next(): IteratorResult<T> | Promise<IteratorResult<T>> {
     const step = this.iterator.next();
-    return this.isAsync ? Promise.resolve(step) : step;
+    return this.isAsync && !(step instanceof Promise) ? Promise.resolve(step) : step;
   }
 
   close(fail: (error: unknown) => void, salvage?: (item: T) => void, done = noop): void {
