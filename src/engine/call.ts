@@ -202,3 +202,7 @@ export class HandlerCall<T> implements Call, Sink<unknown> {
     }
   }
 }
+
+export function plainCall<T>(task: Task<T>, listener: CallListener): Call {
+  return new HandlerCall(task, listener);
+}

@@ -4,10 +4,11 @@ import { overtaking } from '../support/errors.js';
 import { ask } from '../support/user-code.js';
 import type { Warning } from '../support/warning.js';
 import { bind } from './binding.js';
-import { HandlerCall } from './call.js';
+import { plainCall } from './call.js';
 import type { Member } from './crew.js';
 import type { Demand } from './demand.js';
 import type { Entry } from './entry.js';
+import type { Equipment, Picker, Starter } from './equipment.js';
 import type { ConsumerStatus } from './faces.js';
 import type { HandBack } from './hand-back.js';
 import type { Ledger } from './ledger.js';
@@ -16,37 +17,7 @@ import { Pool } from './pool.js';
 import { downstreamOf, reasonToLeave, type Failure, type Relay } from './relay.js';
 import { Slot, type SlotOwner } from './slot.js';
 import type { Stage } from './stage.js';
-import type { Call, CallListener, CallMaker, Task, Work } from './task.js';
-
-/** Chooses what a consumer works on next, where that is not simply the next item. */
-export interface Picker<T> {
-  /** Takes entries out of the buffer, chained as a batch, if any are ready. */
-  pick(): Entry<T> | undefined;
-  /** What to call for the entries just picked, where that is not simply the handler. */
-  handlerFor?(task: Task<T>, handler: Work): Work;
-  /** The work that began with the entry of this index is over, a pending promise included. */
-  release?(index: number): void;
-  /** Nothing is left to pick, and nothing more will come. */
-  exhausted?(): void;
-}
-
-/** Decides when attempts start, first ones and later ones alike. */
-export interface Starter {
-  /** Starts one attempt if it may, be it through `startNext`. */
-  step(): boolean;
-  /** An attempt is about to start. */
-  pass(): void;
-}
-
-/** What a consumer's policies add to it. A plain handler needs none of it. */
-export interface Equipment<T> {
-  makeCall?: CallMaker<T>;
-  picker?: Picker<T> | undefined;
-  starter?: Starter | undefined;
-  /** Whether the stream must not complete yet, though no item is running. */
-  isBusy?: (() => boolean) | undefined;
-  status?: () => ConsumerStatus;
-}
+import type { Work } from './task.js';
 
 export interface ConsumerPlan<T> {
   handler: Work;
@@ -55,10 +26,6 @@ export interface ConsumerPlan<T> {
   /** Its results are claims, so they may well arrive late. */
   givesClaims?: boolean;
   equip?: ((consumer: Consumer<T>) => Equipment<T>) | undefined;
-}
-
-export function plainCall<T>(task: Task<T>, listener: CallListener): Call {
-  return new HandlerCall(task, listener);
 }
 
 /** Takes items from a stage into slots, has them worked on, and emits the results. */

@@ -1,5 +1,6 @@
 import type { Unsubscribable } from 'rxjs';
-import type { Consumer, Picker } from '../engine/consumer.js';
+import type { Consumer } from '../engine/consumer.js';
+import type { Picker } from '../engine/equipment.js';
 import { batchOf, type Entry } from '../engine/entry.js';
 import { age } from '../engine/pacer.js';
 import type { Task, Work } from '../engine/task.js';

@@ -1,4 +1,6 @@
-import { plainCall, type Consumer, type ConsumerPlan, type Equipment } from '../engine/consumer.js';
+import { plainCall } from '../engine/call.js';
+import type { Consumer, ConsumerPlan } from '../engine/consumer.js';
+import type { Equipment } from '../engine/equipment.js';
 import type { CallListener, Call, CallMaker, Task, Work } from '../engine/task.js';
 import { Breaker, Trial } from './breaker.js';
 import { commitCheckpoints } from './checkpoint.js';

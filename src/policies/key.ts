@@ -9,7 +9,8 @@
  * - Each entry is looked at once: everything before `unseen` is in a lane.
  */
 import type { BufferIndex } from '../engine/buffer.js';
-import type { Consumer, Picker } from '../engine/consumer.js';
+import type { Consumer } from '../engine/consumer.js';
+import type { Picker } from '../engine/equipment.js';
 import type { Entry } from '../engine/entry.js';
 import type { Stage } from '../engine/stage.js';
 import { Fifo } from '../support/fifo.js';

@@ -3,7 +3,8 @@
  * for them again. Later attempts go before new items.
  */
 import type { Unsubscribable } from 'rxjs';
-import type { Consumer, Starter } from '../engine/consumer.js';
+import type { Consumer } from '../engine/consumer.js';
+import type { Starter } from '../engine/equipment.js';
 import type { CallListener, CallMaker, Late, Task, Work } from '../engine/task.js';
 import { List, type Link } from '../support/list.js';
 import { Layer } from './layer.js';
