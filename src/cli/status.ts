@@ -98,6 +98,15 @@ const isStatus = record({
       concurrency: maybe(number),
       rates: maybe(list(record({ limit: number, perMs: number }))),
       backingOff: maybe(number),
+      stored: maybe(
+        record({
+          ready: number,
+          delayed: number,
+          claimed: maybe(number),
+          dead: number,
+          ageMs: number,
+        }),
+      ),
     }),
   ),
 }) as (value: unknown) => value is Status;

@@ -7,6 +7,7 @@ import { duration } from './duration.js';
 import { describeLimits } from './limits.js';
 import type { Line } from './screen.js';
 import type { Sample, Status } from './status.js';
+import { describeStores } from './stores.js';
 
 /** All the stages of one name. */
 interface Row extends Counts {
@@ -66,6 +67,7 @@ export function view(sample: Sample, previous: Sample | undefined, columns = Inf
       style: isFull ? 'yellow' : undefined,
       isRow: true,
     })),
+    ...section('Stored:', describeStores(status.stages)),
     ...section('Limits:', describeLimits(status.stages)),
   ];
 }

@@ -1,6 +1,6 @@
 import type { Observable, ObservableInput } from 'rxjs';
 import type { HandlerContext } from '../engine/context.js';
-import type { ConsumeOptions } from '../policies/options.js';
+import type { BatchOptions, ConsumeOptions } from '../policies/options.js';
 import type { Shutdown } from '../shutdown/shutdown.js';
 
 /**
@@ -35,10 +35,15 @@ export interface DurableQueue<T> {
 }
 
 /**
- * A `DurableQueue` that can also be counted, and whose dead letters can be looked after. All of this
+ * A `DurableQueue` that also has batches, that can be counted, and whose dead letters can be looked after. All of this
  * package's durable queues are one. What a backend cannot do, it rejects with a `TypeError`.
  */
 export interface ManagedQueue<T> extends DurableQueue<T> {
+  /** Like `consume`, for up to `size` items at once. They succeed or fail together. */
+  consumeBatches<R = never>(
+    handler: DurableBatchHandler<T, R>,
+    options: DurableBatchOptions<T>,
+  ): Observable<R>;
   /** Counts the items in the store, whichever process put or holds them. */
   stats(): Promise<DurableStats>;
   /** Lists dead letters, oldest first and 100 at a time by default. */
@@ -139,6 +144,30 @@ export interface DurableContext extends HandlerContext {
 /** Does the work for one item. Any `Handler` is one. */
 export type DurableHandler<T, R> = (item: T, context: DurableContext) => ObservableInput<R> | void;
 
+/** `WorkQueue`'s options for `consumeBatches`, and how far ahead to claim. */
+export interface DurableBatchOptions<T> extends BatchOptions<T> {
+  /** The most items in a batch. */
+  size: number;
+  /** How long an item waits for its batch to fill. The default is 1,000. */
+  lingerMs?: number;
+  /** How many claimed items may wait beside those that run. The default is `size × concurrency`. */
+  capacity?: number;
+}
+
+/** What a durable queue's handler is told beside its batch. */
+export interface DurableBatchContext extends HandlerContext {
+  /** The `id` of each item, in the batch's order. */
+  readonly ids: string[];
+  /** Whether a worker has claimed any of the items before. */
+  readonly redelivered: boolean;
+}
+
+/** Does the work for one batch. */
+export type DurableBatchHandler<T, R> = (
+  items: T[],
+  context: DurableBatchContext,
+) => ObservableInput<R> | void;
+
 /** An item that was set aside, so that it blocks nothing. */
 export interface DeadLetter {
   id: string;
@@ -146,8 +175,10 @@ export interface DeadLetter {
   body: string;
   /** It was out of attempts, reached `maxCrashes`, or could not be decoded. */
   reason: 'failed' | 'crashed' | 'undecodable';
-  /** The error's name and message, cut to 1,000 characters. */
+  /** The error's name, message, code and causes, on one line of up to 1,000 characters. */
   error: string;
+  /** That line and the error's frames. Like an error's own `stack`, it is not enumerable. */
+  readonly stack?: string;
 }
 
 /** A dead letter as a queue lists it. */

@@ -10,15 +10,16 @@
 import { Observable, type Subscriber } from 'rxjs';
 import { check, checkCount, checkOptional, checkType } from '../support/checks.js';
 import { QueueClosedError, QueueFullError } from '../support/errors.js';
-import type { Handler } from '../policies/options.js';
-import { checkWork } from '../policies/plan.js';
 import { optionalScopeOf } from '../shutdown/scope-of.js';
 import { checkLabel } from './encoding.js';
 import { StoreError } from './errors.js';
 import { lacks } from './features.js';
+import { batchIntent, itemIntent, type Intent } from './intent.js';
 import { pack } from './parcel.js';
 import { Pending } from './pending.js';
 import type {
+  DurableBatchHandler,
+  DurableBatchOptions,
   DurableConsumeOptions,
   DurableHandler,
   DurablePutOptions,
@@ -27,11 +28,8 @@ import type {
   ManagedQueue,
   StoredDeadLetter,
 } from './port.js';
-import { SUSPECT_CRASHES, Session, windowOf } from './session.js';
+import { SUSPECT_CRASHES, Session } from './session.js';
 import type { Parcel, Store } from './store.js';
-
-/** AMQP's prefetch count has 16 bits. */
-const MAX_WINDOW = 65_535;
 
 /** Backends call it first, so that bad options leave the store untouched. */
 export function checkDurableOptions<T>(options: DurableQueueOptions<T>): void {
@@ -101,22 +99,22 @@ export abstract class StoreQueue<T> implements ManagedQueue<T> {
     handler: DurableHandler<T, R>,
     options: DurableConsumeOptions<T> = {},
   ): Observable<R> {
-    checkWork(handler as Handler<T, R>, options);
-    if (options.capacity !== undefined) checkCount('capacity', options.capacity, 0);
-    const window = windowOf(options);
-    check(
-      window <= MAX_WINDOW,
-      'capacity + concurrency',
-      `at most ${MAX_WINDOW}`,
-      window,
-      'number',
-    );
+    return this.#stream(itemIntent(this.#store, handler, options));
+  }
+
+  consumeBatches<R = never>(
+    handler: DurableBatchHandler<T, R>,
+    options: DurableBatchOptions<T>,
+  ): Observable<R> {
+    return this.#stream(batchIntent(this.#store, handler, options));
+  }
+
+  #stream<R>(intent: Intent<T>): Observable<R> {
     return new Observable<R>((subscriber) => {
       const state = this.#options.shutdown?.state ?? 'running';
       if (!this.#isOpen || state !== 'running') return subscriber.complete();
       const session: Session<T> = new Session(this.#store, this.#options, {
-        handler,
-        options,
+        intent,
         subscriber: subscriber as Subscriber<unknown>,
         onEnd: () => this.#sessions.delete(session),
       });
@@ -125,7 +123,7 @@ export abstract class StoreQueue<T> implements ManagedQueue<T> {
   }
 
   async stats(): Promise<DurableStats> {
-    return this.#store.stats?.() ?? lacks(this.#store, 'stats');
+    return this.#store.stats();
   }
 
   async deadLetters(page: { limit?: number; offset?: number } = {}): Promise<StoredDeadLetter[]> {

@@ -13,12 +13,13 @@ import type { Scope } from '../shutdown/scope.js';
 import { UnconfirmedAckError } from './errors.js';
 import { Pending } from './pending.js';
 import type { Delivery, Tap } from './store.js';
+import type { Postponement } from './ticket.js';
 
 export class Receipts {
   /** Until the stop, a lost claim is routine: the item comes again, and the consumer goes on. */
-  isStopping = false;
+  #isStopping = false;
   /** The store's failure, if it has had one. */
-  cause: unknown;
+  #cause: unknown;
   readonly #unanswered = new Pending<Delivery>();
   /** An unconfirmed release only delays its item, so it is waited for, but not reported by id. */
   readonly #released = new WeakSet<Delivery>();
@@ -29,10 +30,18 @@ export class Receipts {
     private readonly scope: Scope | undefined,
   ) {}
 
+  beginStop(): void {
+    this.#isStopping = true;
+  }
+
+  blame(error: unknown): void {
+    this.#cause ??= error;
+  }
+
   expect(delivery: Delivery, answer: Promise<boolean>): void {
     this.#unanswered.add(delivery);
     void answer.then((isConfirmed) => {
-      if (!isConfirmed && this.isStopping && !this.#released.has(delivery)) {
+      if (!isConfirmed && this.#isStopping && !this.#released.has(delivery)) {
         this.#refusedIds.push(delivery.id);
       }
       this.#unanswered.delete(delivery);
@@ -42,6 +51,11 @@ export class Receipts {
   release(delivery: Delivery): void {
     this.#released.add(delivery);
     this.expect(delivery, delivery.release());
+  }
+
+  postpone(delivery: Delivery, { delayMs, attempts }: Postponement): void {
+    this.#released.add(delivery);
+    this.expect(delivery, (delivery as Required<Delivery>).postpone(delayMs, attempts));
   }
 
   answered(): Promise<void> {
@@ -84,7 +98,7 @@ export class Receipts {
   #unconfirmed(): UnconfirmedAckError | undefined {
     const waiting = [...this.#unanswered].filter((delivery) => !this.#released.has(delivery));
     const ids = [...this.#refusedIds, ...waiting.map(({ id }) => id)];
-    return ids.length > 0 ? new UnconfirmedAckError(this.name, ids, this.cause) : undefined;
+    return ids.length > 0 ? new UnconfirmedAckError(this.name, ids, this.#cause) : undefined;
   }
 }
 

@@ -1,107 +1,101 @@
 /*
- * One subscription to `consume`: a stage, filled from a tap, whose ledger is mirrored in the store.
+ * One subscription to a durable queue: a stage, filled from a tap, whose ledger is mirrored in the
+ * store.
  *
  * Invariants:
- * - Every delivery is settled exactly once: completed is acknowledged, failed is buried, and
- *   abandoned, or never accepted, is released.
+ * - Every delivery is settled exactly once: completed is acknowledged, failed is buried, and any
+ *   other is postponed or released.
  * - The tap's window is the demand. An item keeps its place in it until its results are passed on.
- * - While a suspect is held, nothing else is accepted. So an item that keeps killing its worker
- *   does not take the items that were claimed with it to the dead letters.
+ * - The tap claims exactly while the stage is open, the consumer is not paused, and no suspect is
+ *   held. So an item that keeps killing its worker does not take others to the dead letters.
  */
 import { noop, type Subscriber } from 'rxjs';
 import { Consumer } from '../engine/consumer.js';
-import type { HandlerContext } from '../engine/context.js';
 import type { Outcome } from '../engine/entry.js';
-import type { Handler } from '../policies/options.js';
-import { itemPlan } from '../policies/plan.js';
 import { Stage } from '../engine/stage.js';
-import { attend } from '../support/user-code.js';
-import { summarize } from '../shutdown/printable.js';
+import { compose } from '../policies/compose.js';
 import { optionalScopeOf } from '../shutdown/scope-of.js';
+import { attend } from '../support/user-code.js';
+import { Backlog } from './backlog.js';
+import { letterOf } from './dead-letter.js';
+import { Depot } from './depot.js';
 import { parse } from './encoding.js';
-import type {
-  DeadLetter,
-  DurableConsumeOptions,
-  DurableContext,
-  DurableHandler,
-  DurableQueueOptions,
-} from './port.js';
+import type { Intent } from './intent.js';
+import type { DeadLetter, DurableQueueOptions } from './port.js';
 import { Receipts } from './receipts.js';
 import type { Delivery, Sink, Store, Tap } from './store.js';
+import { Ticket } from './ticket.js';
 
 /** One crash can happen to any item. After this many, it is tried apart from other suspects. */
 export const SUSPECT_CRASHES = 2;
 
-/** The most items that a consumer holds. */
-export function windowOf<T>(options: DurableConsumeOptions<T>): number {
-  const { concurrency = 1, capacity = concurrency } = options;
-  return capacity + concurrency;
-}
-
 interface Subscription<T> {
-  handler: DurableHandler<T, unknown>;
-  options: DurableConsumeOptions<T>;
+  intent: Intent<T>;
   subscriber: Subscriber<unknown>;
   onEnd(): void;
 }
 
-class DeliveryContext implements DurableContext {
-  readonly id: string;
-  readonly redelivered: boolean;
-  readonly attempt: number;
-  readonly index: number;
-  readonly #context: HandlerContext;
-
-  constructor(context: HandlerContext, delivery: Delivery) {
-    this.id = delivery.id;
-    this.redelivered = delivery.redelivered;
-    this.attempt = context.attempt;
-    this.index = context.index;
-    this.#context = context;
-  }
-
-  get signal(): AbortSignal {
-    return this.#context.signal;
-  }
-}
-
 export class Session<T> implements Sink {
   readonly #queue: DurableQueueOptions<T>;
+  readonly #intent: Intent<T>;
   readonly #stage: Stage<T>;
+  readonly #consumer: Consumer<T>;
+  readonly #depot: Depot<T>;
   readonly #tap: Tap;
   readonly #receipts: Receipts;
-  /** The deliveries of the stage's items, by their index. */
-  readonly #held = new Map<number, Delivery>();
+  #window: number;
+  #isClaiming = false;
   #suspect: Delivery | undefined;
   /** The suspect is not in the stage yet: what was claimed with it is still being released. */
   #isSuspectWaiting = false;
 
   constructor(store: Store, queue: DurableQueueOptions<T>, subscription: Subscription<T>) {
-    const { handler, options, subscriber, onEnd } = subscription;
+    const { intent, subscriber, onEnd } = subscription;
+    const { work, options, picker } = intent;
     const scope = optionalScopeOf(queue.shutdown);
-    const window = windowOf(options);
     this.#queue = queue;
-    this.#tap = store.open(window, this);
+    this.#intent = intent;
+    this.#window = intent.windowAt(options.concurrency ?? 1);
+    this.#tap = store.open(this.#window, this);
     this.#receipts = new Receipts(queue.name, scope);
-    // The store takes abandoned items and dead letters, as the ledger settles them.
-    const stage = new Stage<T>({ name: queue.name, capacity: window, onAbandon: noop }, scope);
-    const work: Handler<T, unknown> = (item, context) =>
-      handler(item, new DeliveryContext(context, this.#held.get(context.index) as Delivery));
+    const window = (): number => this.#window;
+    const bound = {
+      name: queue.name,
+      get capacity() {
+        return window();
+      },
+      // The store takes abandoned items and dead letters, as the ledger settles them.
+      onAbandon: noop,
+    };
+    const stage = (this.#stage = new Stage<T>(bound, scope));
+    const depot = (this.#depot = new Depot(stage, intent, scope));
     const observer = {
       next: (result: unknown) => subscriber.next(result),
       error: (error: unknown) => subscriber.error(error),
       complete: noop,
     };
-    const plan = itemPlan(work, { ...options, deadLetter: options.deadLetter ?? noop });
-    const consumer = new Consumer(stage, observer, plan, true, subscriber);
+    const policies = { ...options, deadLetter: options.deadLetter ?? noop };
+    const plan = compose(work, policies, { picker, depot });
+    const consumer = (this.#consumer = new Consumer(stage, observer, plan, true, subscriber));
     const stop = (): void => this.stop();
-    this.#stage = stage;
-    stage.fillFrom({ stop: () => this.#stopClaiming(), notice: stop, finish: stop });
+    // Only a shutdown has observers.
+    const backlog = scope && new Backlog(store);
+    stage.fillFrom({
+      stop: () => this.#stopClaiming(),
+      notice: stop,
+      finish: stop,
+      stored: () => backlog?.read(),
+    });
+    stage.watch({ ended: () => backlog?.unsubscribe() });
     stage.watch({ ended: () => this.#receipts.conclude(this.#tap, subscriber, onEnd) });
     scope?.adopt(stage);
-    this.#tap.resume();
     subscriber.add(consumer);
     consumer.begin();
+    stage.watch({ changed: () => this.#steer() });
+    for (const deadline$ of consumer.deadlines) {
+      consumer.onStop(deadline$.subscribe((ms) => stage.inside(() => depot.deadlineIn(ms))));
+    }
+    stage.run();
   }
 
   /** Claims nothing more, and drains. */
@@ -124,15 +118,34 @@ export class Session<T> implements Sink {
 
   /** Work that can no longer be acknowledged would only be done twice, so it is not drained. */
   fail(error: unknown): void {
-    this.#receipts.cause ??= error;
+    this.#receipts.blame(error);
     if (this.#stage.isAborted || this.#stage.isEnded) return;
     this.#stage.blame(error);
     this.#stage.abort(error);
   }
 
+  /** Brings the tap and the depot in line with what the consumer's policies have become. */
+  #steer(): void {
+    const { status, concurrency } = this.#consumer;
+    this.#depot.review(status);
+    if (this.#stage.isClosed) return;
+    const window = this.#intent.windowAt(concurrency);
+    if (window !== this.#window) this.#tap.resize((this.#window = window));
+    const mayClaim = !status.isPaused && !this.#suspect;
+    if (mayClaim === this.#isClaiming) return;
+    if (!mayClaim) return void this.#pause();
+    this.#isClaiming = true;
+    this.#tap.resume();
+  }
+
+  #pause(): Promise<void> {
+    this.#isClaiming = false;
+    return this.#tap.pause();
+  }
+
   #stopClaiming(): void {
-    this.#receipts.isStopping = true;
-    void this.#tap.pause();
+    this.#receipts.beginStop();
+    void this.#pause();
     if (this.#isSuspectWaiting) this.#receipts.release(this.#suspect as Delivery);
     this.#isSuspectWaiting = false;
   }
@@ -140,7 +153,7 @@ export class Session<T> implements Sink {
   async #isolate(suspect: Delivery): Promise<void> {
     this.#suspect = suspect;
     this.#isSuspectWaiting = true;
-    await this.#tap.pause();
+    await this.#pause();
     await this.#receipts.answered();
     if (this.#stage.isClosed) return;
     this.#isSuspectWaiting = false;
@@ -159,14 +172,7 @@ export class Session<T> implements Sink {
     }
     // `decode` is user code, and may have stopped the queue.
     if (stage.isClosed) return this.#receipts.release(delivery);
-    const entry = stage.measure(item, {
-      settled: (outcome, error) => {
-        this.#held.delete(entry.index);
-        this.#settled(delivery, outcome, error);
-      },
-    });
-    stage.accept(entry);
-    this.#held.set(entry.index, delivery);
+    stage.accept(stage.measure(item, new Ticket(delivery, this.#settled)));
     stage.run();
   }
 
@@ -180,25 +186,27 @@ export class Session<T> implements Sink {
     stage.cancel(entry, error, 'failed');
   }
 
-  #settled(delivery: Delivery, outcome: Outcome, error: unknown): void {
-    if (outcome === 'completed') this.#receipts.expect(delivery, delivery.acknowledge());
+  readonly #settled = (ticket: Ticket, outcome: Outcome, error: unknown): void => {
+    const { delivery, postponement } = ticket;
+    const receipts = this.#receipts;
+    if (outcome === 'completed') receipts.expect(delivery, delivery.acknowledge(ticket.lastResult));
     else if (outcome === 'failed') this.#bury(delivery, 'failed', error);
-    else this.#receipts.release(delivery);
+    else if (postponement) receipts.postpone(delivery, postponement);
+    else receipts.release(delivery);
     this.#acquit(delivery);
-  }
+  };
 
   /** Claims again once the store knows a suspect's outcome, which the next one could cut off. */
   #acquit(delivery: Delivery): void {
     if (delivery !== this.#suspect) return;
     void this.#receipts.answered().then(() => {
       this.#suspect = undefined;
-      if (!this.#stage.isClosed) this.#tap.resume();
+      this.#stage.run();
     });
   }
 
   #bury(delivery: Delivery, reason: DeadLetter['reason'], error: unknown): void {
-    const { id, body } = delivery;
-    const letter = { id, body: body.toString(), reason, error: summarize(error).slice(0, 1_000) };
+    const letter = letterOf(delivery, reason, error);
     const report = (fault: unknown): void => this.#stage.report('onDeadLetter', fault);
     const announce = (isConfirmed: boolean): boolean => {
       if (isConfirmed) attend(() => this.#queue.onDeadLetter?.(letter), noop, report);

@@ -16,7 +16,7 @@ export interface Store {
   put(parcel: Parcel): Promise<boolean>;
   /** Opens a paused tap that never has more than `window` deliveries unsettled. */
   open(window: number, sink: Sink): Tap;
-  stats?(): Promise<DurableStats>;
+  stats(): Promise<DurableStats>;
   deadLetters?(limit: number, offset: number): Promise<StoredDeadLetter[]>;
   /** Clears its attempts and crashes too. Resolves with whether there was such a dead letter. */
   requeueDeadLetter?(id: string): Promise<boolean>;
@@ -51,6 +51,8 @@ export interface Sink {
 /** One consumer's flow of claims. Its promises never reject, but a silent store may not answer. */
 export interface Tap {
   resume(): void;
+  /** Changes the window. A smaller one takes back nothing. */
+  resize(window: number): void;
   /** Claims nothing more. Resolves once the claims in flight have been delivered. */
   pause(): Promise<void>;
   /** Ends a paused tap. With `force` it starts no wait, and takes effect after a plain `close`. */

@@ -32,7 +32,7 @@ export interface StageView<T = unknown> {
   readonly openPermits: number;
   readonly oldest: Entry<T> | undefined;
   readonly consumers: readonly ConsumerView<T>[];
-  readonly intake: Pick<Intake, 'senders'> | undefined;
+  readonly intake: Pick<Intake, 'senders' | 'stored'> | undefined;
   readonly isPaused: boolean;
   readonly isAborted: boolean;
   readonly isEnded: boolean;
@@ -110,6 +110,18 @@ export interface Intake {
   notice?(): void;
   /** How many senders wait for room, and the names of the open producer handles. */
   senders?(): { waiting: number; producers: string[] };
+  /** The latest count of the store that it takes from, once there is one. */
+  stored?(): StoredCounts | undefined;
+}
+
+/** What a durable queue's `stats()` gave, `ageMs` ago. */
+export interface StoredCounts {
+  ready: number;
+  delayed: number;
+  /** RabbitMQ does not tell. */
+  claimed: number | null;
+  dead: number;
+  ageMs: number;
 }
 
 /** What a stage needs of a `Shutdown`. */

@@ -20,11 +20,12 @@ import {
 } from '../shutdown/controls.js';
 import type { ShutdownReport } from '../shutdown/report.js';
 import { addCounts } from '../shutdown/tally.js';
-import { ITEM_OUTCOME, OTHER, STAGE_NAME, outcomeOf, verdictOf } from './attributes.js';
+import { ITEM_OUTCOME, ITEM_STATE, OTHER, STAGE_NAME, outcomeOf, verdictOf } from './attributes.js';
 
 /** With five outcomes each, this stays below the SDK's own limit of 2,000 series a metric. */
 const MAX_NAMES = 200;
 const OUTCOMES = ['completed', 'failed', 'dropped', 'abandoned', 'refused'] as const;
+const STATES = ['ready', 'delayed', 'claimed', 'dead'] as const;
 /** The SDK's default buckets are for milliseconds. */
 const SECONDS = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300];
 
@@ -99,6 +100,17 @@ class Metrics {
         }
       });
     }
+    // A gauge, which is not added up: every consumer, in every process, sees the same store.
+    const stored = { description: "Items in a durable queue's store.", unit: '{item}', valueType };
+    meter.createObservableGauge('rx_drain.store.items', stored).addCallback((result) => {
+      for (const { attributes, live } of this.#series.values()) {
+        const counts = [...live].map(({ intake }) => intake?.stored?.()).find(Boolean);
+        for (const state of STATES) {
+          const count = counts?.[state] ?? undefined;
+          if (count !== undefined) result.observe(count, { ...attributes, [ITEM_STATE]: state });
+        }
+      }
+    });
     const description = 'Items that were settled or refused, by outcome.';
     meter
       .createObservableCounter('rx_drain.stage.items', { description, unit: '{item}', valueType })

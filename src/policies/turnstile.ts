@@ -21,7 +21,7 @@ export interface Brake {
  * Hears that a task with nothing pending waits for an attempt, and may take its items away. After a
  * failed trial there is no delay.
  */
-export type OnWait<T> = (task: Task<T>, attempt: number, delayMs: number | undefined) => void;
+export type OnWait<T> = (task: Task<T>, delayMs: number | undefined) => void;
 
 interface Waiter extends Link<Waiter> {
   start(): void;
@@ -96,7 +96,7 @@ export abstract class Repeater<T> extends Layer<T> {
     let isDue = delayMs === undefined;
     const proceed = (): void => {
       if (inner.isPending) return inner.stop(error, proceed);
-      this.turnstile.onWait?.(task, attempt, delayMs && (isDue ? 0 : delayMs));
+      this.turnstile.onWait?.(task, delayMs && (isDue ? 0 : delayMs));
       if (parks) task.park();
       if (!isDue || !task.isBusy) return;
       this.wait = this.turnstile.enqueue(task, () => {

@@ -1,6 +1,6 @@
 import { now } from '../support/clock.js';
 import type { Counts } from '../engine/ledger.js';
-import type { StageView } from '../engine/faces.js';
+import type { StageView, StoredCounts } from '../engine/faces.js';
 import { age } from '../engine/pacer.js';
 import { concurrencyOf, countBackingOff, isBreakerOpen, isPaused, ratesOf } from './controls.js';
 import { PHASES, type Phase } from './phases.js';
@@ -38,6 +38,8 @@ export interface StageSnapshot extends Counts {
   paused?: boolean;
   /** Whether the breaker of any consumer is open. */
   breakerOpen?: boolean;
+  /** For a consumer of a durable queue: what the store holds, over all processes. */
+  stored?: StoredCounts;
 }
 
 /** The live picture of a `Shutdown` and its children: plain JSON, and never an item's contents. */
@@ -90,6 +92,7 @@ function descendants(scope: Scope, prefix: string): ShutdownSnapshot['children']
 
 function stageSnapshot(stage: StageView, name: string): StageSnapshot {
   const oldest = stage.oldest;
+  const stored = stage.intake?.stored?.();
   const slots = stage.consumers.flatMap((consumer) => consumer.tasks);
   return {
     name,
@@ -100,6 +103,7 @@ function stageSnapshot(stage: StageView, name: string): StageSnapshot {
     openPermits: stage.openPermits,
     oldestQueuedMs: oldest ? age(oldest.acceptedAt) : null,
     runningMs: slots.map(({ startedAt }) => age(startedAt)),
+    ...(stored && { stored }),
   };
 }
 

@@ -135,7 +135,7 @@ describe('A connection', () => {
 });
 
 describe('A flow', () => {
-  it.skip("gives the parent its children's results, and null for one that JSON cannot hold", async () => {
+  it("gives the parent its children's results, and null for one that JSON cannot hold", async () => {
     await addFlow(['sum', 'huge']);
     const queue = world.queue();
     const handler = async (name, { id }) => {

@@ -1,4 +1,5 @@
 import { Job, type Queue } from 'bullmq';
+import { withStack } from '../dead-letter.js';
 import type { DeadLetter, StoredDeadLetter } from '../port.js';
 import { isOvertaken } from './errors.js';
 import { fromJobId, toJobId } from './ids.js';
@@ -27,9 +28,10 @@ export class FailedJobs {
     const read = async (jobId: string): Promise<StoredDeadLetter[]> => {
       const failure = await readFailure(this.queue, jobId);
       if (!failure) return [];
-      const { body, failedReason, finishedOn } = failure;
+      const { body, failedReason, finishedOn, stack } = failure;
       const deadAt = new Date(finishedOn);
-      return [{ id: fromJobId(jobId), body, ...parseFailedReason(failedReason), deadAt }];
+      const letter = { id: fromJobId(jobId), body, ...parseFailedReason(failedReason), deadAt };
+      return [withStack(letter, stack)];
     };
     return (await Promise.all((await this.#oldest(limit, offset)).map(read))).flat();
   }

@@ -115,13 +115,16 @@ export async function clearCounts(owner: Queue | Worker, jobId: string): Promise
 export async function readFailure(
   queue: Queue,
   jobId: string,
-): Promise<{ body: string; failedReason: string; finishedOn: number } | undefined> {
+): Promise<{ body: string; failedReason: string; finishedOn: number; stack?: string } | undefined> {
   const client = await clientOf(queue);
-  const [body, reason, at] = await client.hmget(
+  const [body, reason, at, stacks] = await client.hmget(
     queue.toKey(jobId),
     'data',
     'failedReason',
     'finishedOn',
+    'stacktrace',
   );
-  return at ? { body: body ?? '', failedReason: reason ?? '', finishedOn: Number(at) } : undefined;
+  if (!at) return undefined;
+  const stack = (JSON.parse(stacks || '[]') as string[]).at(-1) ?? undefined;
+  return { body: body ?? '', failedReason: reason ?? '', finishedOn: Number(at), stack };
 }

@@ -158,7 +158,8 @@ export class BullTap implements Tap {
       postpone: (delayMs, attempts) =>
         this.#write(claim, () => this.#postpone(claim, delayMs, attempts)),
       release: () => this.#release(claim),
-      bury: (letter) => this.#write(claim, () => this.#bury(claim, failedReasonOf(letter))),
+      bury: (letter) =>
+        this.#write(claim, () => this.#bury(claim, failedReasonOf(letter), letter.stack)),
     };
   }
 
@@ -202,8 +203,10 @@ export class BullTap implements Tap {
     return true;
   }
 
-  async #bury({ job, token }: Claim, failedReason: string): Promise<boolean> {
-    await job.moveToFailed(new UnrecoverableError(failedReason), token, false);
+  async #bury({ job, token }: Claim, failedReason: string, stack?: string): Promise<boolean> {
+    // The stack of this place would tell nobody anything.
+    const failure = Object.assign(new UnrecoverableError(failedReason), { stack });
+    await job.moveToFailed(failure, token, false);
     // The job is buried, whatever becomes of this.
     await clearCounts(this.#worker, job.id as string).catch((error) => this.#fail(error));
     return true;

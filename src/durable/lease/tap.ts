@@ -72,7 +72,7 @@ export class LeaseTap<C extends Claim> implements Tap {
   constructor(
     private readonly table: LeaseTable<C>,
     private readonly timing: Timing,
-    private readonly window: number,
+    private window: number,
     private readonly sink: Sink,
   ) {
     this.#renewMs = Math.ceil(timing.leaseMs / 3);
@@ -83,6 +83,11 @@ export class LeaseTap<C extends Claim> implements Tap {
 
   resume(): void {
     if (this.#state === 'paused') this.#state = 'claiming';
+    this.#wake();
+  }
+
+  resize(window: number): void {
+    this.window = window;
     this.#wake();
   }
 
@@ -107,7 +112,7 @@ export class LeaseTap<C extends Claim> implements Tap {
   };
 
   async #poll(): Promise<void> {
-    if (this.#room === 0 || this.#isRunning) return;
+    if (this.#room <= 0 || this.#isRunning) return;
     try {
       if ((await this.table.peek?.()) ?? true) this.#wake();
     } catch (error) {

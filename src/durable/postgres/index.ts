@@ -2,6 +2,9 @@
 export { StoreError, UnconfirmedAckError } from '../errors.js';
 export type {
   DeadLetter,
+  DurableBatchContext,
+  DurableBatchHandler,
+  DurableBatchOptions,
   DurableConsumeOptions,
   DurableContext,
   DurableHandler,

@@ -1,5 +1,6 @@
 import type { Pool } from 'pg';
 import { noop } from 'rxjs';
+import { errorTextOf, withError } from '../dead-letter.js';
 import { StoreError } from '../errors.js';
 import { GroupCommit } from '../lease/group-commit.js';
 import {
@@ -54,8 +55,8 @@ function describe({ id, lease }: Row, verdict: Verdict | { kind: 'renew' }): obj
     return { kind, id, lease, ms: verdict.delayMs, attempts: verdict.attempts };
   }
   if (kind !== 'bury') return { kind, id, lease };
-  const { reason, error } = verdict.letter;
-  return { kind, id, lease, reason, error: toAsciiJson(error) };
+  const { letter } = verdict;
+  return { kind, id, lease, reason: letter.reason, error: toAsciiJson(errorTextOf(letter)) };
 }
 
 export class PostgresTable implements LeaseTable<Row> {
@@ -154,13 +155,15 @@ export class PostgresTable implements LeaseTable<Row> {
   }
 
   async deadLetters(limit: number, offset: number): Promise<StoredDeadLetter[]> {
-    return (await this.#call('dead_letters', limit, offset)).map((row) => ({
-      id: row.id as string,
-      body: row.body as string,
-      reason: row.reason as DeadLetter['reason'],
-      error: JSON.parse(row.error as string) as string,
-      deadAt: new Date(Number(row.dead_ms)),
-    }));
+    return (await this.#call('dead_letters', limit, offset)).map((row) => {
+      const letter = {
+        id: row.id as string,
+        body: row.body as string,
+        reason: row.reason as DeadLetter['reason'],
+        deadAt: new Date(Number(row.dead_ms)),
+      };
+      return withError(letter, String(JSON.parse(row.error as string)));
+    });
   }
 
   requeue(selection: Selection): Promise<number[]> {

@@ -10,11 +10,12 @@ import type { SafeOptions } from './link.js';
 export const RETURNS = 'x-rx-drain-returns';
 export const REASON = 'x-rx-drain-reason';
 export const ERROR = 'x-rx-drain-error';
+export const STACK = 'x-rx-drain-stack';
 const DROPPED = 'x-rx-drain-dropped';
 /** Since RabbitMQ 4.3 only the first counts every return, such as one after a consumer timeout. */
 const BROKER_RETURNS = ['x-acquired-count', 'x-delivery-count'];
 /** What is told anew by each copy, or would send it elsewhere too. */
-const UNCOPIED = new Set([RETURNS, REASON, ERROR, DROPPED, ...BROKER_RETURNS, 'CC', 'BCC']);
+const UNCOPIED = new Set([RETURNS, REASON, ERROR, STACK, DROPPED, ...BROKER_RETURNS, 'CC', 'BCC']);
 /** Not `expiration` or `userId`, which would make the copy expire or be refused. */
 const PROPERTIES = [
   'contentType',
@@ -58,7 +59,7 @@ export function copyOptions(
   channel: Channel,
   { properties }: Message,
   id: string,
-  added: object,
+  { [STACK]: stack, ...added }: { [STACK]?: string },
 ): SafeOptions {
   const { frameMax = MIN_FRAME_BYTES } = channel.connection as { frameMax?: number };
   // Bytes that are not UTF-8 grow threefold as they are read.
@@ -77,6 +78,8 @@ export function copyOptions(
   const headers = Object.entries(properties.headers ?? {}).filter(
     (header) => !UNCOPIED.has(header[0]) && keep(sizeOfField(header)),
   );
+  // It is only an extra, so it takes no room from the producer's headers.
+  if (stack && sizeOfField([STACK, stack]) <= room) headers.push([STACK, stack]);
   if (dropped > 0) headers.push([DROPPED, dropped]);
   return {
     ...Object.fromEntries(kept),

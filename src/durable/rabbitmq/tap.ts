@@ -8,7 +8,7 @@
  */
 import type { ConsumeMessage } from 'amqplib';
 import type { Delivery, Sink, Tap } from '../store.js';
-import { ERROR, REASON, RETURNS, idOf, returnsOf } from './copy.js';
+import { ERROR, REASON, RETURNS, STACK, idOf, returnsOf } from './copy.js';
 import { Credit } from './credit.js';
 import { Link, type RabbitConnection } from './link.js';
 import { Ferry, sendBack } from './overflow.js';
@@ -108,8 +108,8 @@ export class RabbitTap implements Tap {
           (error) => (isTooLarge(error) ? settle('requeue') : giveUp(error)),
         );
       },
-      bury: ({ reason, error }) =>
-        copy(topology.dead, { [REASON]: reason, [ERROR]: error }).then(
+      bury: ({ reason, error, stack }) =>
+        copy(topology.dead, { [REASON]: reason, [ERROR]: error, [STACK]: stack }).then(
           (isTaken) =>
             isTaken
               ? settle('acknowledge')

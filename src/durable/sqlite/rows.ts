@@ -1,3 +1,4 @@
+import { errorTextOf, withError } from '../dead-letter.js';
 import type { Answer, Claim, Round, Selection, Verdict } from '../lease/table.js';
 import type { DeadLetter, DurableStats, StoredDeadLetter } from '../port.js';
 import type { Parcel } from '../store.js';
@@ -90,13 +91,15 @@ export class Rows {
   deadLetters(limit: number, offset: number): StoredDeadLetter[] {
     return this.connection
       .rows<Record<string, unknown>>(this.#sql.deadLetters, this.options.name, limit, offset)
-      .map((row) => ({
-        id: row.id as string,
-        body: row.body as string,
-        reason: row.dead_reason as DeadLetter['reason'],
-        error: row.dead_error as string,
-        deadAt: new Date(Number(row.dead_at)),
-      }));
+      .map((row) => {
+        const letter = {
+          id: row.id as string,
+          body: row.body as string,
+          reason: row.dead_reason as DeadLetter['reason'],
+          deadAt: new Date(Number(row.dead_at)),
+        };
+        return withError(letter, String(row.dead_error));
+      });
   }
 
   requeue(selection: Selection): number[] {
@@ -124,8 +127,8 @@ export class Rows {
           lease,
         );
       case 'bury': {
-        const { reason, error } = verdict.letter;
-        return connection.change(SQL.bury, time, reason, error, seq, lease);
+        const { letter } = verdict;
+        return connection.change(SQL.bury, time, letter.reason, errorTextOf(letter), seq, lease);
       }
       default:
         return connection.change(SQL[verdict.kind], seq, lease);

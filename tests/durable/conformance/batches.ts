@@ -1,0 +1,55 @@
+import { outcomeOf, range, sorted, until } from '../helpers';
+import { can } from '../targets';
+
+const HOUR = 3_600_000;
+
+export function batches(world) {
+  it('gives out full batches with their ids, and the rest at the drain', async () => {
+    const queue = await world.fill(range(7));
+    const seen = [];
+    const handler = (items, { ids, redelivered }) => [seen.push({ items, ids, redelivered })];
+    const outcome = outcomeOf(queue.consumeBatches(handler, { size: 3, lingerMs: HOUR }));
+    await until(async () => seen.length === 2 && (await world.ready()) === 0);
+    await queue.close();
+    expect(await outcome).toEqual({ results: [1, 2, 3] });
+    expect(seen.map(({ items }) => items)).toEqual([[0, 1, 2], [3, 4, 5], [6]]);
+    expect(seen[1]).toMatchObject({ ids: ['item-3', 'item-4', 'item-5'], redelivered: false });
+    expect(await world.stored()).toBe(0);
+  });
+
+  it('starts a batch that cannot fill, and buries the items of one that fails', async () => {
+    const queue = await world.fill(range(2));
+    const deadLetter = jest.fn();
+    const handler = () => Promise.reject(new Error('no'));
+    const outcome = outcomeOf(queue.consumeBatches(handler, { size: 100, deadLetter }));
+    await until(() => deadLetter.mock.calls.length === 2);
+    await Promise.all([queue.close(), outcome]);
+    expect((await world.deadIds()).sort()).toEqual(['item-0', 'item-1']);
+  });
+
+  it('gives each item of a mixed batch all of its stored attempts', async () => {
+    const queue = await world.fill(['poison']);
+    const retry = { attempts: 2, delayMs: 1, requeue: true };
+    const fail = () => Promise.reject(new Error('no'));
+    if (!can(world.target, 'delay')) {
+      return expect(() => queue.consumeBatches(fail, { size: 2, retry })).toThrow('not supported');
+    }
+    await outcomeOf(queue.consumeBatches(() => (queue.close(), fail()), { size: 1, retry }));
+    const next = await world.fill([0, 1]);
+    const handled = [];
+    const handler = (items) => (items.includes('poison') ? fail() : void handled.push(...items));
+    const outcome = outcomeOf(next.consumeBatches(handler, { size: 3, lingerMs: 300, retry }));
+    await until(async () => (await world.stored()) === 0);
+    await Promise.all([next.close(), outcome]);
+    expect(sorted(handled)).toEqual([0, 1]);
+    expect(await world.deadIds()).toEqual(['item-poison']);
+  });
+
+  it('names the cause of bad options', () => {
+    const consume = (options) => () => world.queue().consumeBatches(() => {}, options);
+    expect(consume()).toThrow('options must be an object');
+    expect(consume({ size: 0 })).toThrow('size must be');
+    expect(consume({ size: 2, key: String })).toThrow('key does not combine');
+    expect(consume({ size: 1_000, concurrency: 40 })).toThrow('at most 65535');
+  });
+}

@@ -1,0 +1,106 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Shutdown } from 'rx-drain';
+import { BehaviorSubject, NEVER, Subject } from 'rxjs';
+import { takeItems } from '../backend';
+import { gate, outcomeOf, range, sorted, until } from '../helpers';
+
+export function steering(world) {
+  /** Nothing announces that a claim has not been made. */
+  async function expectReady(count) {
+    await until(async () => (await world.ready()) <= count);
+    await sleep(150);
+    expect(await world.ready()).toBe(count);
+  }
+
+  it('claims nothing while it is paused, from the start or later', async () => {
+    const queue = await world.fill(range(10));
+    const paused$ = new BehaviorSubject(true);
+    const { open, opened } = gate();
+    const handled = [];
+    const handler = (item) => opened.then(() => void handled.push(item));
+    const outcome = outcomeOf(queue.consume(handler, { paused$ }));
+    await expectReady(10);
+    paused$.next(false);
+    await expectReady(8);
+    paused$.next(true);
+    open();
+    await until(() => handled.length === 1);
+    await expectReady(8);
+    paused$.next(false);
+    await until(() => handled.length === 10);
+    await Promise.all([queue.close(), outcome]);
+    expect(handled).toEqual(range(10));
+  });
+
+  it.each([
+    ['it is paused', (paused$) => ({ paused$ })],
+    ['its breaker is open', () => ({ breaker: { failures: 2, openMs: 3_600_000 } })],
+  ])('stops at once, and cleanly, while %s', async (_, optionsOf) => {
+    await world.fill(range(6));
+    const shutdown = new Shutdown({ graceMs: 600_000 });
+    const paused$ = new Subject();
+    const { open, opened } = gate();
+    const handler = jest.fn(() => opened.then(() => Promise.reject(new Error('down'))));
+    const retry = { attempts: 2, delayMs: 1 };
+    const options = { concurrency: 2, capacity: 4, retry, ...optionsOf(paused$) };
+    const outcome = outcomeOf(world.queue({ shutdown }).consume(handler, options));
+    await until(() => shutdown.snapshot().totals.accepted === 6);
+    paused$.next(true);
+    open();
+    await sleep(20);
+    shutdown.request();
+    expect(await shutdown.done).toMatchObject({ ok: true, totals: { abandoned: 6 } });
+    expect(await outcome).toEqual({ results: [] });
+    expect(handler).toHaveBeenCalledTimes(2);
+    expect(await takeItems(world.queue(), 6)).toHaveLength(6);
+  });
+
+  it('claims as many as its concurrency of the moment needs', async () => {
+    const queue = await world.fill(range(40));
+    const concurrency$ = new BehaviorSubject(2);
+    const finishes = [];
+    const handler = () => new Promise((finish) => finishes.push(finish));
+    const subscription = queue.consume(handler, { concurrency$, capacity: 0 }).subscribe();
+    await expectReady(38);
+    concurrency$.next(10);
+    await until(() => finishes.length === 10);
+    concurrency$.next(1);
+    for (let count = 0; count < 20; count++) {
+      await until(() => finishes.length > count);
+      finishes[count]();
+    }
+    await expectReady(19);
+    expect(finishes).toHaveLength(21);
+    finishes[20]();
+    subscription.unsubscribe();
+  });
+
+  it('stops one consumer at until, and leaves the queue open', async () => {
+    const queue = await world.fill(range(6));
+    const stop$ = new Subject();
+    const { open, opened } = gate();
+    const outcome = outcomeOf(queue.consume((item) => opened.then(() => item), { until: stop$ }));
+    await expectReady(4);
+    stop$.next();
+    open();
+    expect(await outcome).toEqual({ results: [0, 1] });
+    expect(await outcomeOf(queue.consume(() => ['ran'], { until: [1] }))).toEqual({ results: [] });
+    await queue.put(6);
+    const rest = await takeItems(queue, 5);
+    expect(sorted(rest.map(({ item }) => item))).toEqual([2, 3, 4, 5, 6]);
+  });
+
+  it("shows the store's backlog in the snapshot", async () => {
+    await world.fill(range(10));
+    const shutdown = new Shutdown();
+    const queue = world.queue({ shutdown });
+    const subscription = queue.consume(() => NEVER).subscribe();
+    await until(() => shutdown.snapshot().stages[0].stored?.ready === 8);
+    expect(shutdown.snapshot().stages[0].stored).toMatchObject({
+      delayed: 0,
+      dead: 0,
+      ageMs: expect.any(Number),
+    });
+    subscription.unsubscribe();
+  });
+}
