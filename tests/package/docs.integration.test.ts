@@ -34,7 +34,7 @@ test('the code in the docs, and the examples, compile', async () => {
   expect(await tsc.ended).toMatchObject({ code: 0, stdout: '' });
 }, 300_000);
 
-test.each(blocks.filter(({ runs }) => runs))('$name runs', async ({ name }) => {
+test.each(blocks.filter(({ runs }) => runs))('$name runs', async ({ name, output }) => {
   const outfile = join(folder, `${name}.mjs`);
   buildSync({
     entryPoints: [join(folder, `${name}.mts`)],
@@ -48,7 +48,8 @@ test.each(blocks.filter(({ runs }) => runs))('$name runs', async ({ name }) => {
       js: "const require = process.getBuiltinModule('module').createRequire(import.meta.url);",
     },
   });
-  expect(await new Child([outfile], { cwd: folder }).ended).toMatchObject({ code: 0 });
+  const expected = output === undefined ? { code: 0 } : { code: 0, stdout: output };
+  expect(await new Child([outfile], { cwd: folder }).ended).toMatchObject(expected);
 });
 
 test.each(pages)('the links of %s lead somewhere', (page) => {
