@@ -3,12 +3,14 @@ import { TestScheduler } from 'rxjs/testing';
 import { checkType } from '../support/checks.js';
 import { compare } from './compare.js';
 import { ShutdownTestError } from './errors.js';
+import { HeldWarnings, withHeldWarnings } from './held-warnings.js';
 import { checkMarbles, type MarbleContext, type ShutdownMarbles } from './lanes.js';
 import { refusingAsync, refusingRealIo } from './real-time.js';
 import { Scene } from './scene.js';
-import { withVirtualClock } from './virtual-clock.js';
 
 const MAX_TIMERS = 100_000;
+/** Many marble tests play one pipeline, so each warning is printed once between them. */
+const printed = new Set<string>();
 
 /**
  * Builds a pipeline, plays the input lanes to it in RxJS's virtual time, and throws unless the other
@@ -42,20 +44,25 @@ export function expectShutdown<T = string>(
 ): void {
   const scene = makeScene(build, marbles);
   const scheduler = new TestScheduler(() => {});
-  refusingAsync(() =>
-    scheduler.run(() => {
-      try {
-        scene.start(build);
-        for (let fired = 0; scheduler.actions[0]; fired++) {
-          if (fired > MAX_TIMERS) throw endless();
-          scheduler.maxFrames = scheduler.actions[0].delay;
-          scheduler.flush();
+  const held = new HeldWarnings(printed);
+  try {
+    refusingAsync(() =>
+      scheduler.run(() => {
+        try {
+          scene.start(build);
+          for (let fired = 0; scheduler.actions[0]; fired++) {
+            if (fired > MAX_TIMERS) throw endless();
+            scheduler.maxFrames = scheduler.actions[0].delay;
+            scheduler.flush();
+          }
+        } finally {
+          scheduler.maxFrames = -1;
         }
-      } finally {
-        scheduler.maxFrames = -1;
-      }
-    }),
-  );
+      }),
+    );
+  } finally {
+    held.release();
+  }
   compare(scene);
 }
 
@@ -68,16 +75,18 @@ export async function expectShutdownAsync<T = string>(
   marbles: ShutdownMarbles<T>,
 ): Promise<void> {
   const scene = makeScene(build, marbles);
-  await withVirtualClock((clock) =>
-    refusingRealIo(async () => {
-      let fired = 0;
-      scene.start(build);
-      await clock.run(undefined, (failure) => {
-        if (failure) throw failure.error;
-        if (++fired > MAX_TIMERS) throw endless();
-        return true;
-      });
-    }),
+  await withHeldWarnings(
+    (clock) =>
+      refusingRealIo(async () => {
+        let fired = 0;
+        scene.start(build);
+        await clock.run(undefined, (failure) => {
+          if (failure) throw failure.error;
+          if (++fired > MAX_TIMERS) throw endless();
+          return true;
+        });
+      }),
+    printed,
   );
   compare(scene);
 }

@@ -51,6 +51,8 @@ function timeline({ end }: Run, { atMs, forceAfterMs }: Moment, verdict: Verdict
   for (const [label, fates] of LANES) {
     lanes.push([label, marks.filter(({ fate }) => fates.includes(fate))]);
   }
+  const dropped = marks.filter(({ fate }) => fate === 'dropped');
+  if (dropped.length > 0) lanes.push(['dropped', dropped]);
   if (end) lanes.push(['pipeline', [{ frame: end.frame, symbol: end.failure ? '#' : '|' }]]);
   const legend = [...letters.given].map(([id, letter]) => `${letter} = ${show(id)}`);
   if (ids.length > chosen.size) legend.push(`${ids.length - chosen.size} more not drawn`);

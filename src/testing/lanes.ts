@@ -38,11 +38,14 @@ export interface ShutdownMarbles<T = string> extends ShutdownOptions, StageLanes
   /** Properties expected of its error. Needed unless that is a drain's error, or a marble's `#`. */
   error?: object;
   /** Properties expected of the report. Nested objects may be partial too. */
-  report?: Partial<Omit<ShutdownReport, 'totals' | 'stages' | 'problems' | 'phases'>> & {
+  report?: Partial<
+    Omit<ShutdownReport, 'totals' | 'stages' | 'problems' | 'phases' | 'warnings'>
+  > & {
     totals?: Partial<Counts>;
     stages?: object[];
     problems?: object[];
     phases?: object[];
+    warnings?: object[];
   };
 }
 

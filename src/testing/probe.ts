@@ -20,8 +20,8 @@ export interface Probe {
   /** `finished` as a plain call, such as at the end of a handler. */
   finish: (id: unknown) => void;
   /**
-   * Marks an item as given back in a way that the shutdown does not see: by `onDrop`, `onUnsent`, or
-   * the `onAbandon` of a stage without the `shutdown` option.
+   * Marks an item as given back in a way that the shutdown does not see: by the `onDrop` of an
+   * overflow, `onUnsent`, or the `onAbandon` of a stage without the `shutdown` option.
    */
   handBack: (id: unknown) => void;
 }
@@ -34,7 +34,12 @@ export class Sightings {
   subscriptions = 0;
   /** Whether `resolve` had to count the results, because none named its item. */
   isCounted = false;
+  /** How many items have passed an `entered` operator. */
+  piped = 0;
+  /** Whether any item went to several branches of a broadcast. */
+  hasCopies = false;
   readonly probe: Probe;
+  private lastAccepted: { stage: object; item: unknown } | undefined;
   private readonly seen: Sighting[] = [];
   private readonly idFunctions = new Set<IdOf>();
   private readonly now: () => number;
@@ -47,8 +52,12 @@ export class Sightings {
       this.add(fate, id);
       probed();
     };
+    const pipeIn = (id: unknown): void => {
+      this.piped++;
+      call('entered')(id);
+    };
     this.probe = {
-      entered: (idOf) => this.operator(call('entered'), idOf),
+      entered: (idOf) => this.operator(pipeIn, idOf),
       finished: (idOf) => this.operator(call(idOf ? 'finished' : 'result'), idOf),
       enter: call('entered'),
       finish: call('finished'),
@@ -57,7 +66,25 @@ export class Sightings {
   }
 
   add(fate: Fate, id: unknown, frame = this.now()): void {
+    if (fate === 'entered') this.moveOn();
     this.seen.push({ frame, fate, id });
+  }
+
+  /**
+   * Only a broadcast has two stages accept one item with no work in between. A branch with an
+   * `entered` probe of its own has counted its copy already.
+   */
+  accepted(stage: object, item: unknown): void {
+    const last = this.lastAccepted;
+    this.lastAccepted = { stage, item };
+    if (!last || last.stage === stage || !Object.is(last.item, item)) return;
+    this.hasCopies = true;
+    this.add('copy', item);
+  }
+
+  /** Whatever is accepted next is no copy. */
+  moveOn(): void {
+    this.lastAccepted = undefined;
   }
 
   /** The sightings, each under the id with which its item entered, if it did. */
@@ -83,7 +110,10 @@ export class Sightings {
     const resolved: Sighting[] = [];
     for (const { frame, fate: seenAs, id: value } of this.seen) {
       const fate = seenAs === 'result' && !this.isCounted ? 'finished' : seenAs;
-      if (fate === 'result' || entered.has(value)) resolved.push({ frame, fate, id: value });
+      if (fate === 'copy') {
+        const ids = idsOf(value).filter((id) => entered.has(id));
+        for (const id of ids) resolved.push({ frame, fate: 'entered', id });
+      } else if (fate === 'result' || entered.has(value)) resolved.push({ frame, fate, id: value });
       else {
         const ids = fate === 'entered' ? flatten(value) : idsOf(value);
         for (const id of ids) resolved.push({ frame, fate, id });

@@ -13,6 +13,7 @@ import type { ShutdownReport } from '../shutdown/report.js';
 import { scopeOf } from '../shutdown/scope-of.js';
 import type { Scope } from '../shutdown/scope.js';
 import { Shutdown, type ShutdownOptions } from '../shutdown/shutdown.js';
+import { Clues } from './clues.js';
 import type { Moment } from './moment.js';
 import { pipelineOf } from './pipeline-of.js';
 import { Sightings, type IdOf, type Probe } from './probe.js';
@@ -40,6 +41,7 @@ const afterUnlessQuiet: After = (when, work, isQuiet) => {
 
 export class Run {
   readonly sightings: Sightings;
+  readonly clues: Clues;
   /** How many steps each millisecond had, of those in which anything happened. */
   readonly steps = new Map<number, number>();
   /** How the returned pipeline ended. Without one, there is nothing to wait for. */
@@ -85,6 +87,7 @@ export class Run {
       () => this.probed(),
       options.idOf,
     );
+    this.clues = new Clues(this.scope, this.sightings);
     this.watch();
   }
 
@@ -216,16 +219,32 @@ export class Run {
     const { sightings } = this;
     const running = new Set<Entry<unknown>>();
     let interrupted: Set<Entry<unknown>> | undefined;
+    let newest: Entry<unknown> | undefined;
     stage.watch({
       ended: () => stage.errors.forEach((error) => this.stageErrors.add(error)),
-      started: (entry) => running.add(entry),
+      accepted: (entry) => {
+        newest = entry;
+        sightings.accepted(stage, entry.item);
+      },
+      started: (entry) => {
+        running.add(entry);
+        sightings.moveOn();
+      },
       changed: () => {
+        sightings.moveOn();
         interrupted = stage.isHandingBack ? withoutConsumer(running, stage) : undefined;
       },
       settled: (entry, outcome, error) => {
         const { item } = entry;
         const isLate = stage.isAborted || interrupted?.has(entry);
         running.delete(entry);
+        if (outcome === 'dropped') {
+          // Only a cancellation has a reason. One that the request causes is work lost to the stop.
+          const isMeant = error === undefined ? replaces(newest, entry) : !this.isRequesting;
+          if (isMeant) sightings.add('dropped', item);
+          return;
+        }
+        sightings.moveOn();
         if (outcome === 'completed' && isLate) sightings.add('late', item);
         if (outcome === 'failed') {
           sightings.add('failed', item);
@@ -238,6 +257,12 @@ export class Run {
       },
     });
   }
+}
+
+/** Whether `latestBy`, and not an overflow, is why an entry was dropped. */
+function replaces(newest: Entry<unknown> | undefined, dropped: Entry<unknown>): boolean {
+  const key = dropped.label?.latestKey;
+  return key !== undefined && newest !== dropped && Object.is(newest?.label?.latestKey, key);
 }
 
 /** The running items whose consumer has left, so that their results will go nowhere. */

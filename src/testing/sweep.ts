@@ -9,12 +9,14 @@ import {
 import type { Shutdown, ShutdownOptions } from '../shutdown/shutdown.js';
 import { ShutdownTestError } from './errors.js';
 import { explain } from './explain.js';
+import { withHeldWarnings } from './held-warnings.js';
 import { momentsOf, type Moment } from './moment.js';
 import type { Probe } from './probe.js';
-import { MAX_EVENTS, Run } from './run.js';
+import { MAX_EVENTS, Run, type Build } from './run.js';
 import { show } from './show.js';
+import { Suspicions } from './suspicions.js';
 import { describeTimers, judge } from './verdict.js';
-import { withVirtualClock } from './virtual-clock.js';
+import type { VirtualClock } from './virtual-clock.js';
 
 /** What each run of a sweep builds its pipeline from. */
 export interface SweepContext {
@@ -46,6 +48,9 @@ const OPTIONS = [
  * and after each moment when anything happens. In every run, whatever entered must finish once or
  * be handed back, the pipeline must end by its deadline, and nothing may be left running.
  *
+ * A likely mistake that loses nothing, such as a source with no `takeUntil`, is printed as a warning,
+ * once for the sweep.
+ *
  * It needs `@sinonjs/fake-timers`, and restores the real timers when it settles.
  *
  * @param build - Returns the pipeline or a promise of its end, or nothing if it spawns its work. It
@@ -62,7 +67,7 @@ const OPTIONS = [
  *       boundedConcatMap(save, { capacity: 8, shutdown }),
  *       probe.finished(),
  *     ),
- *   { graceMs: 500 },
+ *   { graceMs: 500, requireDrain: true },
  * );
  * ```
  */
@@ -72,32 +77,37 @@ export async function sweepShutdown(
 ): Promise<void> {
   checkType('build', build, 'function');
   checkSweepOptions(options);
-  const { force, requireDrain = false, horizonMs, replay } = options;
-  return withVirtualClock(async (clock) => {
-    let hasFinished = false as boolean;
-    const attempt = async (moment: Moment): Promise<Run> => {
-      const run = new Run(clock, options);
-      await run.stopAt(build, moment);
-      const verdict = judge(run, requireDrain && moment.forceAfterMs === undefined);
-      if (verdict.faults.length > 0) throw explain(run, moment, verdict);
-      hasFinished ||= verdict.hasFinished;
-      return run;
-    };
-    if (replay) return void (await attempt(replay));
+  return withHeldWarnings((clock) => sweep(clock, build, options));
+}
 
-    const unstopped = new Run(clock, options);
-    await unstopped.explore(build, horizonMs);
-    if (unstopped.isEndless) throw endless(unstopped, horizonMs);
-    let last = unstopped;
-    for (const moment of momentsOf(unstopped.steps)) {
-      last = await attempt(moment);
-      if (!force) continue;
-      const halfwayMs = Math.floor((Math.min(last.stoppedAt, last.deadline) - moment.atMs) / 2);
-      await attempt({ ...moment, forceAfterMs: 0 });
-      if (halfwayMs > 0) await attempt({ ...moment, forceAfterMs: halfwayMs });
-    }
-    if (!hasFinished) throw nothingProbed(last, horizonMs);
-  });
+async function sweep(clock: VirtualClock, build: Build, options: SweepOptions): Promise<void> {
+  const { force, requireDrain = false, horizonMs, replay } = options;
+  let hasFinished = false as boolean;
+  const attempt = async (moment: Moment, suspicions?: Suspicions): Promise<Run> => {
+    const run = new Run(clock, options);
+    await run.stopAt(build, moment);
+    suspicions?.examine(run, moment);
+    const verdict = judge(run, requireDrain && moment.forceAfterMs === undefined);
+    if (verdict.faults.length > 0) throw explain(run, moment, verdict);
+    hasFinished ||= verdict.hasFinished;
+    return run;
+  };
+  if (replay) return void (await attempt(replay));
+
+  const unstopped = new Run(clock, options);
+  await unstopped.explore(build, horizonMs);
+  if (unstopped.isEndless) throw endless(unstopped, horizonMs);
+  const suspicions = new Suspicions(unstopped);
+  let last = unstopped;
+  for (const moment of momentsOf(unstopped.steps)) {
+    last = await attempt(moment, suspicions);
+    if (!force) continue;
+    const halfwayMs = Math.floor((Math.min(last.stoppedAt, last.deadline) - moment.atMs) / 2);
+    await attempt({ ...moment, forceAfterMs: 0 });
+    if (halfwayMs > 0) await attempt({ ...moment, forceAfterMs: halfwayMs });
+  }
+  if (!hasFinished) throw nothingProbed(last, horizonMs);
+  suspicions.conclude();
 }
 
 function checkSweepOptions(options: SweepOptions): void {

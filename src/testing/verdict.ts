@@ -23,6 +23,9 @@ interface Tally {
   ended: number;
 }
 
+const ON_BROADCAST =
+  'Each branch of a broadcast must finish its item once. To tell them apart, probe inside each.';
+
 /** Holds a run to the promise. */
 export function judge(run: Run, requireDrain: boolean): Verdict {
   const sightings = run.sightings.resolve();
@@ -48,7 +51,9 @@ export function judge(run: Run, requireDrain: boolean): Verdict {
     lost.length > 0 &&
       `Lost: ${showSome(lost)} entered, but neither finished nor came back.\n` +
         adviceOnLoss(run, unread, hasFinished),
-    doubled.length > 0 && `Doubled: ${showSome(doubled)} finished more than once.`,
+    doubled.length > 0 &&
+      `Doubled: ${showSome(doubled)} finished more than once.` +
+        (run.sightings.hasCopies ? `\n${ON_BROADCAST}` : ''),
     strangers.length > 0 &&
       `Unknown: ${showSome(strangers)} finished, but never entered.\n` +
         'Give the probes a function that returns the id, or call probe.finish(id) in the handler.',
@@ -72,6 +77,7 @@ function adviceOnLoss({ sightings, report }: Run, unread: unknown[], hasFinished
     'Is it acknowledged before it is accepted, or refused or dropped unnoticed? Is a stock',
     'operator unsubscribed while it holds items?',
   ];
+  if (sightings.hasCopies) lines.push(ON_BROADCAST);
   if (sightings.isCounted) {
     lines.push(
       'No result was an item, so results were counted, one for each, oldest first. To be exact,',
@@ -131,7 +137,11 @@ function leakFaults({ isEndless, leftTimers, leftSubscriptions, unhandled }: Run
 function drainFault({ report, end }: Run, handedBack: unknown[]): string | undefined {
   if (handedBack.length > 0) return `Not drained: ${showSome(handedBack)} came back unfinished.`;
   if (!report?.ok) return 'Not drained: the report is not ok.';
-  return isDrainError(end?.failure?.error) ? 'Not drained: the pipeline was aborted.' : undefined;
+  if (!isDrainError(end?.failure?.error)) return undefined;
+  return (
+    'Not drained: the pipeline was aborted.\n' +
+    'Has its source no takeUntil(shutdown.requested$) directly after it?'
+  );
 }
 
 export function describeTimers(timers: PendingTimer[]): string {
