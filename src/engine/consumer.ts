@@ -220,7 +220,9 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
   }
 
   mayWork(): boolean {
-    return this.stage.mayWork();
+    if (this.stage.mayWork()) return true;
+    this.stage.crew.postpone(this);
+    return false;
   }
 
   enter(): Relay | undefined {

@@ -66,6 +66,11 @@ export class Crew<T> {
     this.rota?.wake(member);
   }
 
+  /** It has work that must wait for the next time slice, be the buffer empty or not. */
+  postpone(member: Member<T>): void {
+    this.rota?.postpone(member);
+  }
+
   /** Tells each member, once, that nothing is left to start. */
   windDown(): void {
     if (this.only) return this.only.windDown();
@@ -85,7 +90,7 @@ class Rota<T> {
   readonly seats = new Map<Member<T>, Seat<T>>();
   /** Something has happened to these. */
   private readonly woken = new List<Seat<T>>();
-  /** These have passed over waiting items, so any change may matter. */
+  /** These have passed over waiting items, or wait for time, so any change may matter. */
   private readonly choosy = new List<Seat<T>>();
   /** These found the buffer empty. */
   private readonly hungry = new List<Seat<T>>();
@@ -104,6 +109,11 @@ class Rota<T> {
   wake(member: Member<T>): void {
     const seat = this.seats.get(member);
     if (seat && seat.bench !== this.woken) move(seat, this.woken);
+  }
+
+  postpone(member: Member<T>): void {
+    const seat = this.seats.get(member);
+    if (seat && seat.bench !== this.woken) move(seat, this.choosy);
   }
 
   step(counts: Queued, home: object | undefined): boolean {

@@ -59,6 +59,8 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
   private error: unknown = undefined;
   /** Results that wait for their turn, or for room. */
   private held: Fifo<unknown> | undefined = undefined;
+  /** That of the last item to fail, whose results may still wait for their turn. */
+  private failedPlace = -1;
   private wantsFetch = false;
   private recipient: Recipient | undefined = undefined;
   private onFree: (() => void) | undefined = undefined;
@@ -98,7 +100,7 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
   }
 
   get place(): number {
-    return this.entries?.place ?? -1;
+    return this.entries?.place ?? this.failedPlace;
   }
 
   get wants(): Source['wants'] {
@@ -211,6 +213,7 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
   }
 
   failFirst(error: unknown): void {
+    this.failedPlace = this.place;
     this.host.ledger.settle(this.shift(), 'failed', error);
   }
 

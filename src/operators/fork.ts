@@ -3,7 +3,8 @@
  *
  * Invariants:
  * - No branch starts on an item before all have been given it, so no stop can come in between.
- * - A branch whose stage was aborted holds the source until its stream has ended or is back.
+ * - A branch whose stage was aborted, or has overflowed, holds the source until its stream has ended
+ *   or is back.
  */
 import { Observable, type Subscriber } from 'rxjs';
 import { bind, type Binding } from '../engine/binding.js';
@@ -28,7 +29,7 @@ export class Fork<T> implements Sink<T>, Room {
   private readonly relay: Relay<T>;
   private readonly pacer = new Pacer(this);
   private branches: Branch<T>[] = [];
-  /** The numbers of the branches whose stage was aborted, and whose stream goes on. */
+  /** The numbers of the branches whose stage has stopped its input, and whose stream goes on. */
   private readonly absent = new Set<number>();
   /** The first branch's room, which lends its timers and takes reports. */
   private host: Room | undefined = undefined;
