@@ -93,13 +93,28 @@ export class Clock {
   }
 }
 
+/** A moment by which something must be over, not counting CPU time that the program took since. */
+export class Deadline {
+  private dueAt = Infinity;
+
+  constructor(private readonly clock: Clock) {}
+
+  get lateMs() {
+    return this.clock.now - this.clock.burnt - this.dueAt;
+  }
+
+  within(ms: number) {
+    this.dueAt = Math.min(this.dueAt, this.clock.now - this.clock.burnt + ms);
+  }
+}
+
 /** A tick that is queued from a microtask runs only when no microtask is left. */
 export async function microtasks() {
   await undefined;
   await new Promise((resolve) => process.nextTick(resolve));
 }
 
-function replace(target: object, fakes: Record<string, unknown>) {
+export function replace(target: object, fakes: Record<string, unknown>) {
   const real = Object.fromEntries(Object.keys(fakes).map((key) => [key, Reflect.get(target, key)]));
   Object.assign(target, fakes);
   return () => void Object.assign(target, real);

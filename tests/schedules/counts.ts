@@ -22,12 +22,23 @@ export function checkCounts(
 ) {
   const own = { completed: 0, failed: 0, abandoned: 0, dropped: 0, refused: 0 };
   let uncounted = 0;
+  // A cancellation that raced the item's own end may have won.
+  const raced = { completed: 0, failed: 0 };
   for (const entry of books.flatMap((book) => book.entries)) {
-    own[fateOf(entry) ?? 'completed']++;
+    const fate = fateOf(entry) ?? 'completed';
+    const isRaced = entry.cancelled && !entry.handedBack && !entry.letter;
+    own[fate]++;
+    if (isRaced && (fate === 'completed' || fate === 'failed')) raced[fate]++;
     if (isReport && entry.refused === 'perhaps after the end') uncounted++;
+  }
+  for (const fate of ['completed', 'failed'] as const) {
+    const won = Math.max(0, Math.min(raced[fate], own[fate] - counts[fate]));
+    own[fate] -= won;
+    own.dropped += won;
   }
   checkEquation(world, counts, where);
   // Under 'drop-oldest', `onDrop` does not tell a source's refused item from one pushed out.
+  // Nor does a cancelled `submit` tell whether it still waited for room.
   const missing = own.dropped + own.refused - counts.dropped - counts.refused;
   const agrees =
     counts.queued + counts.running === 0 &&

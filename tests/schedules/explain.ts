@@ -9,7 +9,7 @@ import type { Library } from './world.js';
 const REQUIRED = new Set(
   `salt shutdown chains events graceMs cleanupMs hooks phase source stages kind gapsMs capacity
    operator work size attempts delayMs limit perMs results senders consumers method by action at
-   inside nth hooks.ms givesUp.ms permit.ms`.split(/\s+/),
+   inside nth when failures openMs hooks.ms givesUp.ms permit.ms`.split(/\s+/),
 );
 
 export async function explain(library: Library, seed: number) {

@@ -4,7 +4,12 @@ import type { Entry } from './stage-book.js';
 import { names } from './world.js';
 
 /** The count under which an item belongs in the end. One that was lost has none. */
-export function fateOf({ refused, droppedAt, handedBack, run, letter }: Entry) {
+export function fateOf(entry: Entry) {
+  if (entry.cancelled === 'surely' && !entry.refused) return 'dropped';
+  return fateUncancelled(entry) ?? (entry.cancelled && 'dropped');
+}
+
+function fateUncancelled({ refused, droppedAt, handedBack, run, letter }: Entry) {
   if (refused) return 'refused';
   if (droppedAt) return 'dropped';
   if (handedBack) return handedBack.state === 'failed' ? 'failed' : 'abandoned';
@@ -56,7 +61,8 @@ export function misfit({ handedBack, run, letter }: Entry, turn: number | undefi
       if (last.outcome !== 'succeeded') return 'it did not finish';
       const kept = run.results.filter((r) => !r.isDelivered && (r.isOwed || r.call === last));
       if (kept.length === 0) return 'every result was passed on';
-      const isFirst = run.entries[0]?.item === handedBack.item;
+      const first = run.entries.find((entry) => !entry.cancelled || entry.handedBack);
+      const isFirst = first?.item === handedBack.item;
       const expected = isFirst ? names(kept.map(({ item }) => item)) : '';
       const got = names(handedBack.results);
       return got === expected ? undefined : `with the results [${got}] for [${expected}]`;

@@ -2,11 +2,18 @@
 import {
   Observable,
   catchError,
+  defer,
   EMPTY,
   identity,
   mergeMap,
   of,
   pipe,
+  filter,
+  map,
+  merge,
+  share,
+  skip,
+  NEVER,
   type MonoTypeOperatorFunction,
 } from 'rxjs';
 import * as real from 'rx-drain';
@@ -50,6 +57,34 @@ function queues(change: Partial<real.WorkQueueOptions<unknown>>) {
     },
   };
 }
+
+const retries = (change: Partial<real.RetryOptions>) =>
+  stages(({ retry }) => ({ retry: retry && { ...retry, ...change } }));
+
+const checkpoints = (wrap: (commit: (item: unknown) => unknown) => (item: unknown) => unknown) =>
+  stages(({ onCheckpoint }) => ({ onCheckpoint: onCheckpoint && wrap(onCheckpoint) }));
+
+/** A queue whose `submit` passes through `change`. */
+function submits(change: (answer: Promise<unknown>) => Promise<unknown>, heedsSignal = true) {
+  return {
+    WorkQueue: class extends real.WorkQueue<unknown> {
+      override submit(item: unknown, options?: real.WaitOptions) {
+        return change(super.submit(item, heedsSignal ? options : undefined));
+      }
+    },
+  };
+}
+
+/** Stages that commit each item as its handler starts. */
+function hastyCheckpoints(handler: real.Handler<unknown, unknown>, options: Options) {
+  const commitFirst: typeof handler = (item, context) => {
+    options.onCheckpoint?.(item);
+    return handler(item, context);
+  };
+  return real.boundedMergeMap(commitFirst, { concurrency: 1, ...options, onCheckpoint: undefined });
+}
+
+type Branch = MonoTypeOperatorFunction<unknown>;
 
 function shutdowns(change: (options: real.ShutdownOptions) => real.ShutdownOptions) {
   return {
@@ -121,6 +156,113 @@ const FAULTS: [name: string, rule: string, parts: object][] = [
     }),
   ],
   [
+    'keeps an item from one branch',
+    'broadcast',
+    {
+      broadcast: (first: Branch, ...rest: Branch[]) =>
+        real.broadcast(pipe(skip(1), first), ...rest),
+    },
+  ],
+  [
+    'lets one branch pace a broadcast',
+    'demand',
+    {
+      broadcast:
+        (...branches: Branch[]): Branch =>
+        (source$) => {
+          const shared$ = source$.pipe(share());
+          return merge(...branches.map((branch) => branch(shared$)));
+        },
+    },
+  ],
+  [
+    'loses what a loop leaves',
+    'exactly once',
+    {
+      toAsyncIterable: (source$: never, options: Options) =>
+        real.toAsyncIterable(source$, { ...options, onAbandon: () => {} }),
+    },
+  ],
+  ['commits an item as it starts', 'checkpoint', { boundedMergeMap: hastyCheckpoints }],
+  [
+    'does not await a checkpoint',
+    'checkpoint',
+    checkpoints((commit) => (item) => void commit(item)),
+  ],
+  ['never commits', 'checkpoint', checkpoints(() => () => {})],
+  [
+    'commits after resources close',
+    'resources',
+    checkpoints((commit) => (item) => void Promise.resolve(item).then(commit)),
+  ],
+  [
+    "does not pace a handler's pull",
+    'demand',
+    {
+      pull: (source: never, options?: real.PullOptions<unknown>) =>
+        real.pull(source, options ?? { demand: null }),
+    },
+  ],
+  [
+    'does not pace a source that is subscribed late',
+    'demand',
+    {
+      pull(source: never, options?: real.PullOptions<unknown>) {
+        const madeAt = Date.now();
+        return defer(() =>
+          real.pull(source, Date.now() > madeAt ? { ...options, demand: null } : options),
+        );
+      },
+    },
+  ],
+  [
+    'refuses a pushed item beside a paced source',
+    'overflow',
+    stages(({ capacity }) => ({ capacity, maxBytes: 4, sizeOf: () => 4 })),
+  ],
+  [
+    'warns of nothing',
+    'warning',
+    results(() => map((item) => (console.warn('rx-drain UNPACED_SOURCE'), item))),
+  ],
+  ['answers a submit with no result', 'submit', submits((answer) => answer.then(() => {}))],
+  ['resolves a submit that failed', 'submit', submits((answer) => answer.catch(() => {}))],
+  [
+    'never rejects a submit',
+    'submit',
+    submits((answer) => answer.catch(() => new Promise(() => {}))),
+  ],
+  ['ignores a cancellation', 'submit', submits((answer) => answer, false)],
+  [
+    'drops results from submit$',
+    'submit',
+    {
+      WorkQueue: class extends real.WorkQueue<unknown> {
+        override submit$(item: unknown, options?: real.WaitOptions) {
+          return super.submit$(item, options).pipe(skip(1));
+        }
+      },
+    },
+  ],
+  ['ignores latestBy', 'latest', stages(() => ({ latestBy: undefined }))],
+  [
+    'exceeds concurrency$',
+    'concurrency',
+    stages(({ concurrency$ }) => ({ concurrency$: concurrency$ && of(9) })),
+  ],
+  ['ignores rate$', 'rate', stages(() => ({ rate$: undefined }))],
+  ['ignores paused$', 'pause', stages(() => ({ paused$: undefined }))],
+  [
+    'never resumes',
+    'stall',
+    stages(({ paused$ }) => ({ paused$: paused$?.pipe(filter(Boolean)) })),
+  ],
+  ['ignores until', 'until', stages(() => ({ until: NEVER }))],
+  ['ignores retry.delay', 'retry', retries({ delay: undefined })],
+  ['ignores retry.requeue', 'stall', retries({ requeue: false })],
+  ['ignores onRetry', 'onRetry', stages(() => ({ onRetry: undefined }))],
+  ['ignores breaker', 'breaker', stages(() => ({ breaker: undefined }))],
+  [
     'miscounts',
     'counts',
     {
@@ -134,8 +276,29 @@ const FAULTS: [name: string, rule: string, parts: object][] = [
   ],
 ];
 
+/** What a scenario's JSON must hold for a rare fault to show, so that others need not be played. */
+const NEEDS: Record<string, RegExp> = {
+  'ignores priority': /prioritized/,
+  'ignores maxWaiting': /maxWaiting/,
+  'ignores key': /keyed/,
+  'ignores timeoutMs': /"timeoutMs":/,
+  'has a late drainTimeout': /drainTimeoutMs/,
+  'lets one branch pace a broadcast': /siblings/,
+  'ignores a cancellation': /"submit"/,
+  'drops results from submit$': /"submit\$"/,
+  'ignores latestBy': /latestBy/,
+  'exceeds concurrency$': /"when":[^,]+,"concurrency"/,
+  'ignores rate$': /"when":[^,]+,"rate"/,
+  'ignores paused$': /paused/,
+  'never resumes': /paused/,
+  'ignores until': /until/,
+  'ignores retry.delay': /firstDelayMs/,
+  'ignores breaker': /breaker/,
+};
+
 export const faults = FAULTS.map(([name, rule, parts]) => ({
   name,
   rule,
+  needs: NEEDS[name],
   library: { ...real, ...parts } as Library,
 }));

@@ -1,15 +1,20 @@
 /* Every kind of handler, and the policies around one. Each tells the books what it sees. */
-import { Observable } from 'rxjs';
+import { NEVER, Observable, concatWith, defer, identity, map, tap } from 'rxjs';
 import type { Claim, HandlerContext } from 'rx-drain';
+import { retryFor } from './retries.js';
 import type { Call, Run } from './run.js';
 import type { Work } from './scenario.js';
 import type { WorkerBook } from './worker-book.js';
 import type { Item, World } from './world.js';
 
+/** Failed trials spend no attempts, so they would go on for ever. */
+const OUTAGE_CALLS = 10;
+
 /** One call of a handler, as each kind needs it. */
 interface Task {
   world: World;
   work: Work;
+  run: Run;
   call: Call;
   /** Set if the work heeds it. */
   signal?: AbortSignal;
@@ -77,7 +82,48 @@ const KINDS: Record<Work['kind'], (task: Task) => unknown> = {
       };
     },
   }),
+
+  pull: (task) => paced(task, task.world.library.pull(steps(task, task.work.ms))),
+
+  stage(task) {
+    const { world, work } = task;
+    const { pull, boundedMergeMap } = world.library;
+    const handler = () => (work.ms === undefined ? [0] : world.clock.sleep(work.ms));
+    const nested = boundedMergeMap<void, unknown>(handler, { capacity: 1, concurrency: 2 });
+    return paced(task, pull(steps(task)).pipe(nested));
+  },
 };
+
+/** One step for each result. With `ms`, it is an async generator. */
+function steps({ world, work }: Task, ms?: number) {
+  const all = Array.from<void>({ length: work.results });
+  if (ms === undefined) return all;
+  return async function* () {
+    for (const step of all) yield world.clock.sleep(ms).then(() => step);
+  };
+}
+
+/** Makes a result of each value of a source that the handler's own slot must pace. */
+function paced({ world, work, run, call, result, finish }: Task, source$: Observable<unknown>) {
+  return defer(() => {
+    call.outcome = undefined;
+    call.isIterated = true;
+    return source$.pipe(
+      map(() => {
+        if (run.owed.length > 0) run.worker.broke('demand', run, 'reads on while a result waits');
+        return result();
+      }),
+      work.end === 'never' ? concatWith(NEVER) : identity,
+      tap({
+        complete: finish,
+        finalize() {
+          call.end('stopped');
+          world.inside('teardown');
+        },
+      }),
+    );
+  });
+}
 
 function cursor({ world, work, call, result, finish }: Task) {
   let left = work.results;
@@ -129,7 +175,8 @@ function later({ world, work, call, signal }: Task, never: boolean, step: () => 
 
 function nextWork({ plan, runs }: WorkerBook): Work {
   const calls = runs.reduce((sum, run) => sum + run.attempts.length, -1);
-  return plan.work[calls % plan.work.length] ?? { kind: 'nothing', results: 0 };
+  const isOutageOver = plan.breaker && calls >= OUTAGE_CALLS;
+  return (!isOutageOver && plan.work[calls % plan.work.length]) || { kind: 'nothing', results: 0 };
 }
 
 export function handlerFor(worker: WorkerBook) {
@@ -145,20 +192,26 @@ export function handlerFor(worker: WorkerBook) {
     call.settle();
     // The library may never open a lazy result, and then has nothing to close.
     if (!['nothing', 'array', 'promise'].includes(work.kind)) call.outcome = 'stopped';
-    return KINDS[work.kind]({
+    const tellBreaker = () =>
+      worker.breaker?.ended(run, call, call.outcome === 'succeeded' ? 'succeeded' : 'failed');
+    const returned = KINDS[work.kind]({
       world,
       work,
+      run,
       call,
       signal: work.heedsSignal && context.signal,
       result: () => run.produce(world.item(), call),
       finish() {
-        if (work.end !== 'error') return call.end('succeeded');
-        const error = world.error();
-        call.end('failed', error);
+        const error = work.end === 'error' ? world.error() : undefined;
+        call.end(error ? 'failed' : 'succeeded', error);
+        if (work.kind !== 'promise') tellBreaker();
+        if (!error) return;
         expectFailure(run);
         throw error;
       },
-    }) as Item[];
+    });
+    if (worker.breaker && returned instanceof Promise) returned.then(tellBreaker, tellBreaker);
+    return returned as Item[];
   };
 }
 
@@ -178,8 +231,11 @@ function watchSignal(run: Run, signal: AbortSignal) {
         worker.broke('timeout', run, 'timed out, though it was in time');
       }
       call.timeOut(signal.reason);
+      worker.breaker?.ended(run, call, 'failed');
       expectFailure(run);
-    } else if (world.isCalm) worker.broke('needless stop', run, 'had its signal aborted');
+    } else if (world.isCalm && !run.mayBeCancelled) {
+      worker.broke('needless stop', run, 'had its signal aborted');
+    }
     world.inside('signal');
   });
 }
@@ -209,6 +265,27 @@ export function workByHand(
   else world.clock.after(work.ms, finish);
 }
 
+/**
+ * The body of a `for await` loop. Work that fails leaves the loop.
+ *
+ * @param left - Aborts when the program has ended the iterator from outside the loop.
+ */
+export async function loopOver(worker: WorkerBook, items: AsyncIterable<Item>, left?: AbortSignal) {
+  const { world } = worker;
+  let askedAt = world.moment();
+  for await (const item of items) {
+    if (left?.aborted) return worker.started([item], undefined, askedAt).last.letGo();
+    const leaves = await new Promise((resolve) =>
+      workByHand(worker, item, askedAt, (call, error) => {
+        call.end(error ? 'stopped' : 'succeeded');
+        resolve(error);
+      }),
+    );
+    if (leaves) return world.expectStop();
+    askedAt = world.moment();
+  }
+}
+
 export function settleClaim(claim: Claim<Item>, call: Call, error?: Error) {
   call.end(error ? 'failed' : 'succeeded', error);
   if (error) claim.fail(error);
@@ -216,23 +293,16 @@ export function settleClaim(claim: Claim<Item>, call: Call, error?: Error) {
 }
 
 export function policiesFor(worker: WorkerBook) {
-  const { world, plan } = worker;
-  const { concurrency, ordered, keyed, batch, retry, timeoutMs, rate, deadLetter } = plan;
-  const when = (error: unknown) => {
-    world.inside('retry.when');
-    return worker.isWorthRetrying(error);
-  };
+  const { concurrency, ordered, keyed, batch, breaker, timeoutMs, rate, deadLetter } = worker.plan;
   return {
     concurrency,
     ordered,
     key: keyed && ((item: Item) => item.key),
     ...batch,
-    retry: retry && {
-      attempts: retry.attempts,
-      delayMs: retry.delayMs,
-      jitter: retry.jitter,
-      when: retry.refusesOddErrors && when,
-    },
+    ...retryFor(worker),
+    ...worker.controls.options,
+    onCheckpoint: worker.checkpoints?.commit,
+    breaker,
     timeoutMs,
     rate,
     deadLetter: deadLetter && deadLetterFor(worker, deadLetter),

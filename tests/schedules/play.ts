@@ -2,11 +2,11 @@
  * Plays a scenario in three acts, each until no timer is left: the program with its events, a
  * request to stop, and an end by hand to whatever has no shutdown.
  */
-import { microtasks } from './clock.js';
+import { microtasks, replace } from './clock.js';
 import { Queue } from './queue.js';
 import type { ChainPlan, Scenario } from './scenario.js';
-import { isPulled, sourceFor } from './sources.js';
-import { Streams, into } from './streams.js';
+import { lanesOf, sourceFor } from './sources.js';
+import { Streams, into, pacedBy } from './streams.js';
 import { Supervisor } from './supervisor.js';
 import { World, type Library } from './world.js';
 
@@ -16,6 +16,7 @@ const MAX_TURNS = 20_000;
 export async function play(library: Library, scenario: Scenario, trace?: string[]) {
   const world = new World(library, scenario, trace);
   const uninstall = world.clock.install();
+  const unmute = replace(console, { warn: (text: string) => checkWarning(world, text) });
   process.on('unhandledRejection', world.unexpected);
   try {
     await perform(world);
@@ -23,6 +24,7 @@ export async function play(library: Library, scenario: Scenario, trace?: string[
     await new Promise((resolve) => setImmediate(resolve));
   } finally {
     process.off('unhandledRejection', world.unexpected);
+    unmute();
     uninstall();
   }
   return world.violations;
@@ -39,6 +41,7 @@ async function perform(world: World) {
     force: () => root.force(),
     'request child': () => child.shutdown.request(),
     'force child': () => child.force(),
+    steer: () => world.steps.shift()?.(),
     look() {
       root.look();
       queue?.look();
@@ -80,14 +83,28 @@ async function act(world: World, opening: () => void) {
 
 function startChain(world: World, name: string, plan: ChainPlan, streams: Streams, queue?: Queue) {
   const target = plan.intoQueue && queue;
-  const lane = { isPaced: isPulled(plan.source) };
-  const { first = target?.book, addTo } = streams.stages(name, plan, lane, !!target);
-  if (!first) return;
+  const lanes = lanesOf(plan.source);
+  const { first, addTo } = streams.stages(name, plan, lanes, { feedsQueue: !!target });
+  const next = first ?? (target && [target.book]);
+  if (!next) return;
   const owner = streams.owners[plan.owner ?? 'root'];
-  const results$ = addTo(sourceFor(world, plan.source, owner, first));
+  const results$ = addTo(sourceFor(world, plan.source, lanes, owner, next));
   if (!target) return streams.subscribe(name, plan, results$);
-  const entrance = into(target.book, first === target.book ? lane : { isPaced: true });
-  streams.subscribe(name, plan, target.queue.feed(results$.pipe(entrance)));
+  const { book } = target;
+  const fed$ = results$.pipe(
+    pacedBy(first ? [book] : []),
+    into(book, first ? { isPaced: true } : lanes),
+  );
+  streams.subscribe(name, plan, target.queue.feed(fed$));
+}
+
+/** The one mistake that a scenario can have is a source that a shutdown's request does not end. */
+function checkWarning(world: World, text: string) {
+  const { chains, queue, child } = world.scenario;
+  const isUngated = ({ source, intoQueue, owner }: ChainPlan) =>
+    source.ungated || (child && intoQueue && queue?.owner === 'child' && owner !== 'child');
+  world.note('console', text);
+  if (!text.includes('UNGATED_SOURCE') || !chains.some(isUngated)) world.broke('warning', text);
 }
 
 function checkNoTimer(world: World) {

@@ -1,18 +1,19 @@
 /* A `WorkQueue`, its consumers, and what a program can do to it. */
 import type { WorkQueue } from 'rx-drain';
+import { bytesOf } from './bound.js';
 import { checkCounts, checkEquation } from './counts.js';
-import { handlerFor, policiesFor, settleClaim, workByHand } from './handlers.js';
+import { handlerFor, loopOver, policiesFor, settleClaim, workByHand } from './handlers.js';
 import type { ConsumerPlan, QueuePlan } from './scenario.js';
 import { Senders } from './senders.js';
-import { bytesOf, type StageBook } from './stage-book.js';
-import { isExpected, outOf, type Streams } from './streams.js';
+import type { StageBook } from './stage-book.js';
+import { outOf, type Streams } from './streams.js';
 import { enrol } from './supervisor.js';
 import { WorkerBook } from './worker-book.js';
-import type { Auditor, Item, World } from './world.js';
+import { isExpected, type Auditor, type Item, type World } from './world.js';
 
 export class Queue implements Auditor {
   readonly book: StageBook;
-  readonly queue: WorkQueue<Item>;
+  readonly queue: WorkQueue<Item, Item>;
   private readonly senders: Senders;
   private readonly returned = new Set<Item>();
   private mayPause = true;
@@ -26,7 +27,7 @@ export class Queue implements Auditor {
   ) {
     const owner = plan.owner && streams.owners[plan.owner];
     const { book, options } = enrol(world, 'queue', plan, owner);
-    const queue = new world.library.WorkQueue<Item>({
+    const queue = new world.library.WorkQueue<Item, Item>({
       ...options,
       maxWaiting: plan.maxWaiting,
       priority: plan.prioritized && ((item) => item.priority),
@@ -82,14 +83,20 @@ export class Queue implements Auditor {
     const { world, book, senders } = this;
     const stats = this.queue.stats();
     checkEquation(world, stats, 'stats()');
-    if (senders.waiting > 0 && book.hasRoom) world.broke('stall', 'A sender waits beside room');
-    if (senders.waiting > (this.plan.maxWaiting ?? Infinity)) {
-      world.broke('capacity', `${senders.waiting} senders wait`);
+    if (stats.waiting > 0 && book.hasRoom) world.broke('stall', 'A sender waits beside room');
+    if (stats.waiting > (this.plan.maxWaiting ?? Infinity)) {
+      world.broke('capacity', `${stats.waiting} senders wait`);
     }
     // After a stop, the books hear of queued items only when they are handed back.
-    const { queued } = book;
-    const agrees = stats.queued === queued.length && stats.bytes === this.bytesOf(queued);
-    if (stats.waiting !== senders.waiting || (world.isCalm && !agrees)) {
+    // Nor do they know whether a `submit` waits for room or for a worker.
+    const { queued, mayBeQueued } = book;
+    const submitters = stats.waiting - senders.waiting;
+    const unsure = mayBeQueued.length - queued.length;
+    const agrees =
+      stats.queued + submitters === mayBeQueued.length &&
+      stats.bytes >= this.bytesOf(queued) &&
+      stats.bytes <= this.bytesOf(book.bound.mayTakePlaces);
+    if (submitters < 0 || submitters > unsure || (world.isCalm && !agrees)) {
       const own = `${queued.length} queued and ${senders.waiting} waiting`;
       world.broke('counts', `stats(): ${JSON.stringify(stats)}; the books: ${own}`);
     }
@@ -139,10 +146,15 @@ export class Queue implements Auditor {
     const { world, queue, streams } = this;
     const isByHand = plan.method !== 'consume';
     const feedsStage = plan.stages.length > 0;
-    const worker = new WorkerBook(this.book, name, plan, { isByHand, feedsStage });
+    const worker = new WorkerBook(this.book, name, plan, {
+      isByHand,
+      isTaker: isByHand,
+      isOfQueue: true,
+      feedsStage,
+    });
     if (isByHand) {
       const loop =
-        plan.method === 'take' ? this.take(worker, plan.givesUpMs) : this.iterate(worker);
+        plan.method === 'take' ? this.take(worker, plan.givesUpMs) : loopOver(worker, queue);
       return void loop
         .catch((error) => isExpected(error) || world.unexpected(error))
         .finally(() => worker.ended());
@@ -151,7 +163,7 @@ export class Queue implements Auditor {
     const results$ = size
       ? queue.consumeBatches<Item>(handlerFor(worker), { ...policies, size })
       : queue.consume<Item>(handlerFor(worker), policies);
-    const stages = streams.stages(name, plan, { isPaced: true });
+    const stages = streams.stages(name, plan, { isPaced: true }, { followsStage: true });
     streams.subscribe(name, plan, stages.addTo(results$.pipe(outOf(worker))));
   }
 
@@ -167,21 +179,6 @@ export class Queue implements Auditor {
           resolve();
         }),
       );
-    }
-  }
-
-  /** Work that fails leaves the loop. */
-  private async iterate(worker: WorkerBook) {
-    let askedAt = this.world.moment();
-    for await (const item of this.queue) {
-      const leaves = await new Promise((resolve) =>
-        workByHand(worker, item, askedAt, (call, error) => {
-          call.end(error ? 'stopped' : 'succeeded');
-          resolve(error);
-        }),
-      );
-      if (leaves) return this.world.expectStop();
-      askedAt = this.world.moment();
     }
   }
 }

@@ -14,15 +14,23 @@ export class Call {
   awaitsTeardown = false;
   /** Its time is not all its own: an iterable also waits to be read. */
   isIterated = false;
+  /** It began while the breaker was open, so its failure spends no attempt. */
+  isTrial = false;
+  /** The items of which `onRetry` was told. */
+  readonly announced: Item[] = [];
   pendingInTurn = -1;
   endedInTurn = Infinity;
   failedAt = Infinity;
+  /** The CPU time that the program had taken by then. */
+  burntAtFailure = 0;
+  private timedOutInTurn = -1;
   readonly startedAt: number;
 
   constructor(
     private readonly world: World,
     private readonly label: string,
     private readonly items: Item[],
+    readonly attempt = 1,
   ) {
     this.startedAt = world.clock.now;
     world.note(label, 'starts', ...items);
@@ -34,6 +42,11 @@ export class Call {
 
   get hasFailed() {
     return this.timedOut || this.outcome === 'failed';
+  }
+
+  /** If so, the library may not have heard of it yet. */
+  hasEndedIn(turn: number) {
+    return this.endedInTurn === turn || this.timedOutInTurn === turn;
   }
 
   settle() {
@@ -49,16 +62,24 @@ export class Call {
     if (outcome === 'failed') this.fail(error);
   }
 
+  /** The program gives up work by hand that it has not finished. */
+  letGo() {
+    this.settle();
+    this.end('stopped');
+  }
+
   timeOut(error: unknown) {
     this.world.note(this.label, 'times out', ...this.items);
     this.fail(error);
     this.timedOut = true;
+    this.timedOutInTurn = this.world.clock.turn;
   }
 
   private fail(error: unknown) {
     if (this.timedOut) return;
     this.error = error;
     this.failedAt = this.world.clock.now;
+    this.burntAtFailure = this.world.clock.burnt;
   }
 }
 
@@ -96,21 +117,57 @@ export class Run {
   get isSpent() {
     const { last, worker } = this;
     const { retry } = worker.plan;
-    if (!last.hasFailed) return false;
-    if (!retry || worker.isByHand || this.attempts.length >= retry.attempts) return true;
+    if (!last.hasFailed || last.isTrial) return false;
+    if (!retry || worker.isByHand || last.attempt >= retry.attempts) return true;
     return !worker.isWorthRetrying(last.error);
   }
 
-  /** It surely has a slot, and its key. */
+  get isCancelled() {
+    return this.entries.every(({ cancelled }) => cancelled === 'surely');
+  }
+
+  get mayBeCancelled() {
+    return this.entries.every(({ cancelled }) => cancelled);
+  }
+
+  get isHandedBack() {
+    return this.entries.some(({ handedBack }) => handedBack);
+  }
+
+  /** Another attempt will surely follow, unless something stops it. */
+  get awaitsRetry() {
+    return this.mayAwaitRetry && !this.mayBeCancelled;
+  }
+
+  /** Its last failure lets it wait without a worker. */
+  get parks() {
+    return this.last.isTrial || !!this.worker.plan.retry?.requeue;
+  }
+
+  get mayBeParked() {
+    return this.parks && this.mayAwaitRetry;
+  }
+
+  /** It surely has a worker. */
   get isAtWork() {
-    const awaitsRetry = this.last.hasFailed && !this.isSpent && !this.worker.hasEnded;
-    return this.last.isActive || (awaitsRetry && !this.entries[0]!.handedBack);
+    return this.last.isActive || (this.awaitsRetry && !this.parks);
+  }
+
+  /** It surely has its key. */
+  get holdsKey() {
+    return this.last.isActive || this.awaitsRetry;
   }
 
   /** It surely has neither. */
   get isOver() {
-    if (this.isAtWork || this.letters.some((letter) => letter.isActive)) return false;
-    return this.worker.hasEnded || this.owed.length === 0;
+    if (this.last.isActive || this.mayAwaitRetry) return false;
+    if (this.letters.some((letter) => letter.isActive)) return false;
+    return this.worker.hasEnded || this.isCancelled || this.owed.length === 0;
+  }
+
+  private get mayAwaitRetry() {
+    if (!this.last.hasFailed || this.isSpent || this.worker.hasEnded) return false;
+    return !this.isHandedBack && !this.isCancelled;
   }
 
   produce(item: Item, call: Call) {

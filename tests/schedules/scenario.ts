@@ -4,7 +4,7 @@
  * It must stay valid when any element of a list, or any optional field, is taken out. That is how
  * `explain.ts` reduces one that fails.
  */
-import type { Phase } from 'rx-drain';
+import type { Phase, RateOptions } from 'rx-drain';
 
 export interface Scenario {
   /** Decides the items' keys, sizes and priorities. */
@@ -44,6 +44,10 @@ export interface SourcePlan {
   /** The wait before each item. Only the async iterable and the subject can wait. */
   gapsMs: number[];
   end?: 'error' | 'never';
+  /** A pulled source is subscribed late: after another that has ended, or that has failed. */
+  late?: { by: 'concat' | 'retry'; ms?: number };
+  /** A source that cannot wait is merged with it. */
+  beside?: Pick<SourcePlan, 'kind' | 'gapsMs'>;
   /** It is not followed by `takeUntil`. */
   ungated?: true;
 }
@@ -52,12 +56,16 @@ export interface BufferPlan {
   capacity: number;
   overflow?: 'drop-newest' | 'drop-oldest';
   maxBytes?: number;
+  /** The field of the item that is its `latestBy` key. */
+  latestBy?: 'key' | 'topic';
   /** By default there is an `onAbandon` that returns at once. */
   handBack?: 'slowly' | 'in the report';
 }
 
 export interface StagePlan extends BufferPlan, WorkerPlan {
-  operator: 'concatMap' | 'mergeMap' | 'batchMap' | 'buffer, run' | 'buffer, by hand';
+  operator: 'concatMap' | 'mergeMap' | 'batchMap' | 'buffer, run' | 'buffer, by hand' | 'for await';
+  /** With these, it is the first branch of a `broadcast`. */
+  siblings?: StagePlan[];
 }
 
 /** A handler and its policies. */
@@ -68,10 +76,34 @@ export interface WorkerPlan {
   ordered?: true;
   keyed?: true;
   batch?: { size: number; lingerMs?: number };
-  retry?: { attempts: number; delayMs: number; jitter?: number; refusesOddErrors?: true };
+  retry?: RetryPlan;
+  breaker?: { failures: number; openMs: number };
   timeoutMs?: number;
-  rate?: { limit: number; perMs: number };
+  rate?: RateOptions;
+  controls?: Control[];
+  checkpoint?: { ms?: number };
   deadLetter?: { ms?: number; fails?: true };
+}
+
+export interface RetryPlan {
+  attempts: number;
+  delayMs: number;
+  jitter?: number;
+  refusesOddErrors?: true;
+  /** What `retry.delay` gives after a first attempt. After later ones it gives nothing. */
+  firstDelayMs?: number;
+  requeue?: true;
+  hasOnRetry?: true;
+}
+
+/** One value of `concurrency$`, `rate$`, `paused$` or `until`. */
+export interface Control {
+  /** A number is the time since the subscription. */
+  when: number | 'at first' | 'on steer';
+  concurrency?: number;
+  rate?: RateOptions;
+  paused?: boolean;
+  until?: true;
 }
 
 export const WORK_KINDS = [
@@ -81,6 +113,8 @@ export const WORK_KINDS = [
   'observable',
   'iterable',
   'async iterable',
+  'pull',
+  'stage',
 ] as const;
 
 export interface Work {
@@ -106,11 +140,12 @@ export interface QueuePlan extends BufferPlan {
 }
 
 export interface SenderPlan {
-  method: 'offer' | 'put' | 'put$' | 'reserve';
+  method: 'offer' | 'put' | 'put$' | 'reserve' | 'submit' | 'submit$';
   gapsMs: number[];
   /** It sends the next item without waiting for the answer. */
   hasty?: true;
   handle?: 'released' | 'leaked';
+  /** For a `submit`, the signal cancels the item. A `submit$` is unsubscribed instead. */
   givesUp?: { by: 'timeoutMs' | 'signal'; ms: number };
   /** What becomes of a permit. By default it is filled at once. */
   permit?: { ms: number; unused?: true };
@@ -132,6 +167,7 @@ export const ACTIONS = [
   'unsubscribe first',
   'unsubscribe last',
   'look',
+  'steer',
 ] as const;
 
 export const QUEUE_ACTIONS = [
@@ -142,6 +178,8 @@ export const QUEUE_ACTIONS = [
   'abort',
   'pause',
   'resume',
+  'cancel first',
+  'cancel last',
 ] as const;
 
 export type Action = (typeof ACTIONS)[number] | (typeof QUEUE_ACTIONS)[number];
@@ -158,6 +196,9 @@ export type Callback =
   | 'onDrop'
   | 'deadLetter'
   | 'retry.when'
+  | 'onRetry'
+  | 'onCheckpoint'
+  | 'submit$'
   | 'stats$'
   | 'put$'
   | 'hook';

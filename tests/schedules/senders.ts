@@ -2,21 +2,23 @@
 import type { Sender, WaitOptions, WorkQueue } from 'rx-drain';
 import type { SenderPlan } from './scenario.js';
 import type { Entry, Lane, StageBook } from './stage-book.js';
-import { isExpected } from './streams.js';
-import type { Item, World } from './world.js';
+import { Submissions } from './submissions.js';
+import { isExpected, type Item, type World } from './world.js';
 
 export class Senders {
   waiting = 0;
   private readonly world: World;
   /** Those who wait are served first come, first served. */
   private readonly line: Lane = { isAnswered: true, isPaced: true };
+  private readonly submissions: Submissions;
   private closedTo: 'nobody' | 'all but handles' | 'all' = 'nobody';
 
   constructor(
     private readonly book: StageBook,
-    private readonly queue: WorkQueue<Item>,
+    private readonly queue: WorkQueue<Item, Item>,
   ) {
     this.world = book.world;
+    this.submissions = new Submissions(book, queue);
   }
 
   closed(afterProducers: boolean) {
@@ -68,17 +70,25 @@ export class Senders {
     return this.wait(answer);
   }
 
+  submit(_sender: Sender<Item>, plan: SenderPlan) {
+    return this.follow('submit', plan);
+  }
+
+  submit$(_sender: Sender<Item>, plan: SenderPlan) {
+    return this.follow('submit$', plan);
+  }
+
   async reserve(sender: Sender<Item>, plan: SenderPlan) {
     const { world, book } = this;
+    book.bound.hadPermits = true;
     const permit = await this.wait(sender.reserve(this.limits(plan))).catch((error) => {
       if (!isExpected(error)) world.unexpected(error);
     });
     if (!permit) return;
     world.note(book.name, 'gives a permit');
-    book.hadPermits = true;
-    book.openPermits++;
+    book.bound.openPermits++;
     if (plan.permit) await world.clock.sleep(plan.permit.ms);
-    book.openPermits--;
+    book.bound.openPermits--;
     if (plan.permit?.unused) return permit.release();
     const entry = book.sent(world.item(), { isAnswered: true, isPaced: true });
     try {
@@ -88,6 +98,14 @@ export class Senders {
       this.refused(entry, error);
       permit.release();
     }
+  }
+
+  /** A handle has no `submit`, so these go to the queue itself. */
+  private follow(method: 'submit' | 'submit$', { givesUp, hasty }: SenderPlan) {
+    const { entry } = this.send(this.queue, this.line);
+    const { by, ms } = givesUp ?? {};
+    const options = by === 'timeoutMs' ? { timeoutMs: ms } : (by ?? hasty) && {};
+    return this.submissions[method](entry, options, by === 'signal' ? ms : undefined);
   }
 
   private send(sender: Sender<Item>, lane: Lane) {

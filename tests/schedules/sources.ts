@@ -1,16 +1,46 @@
 /* Pulled and pushed sources. Whatever `pull` reads must be emitted or given to `onUnsent`. */
-import { Observable, identity, takeUntil, tap } from 'rxjs';
+import { EMPTY, Observable, concat, defer, identity, merge, of, retry, takeUntil, tap } from 'rxjs';
 import type { SourcePlan } from './scenario.js';
 import type { Supervisor } from './supervisor.js';
-import type { StageBook } from './stage-book.js';
+import type { Lanes, StageBook } from './stage-book.js';
+import { pacedBy } from './streams.js';
 import { names, type Item, type World } from './world.js';
 
-export const isPulled = ({ kind }: SourcePlan) => kind === 'iterable' || kind === 'async iterable';
+const isPulled = ({ kind }: SourcePlan) => kind === 'iterable' || kind === 'async iterable';
 
-/** @param next - The stage that the source fills. */
-export function sourceFor(world: World, plan: SourcePlan, owner: Supervisor, next: StageBook) {
-  const source$ = isPulled(plan) ? pulled(world, plan, owner, next) : pushed(world, plan);
+export const lanesOf = (plan: SourcePlan): Lanes => ({
+  isPaced: isPulled(plan),
+  beside: plan.beside && { items: new Set() },
+});
+
+/** @param next - The stage that the source fills, or the branches of a broadcast. */
+export function sourceFor(
+  world: World,
+  plan: SourcePlan,
+  lanes: Lanes,
+  owner: Supervisor,
+  next: StageBook[],
+) {
+  const read = (own: SourcePlan) => pulled(world, own, owner, next);
+  let source$ = isPulled(plan) ? boundLate(world, plan, read) : pushed(world, plan);
+  if (plan.beside) {
+    const beside$ = pushed(world, plan.beside).pipe(tap((item) => lanes.beside!.items.add(item)));
+    source$ = merge(source$, beside$);
+  }
   return source$.pipe(plan.ungated ? identity : takeUntil(owner.shutdown.requested$));
+}
+
+function boundLate(world: World, plan: SourcePlan, read: (plan: SourcePlan) => Observable<Item>) {
+  if (!plan.late) return read(plan);
+  const { by, ms } = plan.late;
+  const before = { kind: plan.kind, gapsMs: plan.gapsMs.slice(0, 2) };
+  const wait$ = <T>(then$: Observable<T>) =>
+    ms === undefined
+      ? then$
+      : new Observable<T>((subscriber) => world.clock.after(ms, () => then$.subscribe(subscriber)));
+  if (by === 'concat') return concat(read(before), wait$(EMPTY), read(plan));
+  const tries = [read({ ...before, end: 'error' }), read(plan)];
+  return defer(() => tries.shift()!).pipe(retry({ count: 1, delay: () => wait$(of(0)) }));
 }
 
 function pushed(world: World, { kind, gapsMs, end }: SourcePlan) {
@@ -35,7 +65,7 @@ function pushed(world: World, { kind, gapsMs, end }: SourcePlan) {
   });
 }
 
-function pulled(world: World, plan: SourcePlan, owner: Supervisor, next: StageBook) {
+function pulled(world: World, plan: SourcePlan, owner: Supervisor, next: StageBook[]) {
   const { gapsMs, end } = plan;
   const held = new Set<Item>();
   let reads = 0;
@@ -79,10 +109,12 @@ function pulled(world: World, plan: SourcePlan, owner: Supervisor, next: StageBo
     release(item);
   };
 
+  const isHeld = () => next.some((book) => book.hasOverflowed && !book.isQueue);
+
   world.auditors.push({
     atRest() {
-      if (isOpen && !isReading && next.hasRoom) {
-        world.broke('stall', `pull does not read, though ${next.name} has room`);
+      if (isOpen && !isReading && next.every((book) => book.hasRoom) && !isHeld()) {
+        world.broke('stall', `pull does not read, though ${next[0]!.name} has room`);
       }
     },
     atEnd() {
@@ -96,5 +128,5 @@ function pulled(world: World, plan: SourcePlan, owner: Supervisor, next: StageBo
       : { [Symbol.asyncIterator]: () => open({ next: stepLater, return: async () => close() }) };
   return world.library
     .pull<Item>(source, { onUnsent, shutdown: owner.shutdown })
-    .pipe(tap(release));
+    .pipe(tap(release), pacedBy(next));
 }

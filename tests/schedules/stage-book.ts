@@ -3,9 +3,12 @@
  * handler. It is written only from what the program sees, never from the library's counts.
  */
 import type { Abandoned } from 'rx-drain';
+import { Bound } from './bound.js';
 import { fateOf, misfit } from './fates.js';
+import { isAhead, overtook, precedes } from './order.js';
 import type { Call, Run } from './run.js';
 import type { BufferPlan } from './scenario.js';
+import type { Resource } from './supervisor.js';
 import type { WorkerBook } from './worker-book.js';
 import type { Auditor, Item, World } from './world.js';
 
@@ -17,6 +20,14 @@ export interface Lane {
   isAnswered?: boolean;
 }
 
+/** A lane, and the items of another that is merged into it and cannot wait. */
+export interface Lanes extends Lane {
+  beside?: Lane & { items: Set<Item> };
+}
+
+export const laneOf = (lanes: Lanes, item: Item): Lane =>
+  lanes.beside?.items.has(item) ? lanes.beside : lanes;
+
 /** The program cannot see the moment of acceptance, only that it is between two others. */
 export interface Entry {
   item: Item;
@@ -24,7 +35,16 @@ export interface Entry {
   sentAt: number;
   acceptedBy: number;
   refused?: 'while open' | 'perhaps after the end';
+  /** A `submit` does not say when its item is accepted. */
+  isUnanswered?: boolean;
+  hasSecondBound: boolean;
+  /** The first item in the place that it took over under `latestBy`. */
+  inherits?: Entry | 'perhaps';
   droppedAt?: number;
+  /** It was replaced, or it may have been refused: the oldest need not have gone first. */
+  leftOutOfTurn?: boolean;
+  /** A cancellation does nothing to an item that has just ended in another way. */
+  cancelled?: 'surely' | 'perhaps';
   run?: Run;
   letter?: Call;
   handedBack?: Abandoned<Item>;
@@ -33,8 +53,9 @@ export interface Entry {
 export class StageBook implements Auditor {
   readonly entries: Entry[] = [];
   readonly workers: WorkerBook[] = [];
-  openPermits = 0;
-  hadPermits = false;
+  readonly bound = new Bound(this);
+  /** That of its shutdown. */
+  resource?: Resource;
   isPaused = false;
   private readonly byItem = new Map<Item, Entry>();
 
@@ -49,14 +70,38 @@ export class StageBook implements Auditor {
   /** The accepted items that have not left the buffer, as far as the program knows. */
   get queued() {
     return this.entries.filter(
-      (entry) => entry.acceptedBy < Infinity && !entry.run && !entry.droppedAt && !entry.handedBack,
+      (entry) => entry.acceptedBy < Infinity && !hasLeft(entry) && !entry.cancelled,
     );
   }
 
+  /** Those, and the items of which it cannot know yet whether they are in. */
+  get mayBeQueued() {
+    return this.entries.filter(
+      (entry) =>
+        (entry.acceptedBy < Infinity || entry.isUnanswered || !entry.lane.isAnswered) &&
+        !hasLeft(entry) &&
+        !entry.cancelled,
+    );
+  }
+
+  get isQueue() {
+    return this.name === 'queue';
+  }
+
   get hasRoom() {
-    const { queued, plan } = this;
-    const hasPlace = queued.length + this.openPermits < plan.capacity;
-    return hasPlace && bytesOf(queued) < (plan.maxBytes ?? Infinity);
+    return this.bound.hasRoom();
+  }
+
+  /** An operator has refused an item, and takes no more. It fails once it has drained. */
+  get hasOverflowed() {
+    return (
+      !this.plan.overflow && this.entries.some(({ refused, lane }) => refused && !lane.isAnswered)
+    );
+  }
+
+  /** Their answers come late, and so does the news of what a taker got. */
+  get hasSenders() {
+    return this.entries.some(({ lane }) => lane.isAnswered) || this.workers.some((w) => w.isTaker);
   }
 
   isTooLarge(item: Item) {
@@ -71,7 +116,9 @@ export class StageBook implements Auditor {
 
   sent(item: Item, lane: Lane) {
     this.world.note(this.name, 'is sent', item);
-    const entry: Entry = { item, lane, sentAt: this.world.moment(), acceptedBy: Infinity };
+    const hasSecondBound = this.bound.allowsSecond(lane);
+    const sentAt = this.world.moment();
+    const entry: Entry = { item, lane, sentAt, acceptedBy: Infinity, hasSecondBound };
     // A stage before this one may be unsubscribed for it.
     if (this.isTooLarge(item) && !lane.isAnswered) this.world.expectStop();
     this.entries.push(entry);
@@ -95,11 +142,13 @@ export class StageBook implements Auditor {
       this.world.isCalm && !entry.lane.isAnswered ? 'while open' : 'perhaps after the end';
   }
 
-  /** `onDrop` gets both the items that were refused and those that were pushed out. */
+  /** `onDrop` gets the items that were refused, those that were pushed out, and those replaced. */
   dropped(item: Item) {
     const entry = this.entryOf(item);
     if (this.isTooLarge(item)) return this.refused(entry);
+    if (this.replaced(entry)) return;
     if (this.plan.overflow !== 'drop-oldest') {
+      this.bound.overflowed(entry);
       if (entry.lane.isPaced) this.broke('demand', item, 'overflowed, though its source is paced');
       return this.refused(entry);
     }
@@ -108,7 +157,20 @@ export class StageBook implements Auditor {
       this.broke('demand', item, 'was pushed out, though every source is paced');
     }
     this.leavesBuffer(entry, 'dropped');
+    entry.leftOutOfTurn = this.bound.hadPermits && entry === this.entries.at(-1);
     entry.droppedAt = this.world.moment();
+  }
+
+  /** The program is about to cancel the item. */
+  cancelled(entry: Entry) {
+    const { world } = this;
+    const { run } = entry;
+    world.note(this.name, 'is told to cancel', entry.item);
+    if (entry.refused || entry.droppedAt || entry.handedBack || entry.letter) return;
+    const isEnding = run && (run.last.hasEndedIn(world.clock.turn) || run.isSpent);
+    const isPassingOn = run?.last.outcome === 'succeeded' && run.owed.length === 0;
+    entry.cancelled = world.isCalm && !isEnding && !isPassingOn ? 'surely' : 'perhaps';
+    if (run?.mayBeCancelled) run.worker.breaker?.ended(run, run.last, 'cancelled');
   }
 
   leavesBuffer(entry: Entry, how: string) {
@@ -124,8 +186,9 @@ export class StageBook implements Auditor {
       const entry = this.entryOf(item);
       this.world.note(this.name, `hands back as ${state}`, item);
       if (entry.handedBack || entry.droppedAt) this.broke('exactly once', item, 'came back twice');
+      if (entry.cancelled === 'surely') this.broke('cancel', item, 'came back');
       if (this.world.isCalm) this.broke('needless stop', item, 'came back, though nothing stopped');
-      if (isPrompt && previous && precedes(entry, previous)) {
+      if (isPrompt && previous && isAhead(entry, previous)) {
         this.broke('order', item, 'came back after a younger item');
       }
       this.accepted(entry);
@@ -136,28 +199,18 @@ export class StageBook implements Auditor {
     }
   }
 
-  /** @param undecided - How many items may be on their way in, and yet be refused. */
-  checkBound(undecided: number) {
-    // What is pushed beside a paced source has a second bound of its own.
-    const feeds = this.world.scenario.chains.filter(({ intoQueue }) => intoQueue);
-    const times = this.name === 'queue' && feeds.length > 1 ? 2 : 1;
-    const capacity = this.plan.capacity * times;
-    const maxBytes = (this.plan.maxBytes ?? Infinity) * times;
-    const { queued, openPermits } = this;
-    if (queued.length + openPermits > capacity + undecided) {
-      this.world.broke('capacity', `${this.name} has ${queued.length + openPermits} places taken`);
-    }
-    const largest = Math.max(0, ...queued.map(({ item }) => item.bytes));
-    if (!undecided && !this.hadPermits && bytesOf(queued) - largest >= maxBytes) {
-      this.world.broke('capacity', `${this.name} holds ${bytesOf(queued)} bytes`);
-    }
-  }
-
   atRest() {
     for (const entry of this.entries) {
       if (!entry.lane.isAnswered && !entry.refused) this.accepted(entry);
     }
-    this.checkBound(0);
+    this.bound.check();
+    const { latestBy } = this.plan;
+    if (!latestBy) return;
+    const keys = new Set<number>();
+    for (const { item } of this.queued) {
+      if (keys.has(item[latestBy])) this.broke('latest', item, 'waits beside one of the same key');
+      keys.add(item[latestBy]);
+    }
   }
 
   atEnd() {
@@ -169,7 +222,7 @@ export class StageBook implements Auditor {
         this.broke('state', item, `came back as ${handedBack.state}, but ${saw}`);
       }
       for (const other of this.entries) {
-        if (this.overtook(entry, other)) this.broke('order', item, `overtook #${other.item.id}`);
+        if (overtook(this, entry, other)) this.broke('order', item, `overtook #${other.item.id}`);
       }
     }
   }
@@ -178,28 +231,27 @@ export class StageBook implements Auditor {
     this.world.broke(rule, `#${item?.id} in ${this.name} ${what}`);
   }
 
-  /** Whether `entry` left the buffer while `other`, whose turn it was, was surely still there. */
-  private overtook(entry: Entry, other: Entry) {
-    const { run, item } = entry;
-    const waitedUntil = other.run?.startedFrom ?? (other.handedBack ? Infinity : 0);
-    if (run && run === other.run) {
-      const isBehind = run.entries.indexOf(other) > run.entries.indexOf(entry);
-      return isBehind && !this.plan.prioritized && precedes(other, entry);
+  /** Books a drop as a replacement, if a newer item can have caused it. */
+  private replaced(old: Entry) {
+    const { latestBy, overflow } = this.plan;
+    if (!latestBy) return false;
+    const rivals = this.entries.filter(
+      (entry) => entry !== old && entry.item[latestBy] === old.item[latestBy] && !hasLeft(entry),
+    );
+    const heirs = rivals.filter((entry) => !precedes(entry, old));
+    if (heirs.length === 0) {
+      const isRefused = rivals.length > 0 && !this.hasSenders && this.world.isCalm;
+      if (isRefused) this.broke('latest', old.item, 'was dropped in favour of an older item');
+      return false;
     }
-    if (waitedUntil <= (run?.startedBy ?? entry.droppedAt ?? Infinity)) return false;
-    if (!run && !other.run) return false;
-    if (this.plan.prioritized && other.item.priority !== item.priority) {
-      return !!run && other.item.priority > item.priority && other.acceptedBy < run.startedFrom;
-    }
-    const mayWaitForKey = this.workers.some(({ plan }) => plan.keyed);
-    if (mayWaitForKey && !(run?.worker.plan.keyed && other.item.key === item.key)) return false;
-    return precedes(other, entry);
+    const isSure = heirs.length === 1 && !this.hasSenders && overflow !== 'drop-oldest';
+    for (const heir of heirs) heir.inherits = isSure ? (old.inherits ?? old) : 'perhaps';
+    this.world.note(this.name, 'replaces', old.item);
+    this.leavesBuffer(old, 'replaced');
+    old.droppedAt = this.world.moment();
+    return (old.leftOutOfTurn = true);
   }
 }
 
-/** Whether `first` was surely accepted before `second`. */
-export function precedes(first: Entry, second: Entry) {
-  return (first.lane === second.lane ? first.sentAt : first.acceptedBy) < second.sentAt;
-}
-
-export const bytesOf = (entries: Entry[]) => entries.reduce((sum, { item }) => sum + item.bytes, 0);
+const hasLeft = (entry: Entry) =>
+  !!(entry.run || entry.droppedAt || entry.handedBack || entry.refused);

@@ -1,17 +1,33 @@
 /* Puts stages in a row, with a tap for the books on each side of each, and subscribes to them. */
-import { Observable, Subscription, concatMap, ignoreElements, mergeMap, tap } from 'rxjs';
+import { Observable, Subscription, concatMap, ignoreElements, mergeMap, pipe, tap } from 'rxjs';
 import type { Job } from 'rx-drain';
-import { handlerFor, policiesFor, settleClaim, workByHand } from './handlers.js';
+import { broadcastTo } from './broadcast.js';
+import { Deadline } from './clock.js';
+import { handlerFor, loopOver, policiesFor, settleClaim, workByHand } from './handlers.js';
 import type { Owner, StagePlan, StreamPlan } from './scenario.js';
-import type { Lane, StageBook } from './stage-book.js';
-import { Deadline, enrol, type Supervisor } from './supervisor.js';
+import { laneOf, type Lanes, type StageBook } from './stage-book.js';
+import { enrol, type Supervisor } from './supervisor.js';
 import { WorkerBook } from './worker-book.js';
-import { PlannedError, type Item, type World } from './world.js';
+import { isExpected, type Item, type World } from './world.js';
 
-export const into = (book: StageBook, lane: Lane) => tap((item: Item) => book.sent(item, lane));
+interface Around {
+  followsStage?: boolean;
+  feedsQueue?: boolean;
+}
+
+export const into = (book: StageBook, lanes: Lanes) =>
+  tap((item: Item) => book.sent(item, laneOf(lanes, item)));
+
+/** Tells the books for how long a source that they pace is subscribed. */
+export const pacedBy = (books: StageBook[]) =>
+  tap<Item>({
+    subscribe: () => books.forEach(({ bound }) => bound.pace(1)),
+    finalize: () => books.forEach(({ bound }) => bound.pace(-1)),
+  });
 
 export const outOf = (worker: WorkerBook) =>
   tap<Item>({
+    subscribe: () => (worker.isSubscribed = true),
     next: (item) => worker.delivered(item),
     complete() {
       worker.completed();
@@ -37,26 +53,41 @@ export class Streams {
     return this.open.length === 0;
   }
 
-  /** @returns What adds the plan's stages to a source, and their books. */
-  stages(name: string, plan: StreamPlan, lane: Lane, feedsQueue = false) {
+  /** @returns What adds the plan's stages to a source, and the books that the source fills. */
+  stages(name: string, plan: StreamPlan, lane: Lanes, around: Around) {
+    const { world } = this;
     const owner = plan.owner && this.owners[plan.owner];
-    const stages = plan.stages.map((stage, place) => {
-      const { book, options } = enrol(this.world, `${name} stage ${place + 1}`, stage, owner);
-      const worker = new WorkerBook(book, book.name, stage, {
-        feedsStage: feedsQueue || place < plan.stages.length - 1,
-        isByHand: stage.operator === 'buffer, by hand',
-        emitsJobs: stage.operator.startsWith('buffer'),
+    const steps = plan.stages.map((step, place) => {
+      const followsStage = place > 0 || around.followsStage;
+      const ownLane = place === 0 ? lane : { isPaced: true };
+      const branches = [step, ...(step.siblings ?? [])].map((stage, branch) => {
+        const label = `${name} stage ${place + 1}${step.siblings ? 'abc'[branch] : ''}`;
+        const { book, options } = enrol(world, label, stage, owner);
+        const worker = new WorkerBook(book, label, stage, {
+          feedsStage: around.feedsQueue || place < plan.stages.length - 1,
+          followsStage,
+          isByHand: stage.operator === 'buffer, by hand' || stage.operator === 'for await',
+          isTaker: stage.operator === 'for await',
+          emitsJobs: stage.operator.startsWith('buffer'),
+        });
+        const operator = pipe(
+          into(book, ownLane),
+          operatorFor(worker, stage, options),
+          outOf(worker),
+        );
+        return { worker, operator };
       });
-      const entrance = into(book, place === 0 ? lane : { isPaced: true });
-      const operator = operatorFor(worker, stage, options);
-      return {
-        book,
-        add: (from$: Observable<Item>) => from$.pipe(entrance, operator, outOf(worker)),
-      };
+      const books = branches.map(({ worker }) => worker.stage);
+      // A broadcast is a paced source to its branches, whatever its own source is.
+      const entrance = pacedBy(followsStage || step.siblings ? books : []);
+      const operator = step.siblings
+        ? broadcastTo(world, branches, ownLane)
+        : branches[0]!.operator;
+      return { books, add: pipe(entrance, operator) };
     });
     return {
-      first: stages[0]?.book,
-      addTo: (source$: Observable<Item>) => stages.reduce((from$, { add }) => add(from$), source$),
+      first: steps[0]?.books,
+      addTo: (source$: Observable<Item>) => steps.reduce((from$, { add }) => add(from$), source$),
     };
   }
 
@@ -131,7 +162,7 @@ function operatorFor(worker: WorkerBook, plan: StagePlan, buffer: { capacity: nu
   const options = { ...buffer, ...policies };
   const handler = handlerFor(worker);
   const jobs = () => library.boundedBuffer<Item>({ ...options, concurrency });
-  const flatten = concurrency === 1 ? concatMap : mergeMap;
+  const flatten = concurrency === 1 && !policies.concurrency$ ? concatMap : mergeMap;
   const byHand = (job: Job<Item>) =>
     workByHand(worker, job.value, undefined, (call, error) => settleClaim(job, call, error));
 
@@ -154,14 +185,28 @@ function operatorFor(worker: WorkerBook, plan: StagePlan, buffer: { capacity: nu
         );
       case 'buffer, by hand':
         return source$.pipe(jobs(), tap(byHand), ignoreElements());
+      case 'for await':
+        return looping(worker, library.toAsyncIterable(source$, buffer));
     }
   };
 }
 
-const CODES = /^(DRAIN_(TIMEOUT|ABORTED)|HANDLER_TIMEOUT|QUEUE_(FULL|CLOSED)|ITEM_TOO_LARGE)$/;
-
-/** Whether it is the scenario's own error, or one with which the library stops or refuses. */
-export function isExpected(error: unknown): boolean {
-  if (error instanceof AggregateError) return error.errors.every(isExpected);
-  return error instanceof PlannedError || CODES.test((error as { code?: string })?.code ?? '');
+/** A `for await` loop as a stream, so that it can stand wherever a stage can. */
+function looping(worker: WorkerBook, items: AsyncIterable<Item>) {
+  return new Observable<never>((subscriber) => {
+    const iterator = items[Symbol.asyncIterator]();
+    const left = new AbortController();
+    loopOver(worker, { [Symbol.asyncIterator]: () => iterator }, left.signal).then(
+      () =>
+        worker.runs.at(-1)?.last.outcome === 'stopped'
+          ? subscriber.error(worker.world.error())
+          : subscriber.complete(),
+      (error) => subscriber.error(error),
+    );
+    return () => {
+      left.abort(null);
+      worker.runs.at(-1)?.last.letGo();
+      void iterator.return?.();
+    };
+  });
 }

@@ -1,5 +1,6 @@
 /* A `Shutdown`, with the oracle's record of when it had to end and what it had to report. */
 import type { Abandoned, Shutdown, ShutdownReport } from 'rx-drain';
+import { Deadline } from './clock.js';
 import { checkCounts, checkEquation } from './counts.js';
 import type { BufferPlan, ShutdownPlan } from './scenario.js';
 import { StageBook } from './stage-book.js';
@@ -7,18 +8,27 @@ import { names, type Auditor, type Item, type World } from './world.js';
 
 const SLOW_HAND_BACK_MS = 3;
 
-/** A moment by which something must be over, not counting CPU time that the program took since. */
-export class Deadline {
-  private dueAt = Infinity;
+/** What a shutdown closes last, and what `onAbandon` and `onCheckpoint` write to. */
+export class Resource {
+  isClosing = false;
+  private readonly users = new Set<{ name: string }>();
 
-  constructor(private readonly clock: World['clock']) {}
+  constructor(private readonly world: World) {}
 
-  get lateMs() {
-    return this.clock.now - this.clock.burnt - this.dueAt;
+  use(name: string, work: () => Promise<void> | void) {
+    const user = { name };
+    const leave = () => void this.users.delete(user);
+    if (this.isClosing) this.world.broke('resources', `${name} is called too late`);
+    this.users.add(user);
+    const saving = work();
+    return saving ? saving.then(leave) : leave();
   }
 
-  within(ms: number) {
-    this.dueAt = Math.min(this.dueAt, this.clock.now - this.clock.burnt + ms);
+  close(isGraceful: boolean) {
+    this.isClosing = true;
+    for (const { name } of isGraceful ? this.users : []) {
+      this.world.broke('resources', `A resource closed while ${name} was at work`);
+    }
   }
 }
 
@@ -33,8 +43,7 @@ export class Supervisor implements Auditor {
   private child?: Supervisor;
   /** A stage came during the stop, and may have been too late to be counted. */
   private hasLatecomer = false;
-  private handBacksAtWork = 0;
-  private isClosingResources = false;
+  private readonly resource: Resource;
 
   constructor(
     private readonly world: World,
@@ -45,6 +54,7 @@ export class Supervisor implements Auditor {
     const shutdown = parent?.shutdown.child('child', limits) ?? new world.library.Shutdown(limits);
     this.shutdown = shutdown;
     this.deadline = new Deadline(world.clock);
+    this.resource = new Resource(world);
     if (parent) parent.child = this;
     world.auditors.push(this);
     for (const { phase, ms } of hooks) {
@@ -53,7 +63,7 @@ export class Supervisor implements Auditor {
         return world.clock.sleep(ms);
       });
     }
-    shutdown.defer('resource', () => this.closeResource());
+    shutdown.defer('resource', () => this.resource.close(shutdown.state === 'draining' && !parent));
     shutdown.requested$.subscribe(() => {
       world.expectStop(Math.min(plan.graceMs, ...Object.values(plan.phaseLimitsMs ?? {})));
       this.deadline.within(plan.graceMs + plan.cleanupMs);
@@ -81,17 +91,13 @@ export class Supervisor implements Auditor {
       return { book, options };
     }
     this.books.push(book);
+    book.resource = this.resource;
     if (plan.handBack === 'in the report') {
       this.silent.push(book);
       return { book, options: { ...options, onAbandon: undefined } };
     }
-    const onAbandon = (items: Abandoned<Item>[]) => {
-      if (this.isClosingResources) book.broke('resources', items[0]!.item, 'came back too late');
-      this.handBacksAtWork++;
-      const saving = options.onAbandon(items);
-      if (saving) return saving.then(() => void this.handBacksAtWork--);
-      this.handBacksAtWork--;
-    };
+    const onAbandon = (items: Abandoned<Item>[]) =>
+      this.resource.use(`onAbandon of ${name}`, () => options.onAbandon(items));
     return { book, options: { ...options, onAbandon } };
   }
 
@@ -125,14 +131,6 @@ export class Supervisor implements Auditor {
     }
   }
 
-  private closeResource() {
-    const { state } = this.shutdown;
-    this.isClosingResources = true;
-    if (this.handBacksAtWork > 0 && state === 'draining' && !this.parent) {
-      this.world.broke('resources', 'A resource closed while onAbandon was at work');
-    }
-  }
-
   private stopped(report: ShutdownReport) {
     const { world, deadline } = this;
     world.note(this.name, `is done, ${report.outcome}`);
@@ -140,6 +138,10 @@ export class Supervisor implements Auditor {
     if (deadline.lateMs > 0) world.broke('deadline', `${this.name} is ${deadline.lateMs} ms late`);
     for (const { kind, state, error } of report.problems) {
       if (kind === 'callback' && state === 'failed') world.unexpected(error);
+    }
+    for (const worker of report.ok ? this.books.flatMap(({ workers }) => workers) : []) {
+      const run = worker.runs.find(({ last }) => last.isPending);
+      if (run) worker.broke('false success', run, 'still runs, yet all is ok');
     }
     for (const book of this.silent) {
       const stage = report.stages.find(({ name }) => name === book.name);
@@ -157,13 +159,14 @@ export function enrol(world: World, name: string, plan: BufferPlan, owner?: Supe
 
 function bufferOptions(book: StageBook) {
   const { world, name, plan } = book;
-  const { capacity, overflow, maxBytes } = plan;
+  const { capacity, overflow, maxBytes, latestBy } = plan;
   return {
     name,
     capacity,
     overflow,
     maxBytes,
     sizeOf: maxBytes ? (item: Item) => item.bytes : undefined,
+    latestBy: latestBy && ((item: Item) => item[latestBy]),
     onDrop(item: Item) {
       book.dropped(item);
       world.inside('onDrop');

@@ -6,10 +6,11 @@ import type { Action, Callback, Place, Scenario } from './scenario.js';
 /** The public API, or a faulty copy of it. */
 export type Library = typeof RxDrain;
 
-/** An item enters one stage only: a handler's results are new items. */
+/** An item enters one stage, or the branches of one broadcast: a handler's results are new items. */
 export interface Item {
   id: number;
   key: number;
+  topic: number;
   bytes: number;
   priority: number;
 }
@@ -35,12 +36,22 @@ export class PlannedError extends Error {
   }
 }
 
+const CODES = /^(DRAIN_(TIMEOUT|ABORTED)|HANDLER_TIMEOUT|QUEUE_(FULL|CLOSED)|ITEM_TOO_LARGE)$/;
+
+/** Whether it is the scenario's own error, or one with which the library stops or refuses. */
+export function isExpected(error: unknown): boolean {
+  if (error instanceof AggregateError) return error.errors.every(isExpected);
+  return error instanceof PlannedError || CODES.test((error as { code?: string })?.code ?? '');
+}
+
 /** What all parts of one play share. */
 export class World {
   readonly clock = new Clock();
   readonly violations: Violation[] = [];
   readonly auditors: Auditor[] = [];
   readonly actions: Partial<Record<Action, () => void>> = {};
+  /** Each `steer` action takes the next of these. */
+  readonly steps: (() => void)[] = [];
   private readonly calls = new Map<Place, number>();
   private actionsUnderWay = 0;
   private stopsFrom = Infinity;
@@ -73,7 +84,8 @@ export class World {
   item(): Item {
     const id = ++this.items;
     const bits = mix(id + this.scenario.salt * 1_000);
-    return { id, key: bits % 3, bytes: 1 + ((bits >>> 8) % 4), priority: (bits >>> 16) % 3 };
+    const pick = (shift: number, choices: number) => (bits >>> shift) % choices;
+    return { id, key: pick(0, 3), topic: pick(4, 4), bytes: 1 + pick(8, 4), priority: pick(16, 3) };
   }
 
   error() {

@@ -1,0 +1,82 @@
+/* An `onCheckpoint` that holds each call against the books. */
+import { fateOf } from './fates.js';
+import { precedes } from './order.js';
+import type { Entry } from './stage-book.js';
+import type { WorkerBook } from './worker-book.js';
+import type { Auditor, Item } from './world.js';
+
+const isDone = (entry: Entry) => !entry.handedBack && fateOf(entry) !== undefined;
+
+export class Checkpoints implements Auditor {
+  isCalling = false;
+  private last?: Entry;
+  /** Unfinished when a checkpoint passed them. A sender may yet hear that it had been refused. */
+  private readonly passed = new Set<Entry>();
+  /** A call outlasted the shutdown, so that no other could follow. */
+  private wasCutOff = false;
+
+  constructor(
+    private readonly worker: WorkerBook,
+    private readonly ms: number | undefined,
+  ) {
+    worker.world.auditors.push(this);
+  }
+
+  readonly commit = (item: Item) => {
+    const { stage, world, name } = this.worker;
+    const { last, ms } = this;
+    const entry = stage.entryOf(item);
+    world.note(name, 'commits', item);
+    if (this.isCalling) stage.broke('checkpoint', item, 'is committed beside another call');
+    if (last && (entry === last || precedes(entry, last))) {
+      stage.broke('checkpoint', item, `is committed after #${last.item.id}`);
+    }
+    for (const other of stage.entries) {
+      if ((other === entry || precedes(other, entry)) && !isDone(other)) this.passed.add(other);
+    }
+    this.last = entry;
+    this.isCalling = true;
+    const finish = () => {
+      this.isCalling = false;
+      this.wasCutOff ||= !!stage.resource?.isClosing;
+    };
+    const save = () => {
+      world.inside('onCheckpoint');
+      return ms === undefined ? finish() : world.clock.sleep(ms).then(finish);
+    };
+    return stage.resource ? stage.resource.use(`onCheckpoint of ${name}`, save) : save();
+  };
+
+  atRest() {
+    if (!this.isCalling && this.worker.world.isCalm) this.checkIsLatest();
+  }
+
+  atEnd() {
+    const { last, worker } = this;
+    for (const entry of worker.stage.entries) {
+      const isBehind = last && (entry === last || precedes(entry, last));
+      if (entry.handedBack ? isBehind : this.passed.has(entry) && !entry.refused) {
+        worker.stage.broke('checkpoint', entry.item, 'was unfinished, yet a checkpoint passed it');
+      }
+    }
+    if (!this.wasCutOff) this.checkIsLatest();
+  }
+
+  private checkIsLatest() {
+    const { last, worker } = this;
+    const { entries } = worker.stage;
+    // What others settle after this consumer has left is not for it to commit.
+    const isOthers = ({ run }: Entry) =>
+      worker.hasEnded && worker.traits.isOfQueue && run?.worker !== worker;
+    const gaps = entries.filter(
+      (entry) =>
+        !entry.refused && (!isDone(entry) || entry.cancelled === 'perhaps' || isOthers(entry)),
+    );
+    const due = entries.findLast(
+      (entry) => entry.run?.worker === worker && gaps.every((gap) => precedes(entry, gap)),
+    );
+    if (due && (!last || precedes(last, due))) {
+      worker.stage.broke('checkpoint', due.item, 'is done, and no checkpoint has reached it');
+    }
+  }
+}
