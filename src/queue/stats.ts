@@ -6,7 +6,7 @@ import type { Gate } from './gate.js';
 export interface QueueStats extends Counts {
   /** Senders that wait for room. */
   waiting: number;
-  /** The size of the queued items, by `sizeOf`. */
+  /** The size of the queued and the requeued items, by `sizeOf`. */
   bytes: number;
 }
 

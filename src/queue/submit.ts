@@ -29,7 +29,7 @@ class Submission<T> implements Receipt {
     if (options === undefined && gate.tryAdmit(entry, undefined)) return;
     const signal = options?.signal;
     if (signal && !signal.aborted)
-      this.listener = onAbort(signal, () => this.cancel(signal.reason));
+      this.listener = onAbort(signal, () => this.cancel(signal.reason), gate.stage);
     this.waiter = gate.wait(entry, undefined, options, noop, (error) => this.interrupted(error));
   }
 

@@ -1,4 +1,5 @@
 import type { Unsubscribable } from 'rxjs';
+import type { Fillable } from '../engine/faces.js';
 import { check, checkDuration } from '../support/checks.js';
 
 /** Ways to stop waiting. A wait that is given up leaves nothing behind. */
@@ -15,19 +16,23 @@ export function checkWaitOptions({ signal, timeoutMs }: WaitOptions): void {
   if (timeoutMs !== undefined) checkDuration('timeoutMs', timeoutMs);
 }
 
-/** One listener per signal: each `addEventListener` scans the others, and Node warns past ten. */
-const waitsBySignal = new WeakMap<AbortSignal, { waits: Set<() => void>; listener: () => void }>();
+type Held = Pick<Fillable<unknown>, 'enter' | 'leave'>;
+type Waits = Map<() => void, Held | undefined>;
 
-export function onAbort(signal: AbortSignal, cancel: () => void): Unsubscribable {
+/** One listener per signal: each `addEventListener` scans the others, and Node warns past ten. */
+const waitsBySignal = new WeakMap<AbortSignal, { waits: Waits; listener: () => void }>();
+
+/** @param stage - It starts nothing until all that the signal cancels has been cancelled. */
+export function onAbort(signal: AbortSignal, cancel: () => void, stage?: Held): Unsubscribable {
   let shared = waitsBySignal.get(signal);
   if (!shared) {
-    const waits = new Set<() => void>();
-    shared = { waits, listener: () => waits.forEach((wait) => wait()) };
+    const waits: Waits = new Map();
+    shared = { waits, listener: () => cancelAll(waits) };
     waitsBySignal.set(signal, shared);
     signal.addEventListener('abort', shared.listener);
   }
   const { waits, listener } = shared;
-  waits.add(cancel);
+  waits.set(cancel, stage);
   return {
     unsubscribe() {
       if (!waits.delete(cancel) || waits.size > 0) return;
@@ -35,4 +40,10 @@ export function onAbort(signal: AbortSignal, cancel: () => void): Unsubscribable
       signal.removeEventListener('abort', listener);
     },
   };
+}
+
+function cancelAll(waits: Waits): void {
+  const held = [...new Set(waits.values())].map((stage) => ({ stage, outer: stage?.enter() }));
+  for (const cancel of waits.keys()) cancel();
+  for (const { stage, outer } of held.reverse()) stage?.leave(outer);
 }
