@@ -6,6 +6,7 @@ import {
   untracked,
   type Signal,
 } from '@angular/core';
+import { Observable } from 'rxjs';
 import { refuse } from '../support/checks.js';
 import type { StageView } from '../engine/faces.js';
 import { checkQueueOptions, type WorkQueueOptions } from '../queue/options.js';
@@ -29,7 +30,7 @@ export interface InjectWorkQueueOptions<T> extends WorkQueueOptions<T>, PageOpti
 }
 
 /** A `WorkQueue` whose `stats` is a signal. */
-export interface SignalWorkQueue<T> extends WorkQueue<T> {
+export interface SignalWorkQueue<T, R = unknown> extends WorkQueue<T, R> {
   /** The latest value of `stats$`. A template, `computed` or `effect` that reads it follows it. */
   readonly stats: Signal<QueueStats>;
 }
@@ -46,7 +47,9 @@ export interface SignalWorkQueue<T> extends WorkQueue<T> {
  * saves.consume((draft) => http.put('/api/draft', draft)).subscribe({ error: showError });
  * ```
  */
-export function injectWorkQueue<T>(options: InjectWorkQueueOptions<T>): SignalWorkQueue<T> {
+export function injectWorkQueue<T, R = unknown>(
+  options: InjectWorkQueueOptions<T>,
+): SignalWorkQueue<T, R> {
   checkAngularVersion();
   checkQueueOptions(options);
   checkPageOptions(options);
@@ -68,7 +71,7 @@ export function injectWorkQueue<T>(options: InjectWorkQueueOptions<T>): SignalWo
   const stopLooking = scope.watch({
     joined: ({ stage }) => stage && showToPage(stage as StageView<T>, injector, options),
   });
-  const queue = new WorkQueue({ ...options, shutdown });
+  const queue = new WorkQueue<T, R>({ ...options, shutdown });
   stopLooking();
 
   const stats = signal(queue.stats());
@@ -78,10 +81,16 @@ export function injectWorkQueue<T>(options: InjectWorkQueueOptions<T>): SignalWo
     // A service that makes a queue for each job must not collect their shutdowns.
     complete: () => shared ?? shutdown.request('the queue ended'),
   });
+  const submit$ = queue.submit$.bind(queue);
   return Object.assign(queue, {
     stats: stats.asReadonly(),
     offer: untracking(queue.offer.bind(queue)),
     put: untracking(queue.put.bind(queue)),
+    submit: untracking(queue.submit.bind(queue)),
+    submit$: (...args: Parameters<typeof submit$>) => {
+      const results$ = submit$(...args);
+      return new Observable<R>(untracking((subscriber) => results$.subscribe(subscriber)));
+    },
   });
 }
 

@@ -12,7 +12,7 @@ import {
 } from '@angular/core';
 import { DrainTimeoutError, Shutdown, boundedConcatMap } from 'rx-drain';
 import { injectShutdown, injectWorkQueue, provideShutdown } from 'rx-drain/angular';
-import { NEVER, Subject, takeUntil } from 'rxjs';
+import { NEVER, Subject, isObservable, takeUntil } from 'rxjs';
 
 describe('injectShutdown', () => {
   it('stops the intake when its component is destroyed, and finishes what was accepted', async () => {
@@ -152,7 +152,7 @@ describe('injectWorkQueue', () => {
     queue.abort();
   });
 
-  it.each(['offer', 'put'] as const)(
+  it.each(['offer', 'put', 'submit', 'submit$'] as const)(
     'does not make an effect that calls %s depend on what the handler reads',
     async (send) => {
       const { app } = await startApp();
@@ -161,7 +161,10 @@ describe('injectWorkQueue', () => {
       mount(app, () => {
         const saves = injectWorkQueue<string>({ capacity: 5 });
         saves.consume((text) => void saved.push(`${text}, ${token()}`)).subscribe();
-        effect(() => void saves[send](draft()));
+        effect(() => {
+          const sent = saves[send](draft());
+          if (isObservable(sent)) sent.subscribe();
+        });
       });
       await app.whenStable();
 
@@ -173,6 +176,14 @@ describe('injectWorkQueue', () => {
       expect(saved).toEqual(['a, old', 'b, new']);
     },
   );
+
+  it('types the result of submit', async () => {
+    const { app } = await startApp();
+    const { it: queue } = mount(app, () => injectWorkQueue<string, number>({ capacity: 1 }));
+    queue.consume(async (text) => text.length).subscribe();
+    const length: number = await queue.submit('four');
+    expect(length).toBe(4);
+  });
 
   it('still accepts in ngOnDestroy, and then closes and drains', async () => {
     const { app } = await startApp();
