@@ -1,0 +1,79 @@
+// Posts the numbers 1 to --count to an API that limits its rate and has outages. Only an item that
+// the API keeps refusing is given up, and after a stop the next run goes on with the rest.
+//
+//   node --import tsx examples/api-client.ts http://127.0.0.1:8080/items journal.txt
+import { appendFileSync, readFileSync } from 'node:fs';
+import { Shutdown, boundedMergeMap, formatReport, pull, type HandlerContext } from 'rx-drain';
+import { handleSignals } from 'rx-drain/node';
+import { takeUntil } from 'rxjs';
+import { readArguments } from './support/arguments.js';
+
+const { values: flags, positionals } = readArguments(
+  'examples/api-client.ts URL JOURNAL [--count N] [--open-ms N] [--grace-ms N]',
+  2,
+  {
+    count: { type: 'string', default: '200' },
+    'open-ms': { type: 'string', default: '1000' },
+    'grace-ms': { type: 'string', default: '5000' },
+  },
+);
+const [url = '', journal = ''] = positionals;
+
+const shutdown = new Shutdown({ graceMs: Number(flags['grace-ms']) });
+handleSignals(shutdown, { kind: 'job', onReport: (report) => console.log(formatReport(report)) });
+
+class ApiError extends Error {
+  /** `Retry-After` holds seconds or a date. */
+  readonly waitMs: number | undefined;
+
+  constructor({ status, headers }: Response) {
+    super(`The API answered ${status}.`);
+    const after = headers.get('retry-after') ?? '';
+    const waitMs = /^\d+$/.test(after) ? Number(after) * 1_000 : Date.parse(after) - Date.now();
+    this.waitMs = Number.isNaN(waitMs) ? undefined : Math.max(0, waitMs);
+  }
+}
+
+const note = (id: number, fate: 'sent' | 'buried') => appendFileSync(journal, `${id} ${fate}\n`);
+
+function* unfinished() {
+  const lines = readFileSync(journal, { encoding: 'utf8', flag: 'a+' }).split('\n');
+  const finished = new Set(lines.map((line) => parseInt(line)));
+  for (let id = 1; id <= Number(flags.count); id++) if (!finished.has(id)) yield id;
+}
+
+async function send(id: number, { signal }: HandlerContext) {
+  // A request that a stop interrupts may have arrived, and is sent again by the next run.
+  const headers = { 'content-type': 'application/json', 'idempotency-key': String(id) };
+  const body = JSON.stringify({ id });
+  const response = await fetch(url, { method: 'POST', headers, body, signal });
+  await response.body?.cancel();
+  if (!response.ok) throw new ApiError(response);
+  note(id, 'sent');
+}
+
+shutdown.spawn(
+  'client',
+  () =>
+    pull(unfinished).pipe(
+      takeUntil(shutdown.requested$),
+      boundedMergeMap(send, {
+        name: 'items',
+        shutdown,
+        capacity: 16,
+        concurrency: 4,
+        timeoutMs: 10_000,
+        retry: {
+          attempts: 5,
+          requeue: true,
+          delay: (error) => (error instanceof ApiError ? error.waitMs : undefined),
+        },
+        breaker: { failures: 4, openMs: Number(flags['open-ms']) },
+        onRetry: (id, error, attempt) => console.log(`${id}, attempt ${attempt}: ${String(error)}`),
+        deadLetter: (id) => note(id, 'buried'),
+        // They are not in the journal, so the next run sends them.
+        onAbandon: (items) => console.log(`${items.length} left for the next run`),
+      }),
+    ),
+  { main: true },
+);
