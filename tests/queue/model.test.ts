@@ -1,4 +1,5 @@
 import fc from 'fast-check';
+import { BehaviorSubject, Subject } from 'rxjs';
 import { WorkQueue } from 'rx-drain';
 import { taking, useFakeClock } from '../../marble-tests/helpers';
 
@@ -20,19 +21,55 @@ class Model {
   refused = 0;
   answers = new Map();
 
-  constructor(readonly capacity) {}
+  dropped = [];
+  /** The place of each item in the order of service. One that replaces another inherits its place. */
+  places = new Map();
+
+  /** @param keyOf - The queue's `latestBy`. Without one, each item is its own key. */
+  constructor(
+    readonly capacity,
+    readonly keyOf = (id) => id,
+  ) {}
+
+  rivalOf(id) {
+    return this.queued.find((other) => this.keyOf(other) === this.keyOf(id));
+  }
+
+  /** Whether an item replaces one at once, which it may not do past a waiting put of its key. */
+  cutsIn(id) {
+    const isAhead = (waiter) => waiter.isPut && this.keyOf(waiter.id) === this.keyOf(id);
+    return this.rivalOf(id) !== undefined && !this.waiters.some(isAhead);
+  }
 
   get hasRoom() {
     return this.queued.length + this.permits < this.capacity;
   }
 
   accept(id) {
-    this.queued.push(id);
+    const rival = this.rivalOf(id);
+    this.places.set(id, this.places.get(rival) ?? this.accepted.length);
     this.accepted.push(id);
+    if (rival === undefined) return void this.queued.push(id);
+    this.queued[this.queued.indexOf(rival)] = id;
+    this.dropped.push(rival);
+    this.finish(rival, 'ITEM_DROPPED');
+  }
+
+  /** An accepted item has met its fate. Only its `submit` is still waiting to hear of it. */
+  finish(id, answer) {
+    if (this.answers.get(id) === 'pending') this.answers.set(id, answer);
+  }
+
+  cancel(id) {
+    this.queued = this.queued.filter((other) => other !== id);
+    this.dropped.push(id);
+    this.finish(id, 'cancelled');
+    this.admit();
   }
 
   offer(id) {
-    if (this.state === 'open' && this.hasRoom) return (this.accept(id), 'accepted');
+    const fits = this.hasRoom || this.cutsIn(id);
+    if (this.state === 'open' && fits) return (this.accept(id), 'accepted');
     this.refused++;
     return this.state === 'open' ? 'full' : 'closed';
   }
@@ -40,6 +77,7 @@ class Model {
   wait(waiter) {
     this.answers.set(waiter.id, 'pending');
     if (this.state !== 'open') this.reject(waiter, 'QUEUE_CLOSED');
+    else if (waiter.isPut && this.cutsIn(waiter.id)) this.serve(waiter);
     else if (!this.hasRoom && this.waiters.length >= MAX_WAITING) this.reject(waiter, 'QUEUE_FULL');
     else this.waiters.push(waiter);
     this.admit();
@@ -47,11 +85,15 @@ class Model {
 
   admit() {
     while (this.hasRoom && this.waiters.length > 0) {
-      const { id, isPut } = this.waiters.shift();
-      if (isPut) this.accept(id);
-      else this.permits++;
-      this.answers.set(id, 'resolved');
+      do this.serve(this.waiters.shift());
+      while (this.waiters[0]?.isPut && this.rivalOf(this.waiters[0].id) !== undefined);
     }
+  }
+
+  serve({ id, isPut, isSubmit }) {
+    if (isPut) this.accept(id);
+    else this.permits++;
+    if (!isSubmit) this.answers.set(id, 'resolved');
   }
 
   reject(waiter, answer) {
@@ -73,11 +115,17 @@ class Model {
   }
 }
 
-function world(capacity) {
-  const model = new Model(capacity);
+function world(capacity, keys) {
+  const latestBy = keys ? (id) => id % keys : undefined;
+  const model = new Model(capacity, latestBy);
   const fates = [];
-  const onAbandon = (items) => fates.push(...items.map(({ item }) => item));
-  const queue = new WorkQueue({ capacity, maxWaiting: MAX_WAITING, onAbandon });
+  const meet = (id, answer) => (fates.push(id), model.finish(id, answer));
+  const onAbandon = (items) => items.forEach(({ item }) => meet(item, 'DRAIN_ABORTED'));
+  const replaced = [];
+  const onDrop = (id) => replaced.push(id);
+  const queue = new WorkQueue({ capacity, maxWaiting: MAX_WAITING, latestBy, onAbandon, onDrop });
+  const submits = [];
+  const cancelled = new Set();
   const answers = new Map();
   const [permits, claims, takers, consumers] = [[], [], new Set(), []];
   /** Starts in the order that they were heard of; a claim is heard of a microtask late. */
@@ -85,12 +133,16 @@ function world(capacity) {
   let nextId = 0;
 
   const pick = (list, n) => list.splice(n % (list.length || 1), 1)[0];
-  const wait = (isPut, send) => {
-    const waiter = { id: nextId++, isPut, controller: new AbortController() };
+  const any = (n) => consumers[n % consumers.length];
+  const wantsMore = ({ running, concurrency$, paused$, isRetiring }) =>
+    running.size < concurrency$.value && !paused$.value && !isRetiring;
+  const wait = (isPut, send, isSubmit = false) => {
+    const waiter = { id: nextId++, isPut, isSubmit, controller: new AbortController() };
+    if (isSubmit) submits.push(waiter);
     model.wait(waiter);
     answers.set(waiter.id, 'pending');
     send(waiter.id, { signal: waiter.controller.signal }).then(
-      (permit) => (answers.set(waiter.id, 'resolved'), permit && permits.push(permit)),
+      (permit) => (answers.set(waiter.id, 'resolved'), isPut || permits.push(permit)),
       (error) => answers.set(waiter.id, error.code ?? error),
     );
   };
@@ -99,6 +151,16 @@ function world(capacity) {
     offer: () => expect(queue.offer(nextId)).toBe(model.offer(nextId++)),
     put: () => wait(true, (id, options) => queue.put(id, options)),
     reserve: () => wait(false, (_, options) => queue.reserve(options)),
+    submit: () => wait(true, (id, options) => queue.submit(id, options), true),
+    withdraw(n) {
+      const isOpen = ({ id }) => model.places.has(id) && model.answers.get(id) === 'pending';
+      const waiter = pick(submits.filter(isOpen), n);
+      if (!waiter) return;
+      model.cancel(waiter.id);
+      cancelled.add(waiter.id);
+      for (const { running } of consumers) running.delete(waiter.id);
+      waiter.controller.abort('cancelled');
+    },
     cancel(n) {
       const waiter = model.waiters[n % model.waiters.length];
       if (!waiter) return [...takers][0]?.abort();
@@ -111,6 +173,7 @@ function world(capacity) {
       model.permits--;
       if (n % 2 === 0 && model.state !== 'aborted') {
         model.accept(nextId);
+        model.admit();
         return permit.put(nextId++);
       }
       model.admit();
@@ -127,24 +190,39 @@ function world(capacity) {
     },
     settle(n) {
       const claim = pick(claims, n);
-      if (claim && !claim.signal.aborted) fates.push(claim.value);
+      if (claim && !claim.signal.aborted) meet(claim.value, n % 2 ? 'resolved' : 'boom');
       claim?.[n % 2 ? 'done' : 'fail']('boom');
     },
     consume(n) {
-      const consumer = { concurrency: 1 + (n % 3), running: 0, results: [], ordered: n % 2 === 0 };
+      const consumer = {
+        concurrency$: new BehaviorSubject(1 + (n % 3)),
+        paused$: new BehaviorSubject(false),
+        until: new Subject(),
+        running: new Set(),
+        results: [],
+        ordered: n % 2 === 0,
+      };
+      const { concurrency$, paused$, until, ordered, running } = consumer;
       const handler = (id) => {
         starts.push(id);
-        expect(++consumer.running).toBeLessThanOrEqual(consumer.concurrency);
+        expect(wantsMore(consumer)).toBe(true);
+        running.add(id);
         return taking(1 + ((id * 7) % 5))(id);
       };
-      const { concurrency, ordered } = consumer;
-      consumer.subscription = queue.consume(handler, { concurrency, ordered }).subscribe({
-        next: (id) => (consumer.running--, consumer.results.push(id), fates.push(id)),
+      const options = { concurrency$, paused$, until, ordered };
+      consumer.subscription = queue.consume(handler, options).subscribe({
+        next: (id) => (running.delete(id), consumer.results.push(id), meet(id, 'resolved')),
         error: (error) => expect([error.code, model.state]).toEqual(['DRAIN_ABORTED', 'aborted']),
       });
       consumers.push(consumer);
     },
     unsubscribe: (n) => pick(consumers, n)?.subscription.unsubscribe(),
+    resize: (n) => any(n)?.concurrency$.next(1 + (n % 4)),
+    hold: (n) => any(n)?.paused$.next(!any(n).paused$.value),
+    retire(n) {
+      if (any(n)) any(n).isRetiring = true;
+      any(n)?.until.next(0);
+    },
     pause: () => ((model.paused = model.state === 'open'), queue.pause()),
     resume: () => ((model.paused = false), queue.resume()),
     close: () => (model.close('closed'), queue.close()),
@@ -158,41 +236,45 @@ function world(capacity) {
     const stats = queue.stats();
     const live = consumers.filter(({ subscription }) => !subscription.closed);
     const running =
-      live.reduce((sum, consumer) => sum + consumer.running, 0) +
+      live.reduce((sum, consumer) => sum + consumer.running.size, 0) +
       claims.filter(({ signal }) => !signal.aborted).length;
 
     // The ledger balances, and agrees with the model and with what the user has seen.
-    expect(stats.completed + stats.failed + stats.abandoned + stats.queued + stats.running).toBe(
-      stats.accepted,
-    );
+    const ended = stats.completed + stats.failed + stats.dropped + stats.abandoned;
+    expect(ended + stats.queued + stats.running).toBe(stats.accepted);
     expect(stats).toMatchObject({
       accepted: model.accepted.length,
       queued: model.queued.length,
       waiting: model.waiters.length,
       refused: model.refused,
+      dropped: model.dropped.length,
       running,
     });
     expect(stats.queued + model.permits).toBeLessThanOrEqual(capacity);
     expect([...answers]).toEqual([...model.answers]);
 
     // Nothing is lost or doubled.
-    expect(new Set(fates).size).toBe(fates.length);
-    expect(fates.length + running + stats.queued).toBe(stats.accepted);
+    expect(replaced).toEqual(model.dropped.filter((id) => !cancelled.has(id)));
+    expect(new Set([...fates, ...model.dropped]).size).toBe(ended);
+    expect(fates.length + model.dropped.length + running + stats.queued).toBe(stats.accepted);
     for (const { ordered, results } of consumers) {
       if (ordered) expect(results).toEqual(results.toSorted((a, b) => order(a) - order(b)));
     }
 
     // Nobody is left asleep.
-    const idle = takers.size + live.filter((each) => each.running < each.concurrency).length;
+    const idle = takers.size + live.filter(wantsMore).length;
     const isSpent =
       model.state === 'aborted' || (model.state === 'closed' && stats.queued + model.permits === 0);
     if (stats.queued > 0 && !model.paused) expect(idle).toBe(0);
-    if (isSpent) expect(takers.size + live.filter((each) => each.running === 0).length).toBe(0);
+    const resting = live.filter((each) => each.running.size === 0);
+    if (isSpent) expect(takers.size + resting.length).toBe(0);
+    expect(resting.filter((each) => each.isRetiring)).toEqual([]);
   }
 
   /** The place in which an item was, or is about to be, accepted. */
   const order = (id) =>
-    [...model.accepted, ...model.waiters.map((waiter) => waiter.id)].indexOf(id);
+    model.places.get(id) ??
+    model.accepted.length + model.waiters.findIndex((waiter) => waiter.id === id);
 
   return { actions, verify };
 }
@@ -200,12 +282,17 @@ function world(capacity) {
 const weights = {
   offer: 8,
   put: 12,
+  submit: 12,
+  withdraw: 6,
   reserve: 4,
   cancel: 3,
   usePermit: 5,
   take: 4,
   settle: 4,
-  consume: 3,
+  consume: 5,
+  resize: 3,
+  hold: 3,
+  retire: 1,
   unsubscribe: 3,
   pause: 2,
   resume: 3,
@@ -217,13 +304,13 @@ const action = fc.constantFrom(
   ...Object.entries(weights).flatMap(([name, weight]) => Array(weight * 2).fill(name)),
 );
 
-test('the queue follows its model through random sequences', async () => {
+test.each([0, 4])('the queue follows its model, with %i keys for latestBy', async (keys) => {
   const steps = fc.array(fc.tuple(action, fc.nat(6)), { maxLength: 60, size: 'max' });
   const property = fc.asyncProperty(
     fc.integer({ min: 1, max: 3 }),
     steps,
     async (capacity, sequence) => {
-      const { actions, verify } = world(capacity);
+      const { actions, verify } = world(capacity, keys);
       for (const [name, n] of [...sequence, ['abort']]) {
         await actions[name](n);
         for (let i = 0; i < 4; i++) await Promise.resolve();
@@ -231,5 +318,5 @@ test('the queue follows its model through random sequences', async () => {
       }
     },
   );
-  await fc.assert(property, { seed: 1, numRuns: 200 });
+  await fc.assert(property, { seed: 1, numRuns: 100 });
 });
