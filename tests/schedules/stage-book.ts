@@ -3,7 +3,7 @@
  * handler. It is written only from what the program sees, never from the library's counts.
  */
 import type { Abandoned } from 'rx-drain';
-import { Bound } from './bound.js';
+import { Bound, bytesOf } from './bound.js';
 import { fateOf, misfit } from './fates.js';
 import { isAhead, overtook, precedes } from './order.js';
 import type { Call, Run } from './run.js';
@@ -233,14 +233,18 @@ export class StageBook implements Auditor {
 
   /** Books a drop as a replacement, if a newer item can have caused it. */
   private replaced(old: Entry) {
-    const { latestBy, overflow } = this.plan;
+    const { latestBy, overflow, maxBytes = Infinity } = this.plan;
     if (!latestBy) return false;
     const rivals = this.entries.filter(
       (entry) => entry !== old && entry.item[latestBy] === old.item[latestBy] && !hasLeft(entry),
     );
     const heirs = rivals.filter((entry) => !precedes(entry, old));
     if (heirs.length === 0) {
-      const isRefused = rivals.length > 0 && !this.hasSenders && this.world.isCalm;
+      // A larger item replaces another only while the rest are below `maxBytes`.
+      const fitsInstead = (rival: Entry) =>
+        old.item.bytes <= rival.item.bytes ||
+        bytesOf(this.bound.mayTakePlaces) - old.item.bytes - rival.item.bytes < maxBytes;
+      const isRefused = rivals.some(fitsInstead) && !this.hasSenders && this.world.isCalm;
       if (isRefused) this.broke('latest', old.item, 'was dropped in favour of an older item');
       return false;
     }
