@@ -21,6 +21,8 @@ export interface Trace {
   readonly isGuess: boolean;
   hasArrived: boolean;
   sent: number;
+  /** The first and the last item sent since the latest arrival. */
+  first: unknown;
   last: unknown;
   late: number;
   /** How many sources were bound before it, once one has been bound within its emission. */
@@ -67,6 +69,7 @@ export class Tracer {
     const outer = this.sending;
     if (!trace.hasArrived && trace.sent++ === 0) this.keep([...this.traces, trace]);
     trace.last = trace.hasArrived ? undefined : value;
+    trace.first ??= trace.last;
     this.sending = trace;
     try {
       to.next(value);
@@ -101,8 +104,9 @@ export class Tracer {
       return this.forget(this.sending);
     }
     for (const trace of this.traces) {
-      // `debounceTime` and its like pass on the latest item, and have dropped the others.
-      const isSample = item === trace.last && trace.sent > trace.late + 1;
+      // `debounceTime` and its like pass on the last item, `exhaustMap` the first, and drop the rest.
+      const isSample = (item === trace.last || item === trace.first) && trace.first !== trace.last;
+      trace.first = trace.last = undefined;
       if (!isSample && !this.isCompleting) trace.late++;
       const isWhole = Array.isArray(item) && item.length >= HUGE && trace.sent >= item.length;
       // A single late item may be a partial batch, which `takeUntil` has flushed.
@@ -123,7 +127,7 @@ export class Tracer {
   }
 
   private forget(trace: Trace): void {
-    trace.last = undefined;
+    trace.first = trace.last = undefined;
     if (this.isActive) this.keep(this.traces.filter((other) => other !== trace));
   }
 

@@ -1,5 +1,6 @@
 import type { OperatorFunction } from 'rxjs';
-import { checkBufferOptions, type BatchOptions, type Handler } from '../policies/options.js';
+import type { InferredHandler, ItemOf, ResultOf, Returned } from '../policies/inference.js';
+import { checkBufferOptions, type BatchOptions } from '../policies/options.js';
 import { batchPlan } from '../policies/plan.js';
 import type { StageOptions } from '../shutdown/scope-of.js';
 import { stageOperator } from './stage-operator.js';
@@ -8,15 +9,20 @@ import { stageOperator } from './stage-operator.js';
  * Handles items in batches of up to `size`. A batch starts when it is full, when its oldest item has
  * waited `lingerMs`, or at once when the source ends. It is never empty. The ledger counts items.
  *
+ * ```text
+ * source     -ab-c-----d-|
+ * batches    --x----y----(z|)     size 2, lingerMs 3: x is [a, b], y is [c], z is [d]
+ * ```
+ *
  * @example
  * ```ts
  * boundedBatchMap(insertRows, { capacity: 1_000, size: 500, lingerMs: 50, shutdown });
  * ```
  */
-export function boundedBatchMap<T, R = never>(
-  handler: Handler<T[], R>,
-  options: StageOptions<T> & BatchOptions<T>,
-): OperatorFunction<T, R> {
+export function boundedBatchMap<T, R = never, O extends Returned = never, S extends T = T>(
+  handler: InferredHandler<ItemOf<T, S>[], R, O, T>,
+  options: StageOptions<ItemOf<T, S>> & BatchOptions<ItemOf<T, S>>,
+): OperatorFunction<S, ResultOf<R, O>> {
   checkBufferOptions(options);
   return stageOperator(options, batchPlan(handler, options, options.capacity));
 }

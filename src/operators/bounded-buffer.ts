@@ -1,5 +1,6 @@
 import type { OperatorFunction } from 'rxjs';
 import { refuse } from '../support/checks.js';
+import type { ItemOf } from '../policies/inference.js';
 import { jobPlan, type Job } from '../policies/job.js';
 import {
   checkConsumeOptions,
@@ -13,6 +14,11 @@ import { stageOperator } from './stage-operator.js';
  * The bound alone, for use with stock operators: emits a `Job` for each item, and never has more
  * than `concurrency` (by default 1) unsettled.
  *
+ * ```text
+ * source    -abc|
+ * jobs      -a---b---c---|     each job is settled after 4
+ * ```
+ *
  * Every job must be settled, or the stage stalls. `retry` and `timeoutMs` apply to `job.run`.
  *
  * @example
@@ -25,13 +31,13 @@ import { stageOperator } from './stage-operator.js';
  * );
  * ```
  */
-export function boundedBuffer<T>(
-  options: StageOptions<T> &
-    PolicyOptions<T> &
+export function boundedBuffer<T, S extends T = T>(
+  options: StageOptions<ItemOf<T, S>> &
+    PolicyOptions<ItemOf<T, S>> &
     Pick<ConsumeOptions<T>, 'concurrency' | 'concurrency$'>,
-): OperatorFunction<T, Job<T>> {
+): OperatorFunction<S, Job<S>> {
   checkConsumeOptions(options);
-  const { key, ordered } = options as ConsumeOptions<T>;
+  const { key, ordered } = options as ConsumeOptions<S>;
   refuse(key ?? ordered, 'key and ordered are options of boundedMergeMap.');
   refuse(
     options.breaker ?? options.retry?.requeue,

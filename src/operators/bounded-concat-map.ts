@@ -1,6 +1,7 @@
 import type { OperatorFunction } from 'rxjs';
 import { refuse } from '../support/checks.js';
-import type { ConsumeOptions, Handler, PolicyOptions } from '../policies/options.js';
+import type { InferredHandler, ItemOf, ResultOf, Returned } from '../policies/inference.js';
+import type { ConsumeOptions, PolicyOptions } from '../policies/options.js';
 import { compose } from '../policies/compose.js';
 import { checkWork } from '../policies/plan.js';
 import type { StageOptions } from '../shutdown/scope-of.js';
@@ -8,6 +9,11 @@ import { stageOperator } from './stage-operator.js';
 
 /**
  * `concatMap` with a bound: handles items one at a time, and paces `pull` or the stage before it.
+ *
+ * ```text
+ * source    -a-b-c|
+ * result    -----A---B---(C|)     each item takes 4
+ * ```
  *
  * When the source completes or fails, the accepted items are drained first. Unsubscribing
  * interrupts the running item and hands it back with the queued ones.
@@ -20,12 +26,12 @@ import { stageOperator } from './stage-operator.js';
  * );
  * ```
  */
-export function boundedConcatMap<T, R = never>(
-  handler: Handler<T, R>,
-  options: StageOptions<T> & PolicyOptions<T>,
-): OperatorFunction<T, R> {
+export function boundedConcatMap<T, R = never, O extends Returned = never, S extends T = T>(
+  handler: InferredHandler<ItemOf<T, S>, R, O, T>,
+  options: StageOptions<ItemOf<T, S>> & PolicyOptions<ItemOf<T, S>>,
+): OperatorFunction<S, ResultOf<R, O>> {
   const work = checkWork(handler, options);
-  const { concurrency = 1, concurrency$, key } = options as ConsumeOptions<T>;
+  const { concurrency = 1, concurrency$, key } = options as ConsumeOptions<S>;
   refuse(
     concurrency > 1 || concurrency$ || key,
     'concurrency and key are options of boundedMergeMap.',

@@ -34,9 +34,19 @@ import { Fork } from './fork.js';
  * );
  * ```
  */
-export function broadcast<T, R extends readonly unknown[]>(
-  ...branches: { [K in keyof R]: OperatorFunction<T, R[K]> }
-): OperatorFunction<T, R[number]> {
+export function broadcast<T, A, B = never, C = never, D = never, E = never, F = never>(
+  a: OperatorFunction<T, A>,
+  b?: OperatorFunction<T, B>,
+  c?: OperatorFunction<T, C>,
+  d?: OperatorFunction<T, D>,
+  e?: OperatorFunction<T, E>,
+  ...more: OperatorFunction<T, F>[]
+): OperatorFunction<T, A | B | C | D | E | F>;
+/** The same for a list of branches. */
+export function broadcast<T, R>(...branches: OperatorFunction<T, R>[]): OperatorFunction<T, R>;
+// Through a tuple type, the compiler would not carry the item's type into the branches.
+export function broadcast<T>(...given: unknown[]): OperatorFunction<T, unknown> {
+  const branches = given as OperatorFunction<T, unknown>[];
   check(branches.length > 0, 'broadcast', 'given at least one branch', branches.length, 'number');
   for (const branch of branches) checkType('A branch', branch, 'function');
   return (source) =>

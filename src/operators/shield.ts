@@ -10,6 +10,12 @@ import type { Shutdown } from '../shutdown/shutdown.js';
  * A critical section: once subscribed, the source runs to its end though it is unsubscribed, and
  * the shutdown waits for it, up to half of `cleanupMs` past the deadline.
  *
+ * ```text
+ * source        --a---b---|
+ * subscriber    ^---!
+ * result        --a-          the source still runs to its end
+ * ```
+ *
  * Once the shutdown is past its consumers, it does not start, and fails with `DrainAbortedError`.
  * An error that comes after the subscriber has left goes to the report.
  *

@@ -11,7 +11,8 @@ import type { Claim } from '../policies/claim.js';
 import { Consumer, type ConsumerPlan } from '../engine/consumer.js';
 import { DrainAbortedError } from '../support/errors.js';
 import type { Abandoned } from '../engine/abandoned.js';
-import type { BatchOptions, ConsumeOptions, Handler } from '../policies/options.js';
+import type { InferredHandler, ResultOf, Returned } from '../policies/inference.js';
+import type { BatchOptions, ConsumeOptions } from '../policies/options.js';
 import { batchPlan, itemPlan } from '../policies/plan.js';
 import { openStage } from '../policies/bound.js';
 import { ByPriority } from '../policies/priority.js';
@@ -131,18 +132,18 @@ export class WorkQueue<T, R = unknown> implements Sender<T>, AsyncIterable<T> {
    * drained, and fails if that is aborted. If it fails or is unsubscribed, only the items that it
    * had started are abandoned.
    */
-  consume<O extends R = never>(
-    handler: Handler<T, O>,
+  consume<V extends R = never, O extends Returned<R> = never>(
+    handler: InferredHandler<T, V, O>,
     options: ConsumeOptions<T> = {},
-  ): Observable<O> {
+  ): Observable<ResultOf<V, O>> {
     return this.#consume(itemPlan(handler, options), options);
   }
 
   /** `consume` for batches, which form as in `boundedBatchMap`. */
-  consumeBatches<O extends R = never>(
-    handler: Handler<T[], O>,
+  consumeBatches<V extends R = never, O extends Returned<R> = never>(
+    handler: InferredHandler<T[], V, O>,
     options: BatchOptions<T>,
-  ): Observable<O> {
+  ): Observable<ResultOf<V, O>> {
     refuse(this.#options.capture, 'capture does not combine with batches, which mix contexts.');
     return this.#consume(batchPlan(handler, options, this.#options.capacity), options);
   }

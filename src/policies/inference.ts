@@ -1,0 +1,33 @@
+/*
+ * How a stage's types are inferred. Each stage has four type parameters:
+ *
+ * - `T` is what its callbacks take and `R` is what it emits. Users may give these two.
+ * - `O` is what the handler returns, as a whole, so that a union of Observables stays a union.
+ * - `S` is what the source emits, which may be more than an annotated callback asks for.
+ */
+import type { ObservableInput, ObservedValueOf } from 'rxjs';
+import type { HandlerContext } from '../engine/context.js';
+
+/** Whatever a handler may return. */
+export type Returned<R = unknown> = ObservableInput<R> | void;
+
+/** What a stage emits. */
+export type ResultOf<R, O> = R | ObservedValueOf<O>;
+
+/** What a callback gets. An annotation on it settles `T`, and takes nothing away from `S`. */
+export type ItemOf<T, S> = T & Given<S>;
+
+/** `NoInfer`, which TypeScript has only from 5.4. */
+type Given<S> = [S][S extends unknown ? 0 : never];
+
+/** A `Handler` of `Input`, whose result is inferred as by `concatMap`. */
+export type InferredHandler<Input, R, O, T = unknown> = (
+  item: Input,
+  context: HandlerContext,
+) => Returned<R> | O | Uninferred<T, R, O>;
+
+/**
+ * When an option is wrong, the compiler stops before it has inferred anything from the handler, and
+ * reports the first argument that does not fit. This lets the handler fit, so the option is named.
+ */
+type Uninferred<T, R, O> = [unknown, R, O] extends [T, never, never] ? Returned : never;
