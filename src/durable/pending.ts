@@ -8,10 +8,6 @@ export class Pending<T> extends Set<T> {
     return had;
   }
 
-  override clear(): void {
-    for (const member of this) this.delete(member);
-  }
-
   /** Resolves the next time that the set is empty. */
   async emptied(): Promise<void> {
     if (this.size > 0) await new Promise<void>((resolve) => this.#waiters.push(resolve));

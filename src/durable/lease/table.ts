@@ -62,6 +62,11 @@ export interface LeaseTable<C extends Claim = Claim> {
    * @param patienceMs - How long a server's answer is worth waiting for.
    */
   exchange(plan: () => Round<C>, patienceMs: number): Promise<Answer<C>>;
+  /**
+   * Resolves in a later turn of the event loop. A table on a server has it: the tap then gathers a
+   * turn's settlements into one round, and lets the server work while the handlers do.
+   */
+  nextTurn?(): Promise<void>;
   /** Whether an exchange that failed so may succeed later, as after a server's restart. */
   isPassing?(error: unknown): boolean;
   /** Whether a round would find work, for a table where asking is cheaper than a round. */

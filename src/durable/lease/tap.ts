@@ -42,6 +42,8 @@ interface Plan<C> extends Round<C> {
 
 const ACKNOWLEDGE: Verdict = { kind: 'acknowledge' };
 const RELEASE: Verdict = { kind: 'release' };
+/** From this size on, a window is claimed in halves. Below it, twice the commits cost more. */
+const SPLIT_WINDOW = 128;
 const FIRST_RETRY_MS = 25;
 const LAST_RETRY_MS = 1_000;
 
@@ -54,11 +56,11 @@ function every(periodMs: number, work: () => void): Unsubscribable {
 }
 
 export class LeaseTap<C extends Claim> implements Tap {
-  /** Delivered, and not settled. */
+  /** Claimed, and not settled. */
   readonly #held = new Set<C>();
   /** Settled, and not answered, oldest first. */
   readonly #settlements: Settlement<C>[] = [];
-  /** Holds the running round's plan, if that claims anything. */
+  /** The plans that claim anything, until that has been delivered. */
   readonly #claiming = new Pending<Plan<C>>();
   readonly #renewMs: number;
   readonly #watches = new Subscription();
@@ -106,6 +108,12 @@ export class LeaseTap<C extends Claim> implements Tap {
     return this.#state === 'claiming' ? this.window - this.#held.size : 0;
   }
 
+  /** The most that one round claims. */
+  get #share(): number {
+    const isSplit = this.table.nextTurn && this.window >= SPLIT_WINDOW;
+    return Math.min(isSplit ? Math.ceil(this.window / 2) : this.window, STEP_ROWS);
+  }
+
   readonly #wake = (): void => {
     this.#mayFindRows = true;
     this.#start();
@@ -137,15 +145,21 @@ export class LeaseTap<C extends Claim> implements Tap {
   async #run(): Promise<void> {
     this.#isRunning = true;
     try {
+      let isAhead = false;
       do {
+        if (!isAhead && this.table.nextTurn) await this.table.nextTurn();
         this.#mayFindRows = false;
-        this.#take(...(await this.#exchange()));
-        this.#claiming.clear();
+        const [plan, answer] = await this.#exchange();
+        this.#take(plan, answer);
+        const deliver = (): void => this.#deliver(plan, answer.claimed);
+        // The next round is sent first, so that the server works on it while these are handled.
+        isAhead = answer.claimed.length === this.#share && this.#room > 0;
+        if (isAhead && this.table.nextTurn) void this.table.nextTurn().then(deliver);
+        else deliver();
       } while (this.#needsRound());
       this.#isRunning = false;
     } catch (error) {
       const unanswered = this.#settlements.splice(0);
-      this.#claiming.clear();
       this.#isRunning = false;
       this.sink.fail(error);
       for (const { confirm } of unanswered) confirm(false);
@@ -157,12 +171,16 @@ export class LeaseTap<C extends Claim> implements Tap {
     const leasedAt = this.#held.size > 0 ? this.#renewedAt : now();
     const givesUpAt = leasedAt + this.timing.leaseMs;
     let plan: Plan<C> | undefined;
+    const replan = (): Plan<C> => {
+      if (plan) this.#claiming.delete(plan);
+      return (plan = this.#plan());
+    };
     for (let retryMs = FIRST_RETRY_MS; ; retryMs = Math.min(retryMs * 2, LAST_RETRY_MS)) {
       try {
-        const answer = await table.exchange(() => (plan = this.#plan()), givesUpAt - now());
+        const answer = await table.exchange(replan, givesUpAt - now());
         return [plan as Plan<C>, answer];
       } catch (error) {
-        this.#claiming.clear();
+        if (plan) this.#claiming.delete(plan);
         if (!table.isPassing?.(error) || now() + retryMs >= givesUpAt) throw error;
         await new Promise<void>((resolve) => after(retryMs, resolve));
         if (this.#state === 'closed') throw error;
@@ -178,7 +196,7 @@ export class LeaseTap<C extends Claim> implements Tap {
       settlements,
       renewals: renews ? [...this.#held] : [],
       renewedAt: renews ? now() : this.#renewedAt,
-      limit: Math.max(0, Math.min(this.#room - leftOver, STEP_ROWS)),
+      limit: Math.max(0, Math.min(this.#room - leftOver, this.#share)),
     };
     if (plan.limit > 0) this.#claiming.add(plan);
     return plan;
@@ -190,12 +208,16 @@ export class LeaseTap<C extends Claim> implements Tap {
       confirm(!lost.has(claim));
     }
     for (const claim of claimed) this.#held.add(claim);
-    for (const claim of claimed) this.sink.deliver(this.#delivery(claim));
     this.#alarm?.unsubscribe();
     if (claimed.length === plan.limit || nextInMs === 0) this.#mayFindRows = true;
     else if (nextInMs !== undefined && this.#state !== 'closed') {
       this.#alarm = after(Math.min(nextInMs, MAX_DELAY_MS), this.#wake);
     }
+  }
+
+  #deliver(plan: Plan<C>, claimed: C[]): void {
+    for (const claim of claimed) this.sink.deliver(this.#delivery(claim));
+    this.#claiming.delete(plan);
   }
 
   #delivery(claim: C): Delivery {

@@ -114,8 +114,6 @@ export class PostgresTable implements LeaseTable<Row> {
       const ids = done.map(({ id }) => id);
       return [name, notify, leaseMs, limit, ids, leases, JSON.stringify(others)];
     };
-    // The handlers that end in this turn share the round.
-    await new Promise(setImmediate);
     const timeoutMs = Math.max(Math.ceil(patienceMs), LEAST_PATIENCE_MS);
     const rows = await this.#server.call<Fields>('exchange', values, timeoutMs).catch(this.#fail);
     const rest = JSON.parse(rows.pop()?.body as string) as { lost: string[]; nextInMs?: number };
@@ -132,6 +130,10 @@ export class PostgresTable implements LeaseTable<Row> {
         attempts: Number(row.attempts),
       })),
     };
+  }
+
+  nextTurn(): Promise<void> {
+    return new Promise((resolve) => setImmediate(resolve));
   }
 
   isPassing(error: unknown): boolean {

@@ -54,8 +54,9 @@ function statementsOf(version: Version): Versioned {
   const dead = `queue = ? AND state = 'dead' ${free}`;
   return {
     hasReady: `SELECT EXISTS (SELECT 1 FROM ${BY_STATE} WHERE ${ready})`,
+    // SQLite compiles a statement anew for each value of a LIMIT that is a bare parameter.
     ready: `SELECT seq, id, CAST(body AS TEXT) AS body, claims, crashes,
-      ${since2('attempts', '0')} AS attempts FROM ${BY_STATE} WHERE ${ready} ORDER BY seq LIMIT ?`,
+      ${since2('attempts', '0')} AS attempts FROM ${BY_STATE} WHERE ${ready} ORDER BY seq LIMIT +?`,
     claim: `UPDATE ${BY_STATE} SET state = 'claimed', claims = claims + 1, lease = ?, lease_until = ?
       WHERE ${ready} AND seq <= ?`,
     deadLetters: `SELECT id, CAST(body AS TEXT) AS body, dead_reason, dead_error, dead_at
