@@ -19,8 +19,8 @@ module.exports = {
   },
   transform: {
     '\\.ts$': ['ts-jest', { tsconfig: { rootDir: '.' } }],
-    // Angular ships ES modules only.
+    // Angular and NgRx ship ES modules only.
     '\\.mjs$': ['babel-jest', { plugins: ['@babel/plugin-transform-modules-commonjs'] }],
   },
-  transformIgnorePatterns: ['/node_modules/(?!@angular/)'],
+  transformIgnorePatterns: ['/node_modules/(?!@angular/|@ngrx/)'],
 };
