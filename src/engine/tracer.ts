@@ -58,6 +58,7 @@ export class Tracer {
       isGuess,
       hasArrived: false,
       sent: 0,
+      first: undefined,
       last: undefined,
       late: 0,
       boundBefore: NaN,
