@@ -1,6 +1,7 @@
 import {
   EMPTY,
   Observable,
+  Subject,
   catchError,
   concat,
   defer,
@@ -10,6 +11,7 @@ import {
   type OperatorFunction,
 } from 'rxjs';
 import { check, checkType } from '../support/checks.js';
+import { DrainAbortedError } from '../support/errors.js';
 import { Fork } from './fork.js';
 
 /**
@@ -52,12 +54,20 @@ export function broadcast<T>(...given: unknown[]): OperatorFunction<T, unknown> 
   return (source) =>
     new Observable((subscriber) => {
       const fork = new Fork<T>(subscriber);
+      const connected$ = new Subject<never>();
       let sourceError$: Observable<never> = EMPTY;
       // Every branch drains a failed source, so its error waits for the last of them.
       const holdBack = (error: unknown): Observable<never> => {
         if (fork.hasFailedWith(error)) {
           sourceError$ = throwError(() => error);
           return EMPTY;
+        }
+        // A stage that is late for its shutdown aborts at once, but a gated source simply completes.
+        if (error instanceof DrainAbortedError && fork.isConnecting) {
+          return concat(
+            connected$,
+            defer(() => (fork.wasEmpty ? EMPTY : holdBack(error))),
+          );
         }
         fork.stop(error);
         return throwError(() => error);
@@ -74,5 +84,6 @@ export function broadcast<T>(...given: unknown[]): OperatorFunction<T, unknown> 
         defer(() => sourceError$),
       ).subscribe(subscriber);
       fork.connect(source);
+      connected$.complete();
     });
 }

@@ -56,6 +56,15 @@ export class Fork<T> implements Sink<T>, Room {
     return this.isWaitingForBranch || this.branches.some(isFull);
   }
 
+  get isConnecting(): boolean {
+    return this.state === 'connecting';
+  }
+
+  /** The source has completed without an item. */
+  get wasEmpty(): boolean {
+    return this.state === 'ended' && this.failure === undefined && this.sent === 0;
+  }
+
   /** What a branch takes as its source. */
   input(number: number): Observable<T> {
     let sentWhenLeft = 0;

@@ -1,4 +1,31 @@
-import { BehaviorSubject, EMPTY, Observable, Subject, Subscription, catchError, concat, defer, filter, firstValueFrom, from, asyncScheduler, map, merge, mergeMap, of, repeat, retry, share, shareReplay, subscribeOn, switchMap, takeUntil, throwError, timer, withLatestFrom } from 'rxjs';
+import {
+  BehaviorSubject,
+  EMPTY,
+  Observable,
+  Subject,
+  Subscription,
+  catchError,
+  concat,
+  defer,
+  filter,
+  firstValueFrom,
+  from,
+  asyncScheduler,
+  map,
+  merge,
+  mergeMap,
+  of,
+  repeat,
+  retry,
+  share,
+  shareReplay,
+  subscribeOn,
+  switchMap,
+  takeUntil,
+  throwError,
+  timer,
+  withLatestFrom,
+} from 'rxjs';
 import { Shutdown, WorkQueue, boundedConcatMap, boundedMergeMap, pull, withDemand } from 'rx-drain';
 import { follow, record, sleep, taking, useFakeClock } from '../../marble-tests/helpers';
 import { counted, range, useWarnings } from './helpers';
@@ -15,7 +42,8 @@ describe('what binding leans on in RxJS', () => {
     operators.reduce((result$, operator) => operator(result$), source$).subscribe(observer);
     return found;
   };
-  const observer = () => Object.assign(new Subscription(), { next() {}, error() {}, complete() {} });
+  const observer = () =>
+    Object.assign(new Subscription(), { next() {}, error() {}, complete() {} });
 
   test('an observer that is a Subscription is used as the subscriber itself', () => {
     const own = observer();
@@ -40,7 +68,7 @@ describe('a source that is subscribed late', () => {
     const shutdown = new Shutdown();
     let next = 0;
     async function* connect() {
-      for (const end = next + 10; next < end; ) yield next++;
+      for (const end = next + 10; next < end;) yield next++;
       if (next < 30) throw new Error('connection lost');
     }
     const result = record(pull(connect).pipe(retry({ delay: 5 }), slowStage({ shutdown })));
@@ -50,7 +78,7 @@ describe('a source that is subscribed late', () => {
     }
     expect(result).toMatchObject({ values: range(30), end: 'complete' });
     shutdown.request();
-  const report = follow(shutdown.done);
+    const report = follow(shutdown.done);
     await clock.tick(10);
     expect(report.value).toMatchObject({ ok: true, totals: { completed: 30 } });
   });
@@ -58,7 +86,11 @@ describe('a source that is subscribed late', () => {
   const failure$ = throwError(() => new Error('lost'));
   test.each([
     ['concat', (items$) => concat(items$, items$, items$), 60],
-    ['concat before catchError', (items$) => concat(items$, items$).pipe(catchError(() => EMPTY)), 40],
+    [
+      'concat before catchError',
+      (items$) => concat(items$, items$).pipe(catchError(() => EMPTY)),
+      40,
+    ],
     ['repeat', (items$) => items$.pipe(repeat(3)), 60],
     ['catchError', (items$) => concat(items$, failure$).pipe(catchError(() => items$)), 40],
     ['switchMap', (items$) => timer(1).pipe(switchMap(() => items$)), 20],
@@ -94,7 +126,9 @@ describe('a source that is subscribed late', () => {
           subscriber.add(items$.subscribe({ next: (item) => subscriber.next(item), complete }));
         }),
       );
-    const result = record(withDemand((demand) => later(pull(source.items, { demand }))).pipe(slowStage()));
+    const result = record(
+      withDemand((demand) => later(pull(source.items, { demand }))).pipe(slowStage()),
+    );
     await clock.tick(6);
     expect(source.read).toBe(8);
     await clock.tick(20);
@@ -106,10 +140,19 @@ describe('what a handler returns is paced by a slow next stage', () => {
   test.each([
     ['a pull', (lines) => pull(lines.items), 4],
     ['an async pull', (lines) => pull(lines.pages), 5],
-    ['a pipeline', (lines) => pull(lines.items).pipe(boundedConcatMap((line) => of(line), { capacity: 2 })), 8],
+    [
+      'a pipeline',
+      (lines) => pull(lines.items).pipe(boundedConcatMap((line) => of(line), { capacity: 2 })),
+      8,
+    ],
   ])('%s', async (_, read, bound) => {
     const lines = counted(50);
-    const result = record(pull(['a', 'b']).pipe(boundedConcatMap(() => read(lines), { capacity: 1 }), slowStage()));
+    const result = record(
+      pull(['a', 'b']).pipe(
+        boundedConcatMap(() => read(lines), { capacity: 1 }),
+        slowStage(),
+      ),
+    );
     for (let ms = 0; ms < 110; ms++) {
       await clock.tick(1);
       expect(lines.read - result.values.length).toBeLessThanOrEqual(bound);
@@ -133,7 +176,9 @@ describe('an unrelated subscription is never captured', () => {
       await sleep(2);
       yield* range(20);
     }
-    const result = record(pull(orders).pipe(withLatestFrom(token$), boundedConcatMap(send, { capacity: 2 })));
+    const result = record(
+      pull(orders).pipe(withLatestFrom(token$), boundedConcatMap(send, { capacity: 2 })),
+    );
     await clock.tick(100);
     expect(result).toMatchObject({ values: range(20), end: 'complete' });
   });
@@ -150,10 +195,12 @@ describe('an unrelated subscription is never captured', () => {
     stuck.unsubscribe();
   });
 
-  test('a notifier with a stage of its own stops a pipeline that is full', async () => {
-    const stop$ = timer(5).pipe(slowStage());
+  test('a shared notifier with a stage of its own stops a pipeline that is full', async () => {
+    const stop$ = timer(5).pipe(slowStage(), share());
     const source = counted();
-    const result = record(pull(source.items).pipe(takeUntil(stop$), boundedConcatMap(taking(100), { capacity: 1 })));
+    const result = record(
+      pull(source.items).pipe(takeUntil(stop$), boundedConcatMap(taking(100), { capacity: 1 })),
+    );
     await clock.tick(1_000);
     expect(result).toMatchObject({ values: [0, 1], end: 'complete' });
   });
@@ -186,7 +233,12 @@ describe('items that are pushed beside a paced source', () => {
 
 test('a chain of 256 stages runs, and a longer one is refused', async () => {
   const chain = (length) =>
-    record(range(length).reduce((items$) => items$.pipe(boundedConcatMap((item) => [item], { capacity: 1 })), pull([1, 2])));
+    record(
+      range(length).reduce(
+        (items$) => items$.pipe(boundedConcatMap((item) => [item], { capacity: 1 })),
+        pull([1, 2]),
+      ),
+    );
   const [longest, refused] = [chain(256), chain(257)];
   await clock.tick(10);
   expect(longest).toMatchObject({ values: [1, 2], end: 'complete' });

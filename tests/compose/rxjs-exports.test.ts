@@ -18,7 +18,9 @@ async function run(compose, kind, ms) {
 }
 
 test('every function that RxJS exports is classified, once', () => {
-  const exported = Object.keys(rx).filter((name) => /^[a-z]/.test(name) && typeof rx[name] === 'function');
+  const exported = Object.keys(rx).filter(
+    (name) => /^[a-z]/.test(name) && typeof rx[name] === 'function',
+  );
   const listed = [...Object.values(classes).flatMap(Object.keys), ...others, ...deprecated];
   expect(listed.sort()).toEqual(exported.sort());
 });

@@ -76,7 +76,10 @@ const dropping: Record<string, Use> = {
   debounceTime: rx.debounceTime(5),
   distinct: rx.distinct((item) => item >> 1),
   distinctUntilChanged: rx.distinctUntilChanged((a, b) => a >> 1 === b >> 1),
-  distinctUntilKeyChanged: rx.pipe(rx.map((item) => ({ id: item >> 1 })), rx.distinctUntilKeyChanged('id')),
+  distinctUntilKeyChanged: rx.pipe(
+    rx.map((item) => ({ id: item >> 1 })),
+    rx.distinctUntilKeyChanged('id'),
+  ),
   elementAt: rx.elementAt(COUNT - 1),
   every: rx.every((item) => item >= 0),
   exhaustMap: rx.exhaustMap(later),
@@ -131,7 +134,11 @@ const unseen: Record<string, Use> = { sequenceEqual: rx.sequenceEqual(ticks$) };
 
 /** Each gets the stage, since it has one inside it, and comes with the advice that it must get. */
 const refused: Record<string, [(items$, stage) => rx.Observable<unknown>, RegExp]> = {
-  connect: [(items$, stage) => items$.pipe(rx.connect((shared$) => rx.merge(stage(shared$), stage(shared$)))), /broadcast/],
+  connect: [
+    (items$, stage) =>
+      items$.pipe(rx.connect((shared$) => rx.merge(stage(shared$), stage(shared$)))),
+    /broadcast/,
+  ],
   connectable: [
     (items$, stage) => {
       const shared$ = rx.connectable(items$);
@@ -139,17 +146,29 @@ const refused: Record<string, [(items$, stage) => rx.Observable<unknown>, RegExp
     },
     /broadcast/,
   ],
-  expand: [(items$, stage) => items$.pipe(rx.expand((n: number) => (n < 99 ? [n + 1] : [])), stage), /generator/],
-  groupBy: [(items$, stage) => items$.pipe(rx.groupBy(isLast), rx.mergeMap(stage)), /groupBy with key/],
+  expand: [
+    (items$, stage) =>
+      items$.pipe(
+        rx.expand((n: number) => (n < 99 ? [n + 1] : [])),
+        stage,
+      ),
+    /generator/,
+  ],
+  groupBy: [
+    (items$, stage) => items$.pipe(rx.groupBy(isLast), rx.mergeMap(stage)),
+    /groupBy with key/,
+  ],
 };
 
 export const classes = { passing, dropping, warned, refused, unseen };
 
 /** These take no Observable, so they cannot stand after `pull`. */
-export const others = `animationFrames bindCallback bindNodeCallback fromEvent fromEventPattern generate
+export const others =
+  `animationFrames bindCallback bindNodeCallback fromEvent fromEventPattern generate
   interval of range scheduled throwError timer firstValueFrom lastValueFrom identity isObservable noop
   pipe`.split(/\s+/);
 
-export const deprecated = `combineAll concatMapTo empty exhaust flatMap mapTo mergeMapTo multicast never
+export const deprecated =
+  `combineAll concatMapTo empty exhaust flatMap mapTo mergeMapTo multicast never
   pairs pluck publish publishBehavior publishLast publishReplay refCount repeatWhen retryWhen
   switchMapTo timeoutWith`.split(/\s+/);

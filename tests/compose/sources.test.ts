@@ -9,7 +9,12 @@ const clock = useFakeClock();
 useWarnings();
 
 const drain = (source$, shutdown) =>
-  record(source$.pipe(takeUntil(shutdown.requested$), boundedConcatMap(taking(2), { capacity: 2, shutdown })));
+  record(
+    source$.pipe(
+      takeUntil(shutdown.requested$),
+      boundedConcatMap(taking(2), { capacity: 2, shutdown }),
+    ),
+  );
 
 async function stop(shutdown, afterMs) {
   await clock.tick(afterMs);
@@ -49,7 +54,10 @@ describe("a source's own clean-up is awaited before resources close", () => {
       next: async () => ({ value: events.push('read') }),
       return: async () => ({ done: true, value: events.push(await sleep(5, 'cursor closed')) }),
     };
-    drain(pull(() => sleep(20, cursor) as never, { shutdown }), shutdown);
+    drain(
+      pull(() => sleep(20, cursor) as never, { shutdown }),
+      shutdown,
+    );
     expect(await stop(shutdown, 10)).toMatchObject({ ok: true });
     expect(events).toEqual(['cursor closed', 'pool closed']);
   });
@@ -57,8 +65,14 @@ describe("a source's own clean-up is awaited before resources close", () => {
 
 test("an async function opens the source, and its failure is the stream's", async () => {
   const error = new Error('refused');
-  const opened = drain(pull(async () => range(3)), new Shutdown());
-  const refused = drain(pull(() => Promise.reject(error)), new Shutdown());
+  const opened = drain(
+    pull(async () => range(3)),
+    new Shutdown(),
+  );
+  const refused = drain(
+    pull(() => Promise.reject(error)),
+    new Shutdown(),
+  );
   await clock.tick(20);
   expect(opened).toMatchObject({ values: range(3), end: 'complete' });
   expect(refused.end).toBe(error);
@@ -68,7 +82,10 @@ test('the events that events.on had queued reach onUnsent, in order', async () =
   const shutdown = new Shutdown();
   const emitter = new EventEmitter();
   const unsent = [];
-  const result = drain(pull(on(emitter, 'order'), { shutdown, onUnsent: (item) => unsent.push(item) }), shutdown);
+  const result = drain(
+    pull(on(emitter, 'order'), { shutdown, onUnsent: (item) => unsent.push(item) }),
+    shutdown,
+  );
   for (const order of range(100)) emitter.emit('order', order);
   expect(await stop(shutdown, 5)).toMatchObject({ ok: true });
   expect([...result.values, ...unsent].flat()).toEqual(range(100));
@@ -78,7 +95,10 @@ test('so do they when the signal of pull aborts it', async () => {
   const shutdown = new Shutdown();
   const emitter = new EventEmitter();
   const unsent = [];
-  const orders$ = pull((signal) => on(emitter, 'order', { signal }), { shutdown, onUnsent: (item) => unsent.push(item) });
+  const orders$ = pull((signal) => on(emitter, 'order', { signal }), {
+    shutdown,
+    onUnsent: (item) => unsent.push(item),
+  });
   const result = drain(orders$, shutdown);
   for (const order of range(100)) emitter.emit('order', order);
   expect(await stop(shutdown, 5)).toMatchObject({ ok: true });
@@ -106,7 +126,10 @@ describe('a long poll', () => {
     shutdown.defer('client', () => void (releasedAtClose = [...released]));
     const receive = () => sleep(7).then(() => range(10, (received += 10) - 10));
     const release = async (message) => released.push(await sleep(3, message));
-    const result = drain(pull(() => poll(receive, release), { shutdown, onUnsent: release }), shutdown);
+    const result = drain(
+      pull(() => poll(receive, release), { shutdown, onUnsent: release }),
+      shutdown,
+    );
     expect(await stop(shutdown, stopMs)).toMatchObject({ ok: true, problems: [] });
     expect([...result.values, ...releasedAtClose].sort((a, b) => a - b)).toEqual(range(received));
   });
@@ -120,7 +143,9 @@ test.each([
   const stream = new Readable({ objectMode: true, read() {}, destroy() {} });
   if (atMs === 0) stream.destroy(error);
   else timer(atMs).subscribe(() => stream.destroy(error));
-  const end = follow(lastValueFrom(pull(stream).pipe(boundedConcatMap(taking(1), { capacity: 1 }))));
+  const end = follow(
+    lastValueFrom(pull(stream).pipe(boundedConcatMap(taking(1), { capacity: 1 }))),
+  );
   await clock.tick(20);
   expect(end).toEqual({ state: 'rejected', value: error });
 });
@@ -131,7 +156,12 @@ test('a lingering batch behind a stuck stage starts by halfway to the deadline',
   record(
     pull(range(41)).pipe(
       boundedConcatMap((item) => (item < 40 ? [item] : NEVER), { capacity: 2, shutdown }),
-      boundedBatchMap((batch) => void batches.push(batch), { capacity: 100, size: 100, lingerMs: 5_000, shutdown }),
+      boundedBatchMap((batch) => void batches.push(batch), {
+        capacity: 100,
+        size: 100,
+        lingerMs: 5_000,
+        shutdown,
+      }),
     ),
   );
   shutdown.request();

@@ -10,7 +10,9 @@ const files = ['released-types', 'inferred-types', 'mistakes'].map(pathOf);
 const program = ts.createProgram(files, { ...options, rootDir: ROOT, noEmit: true });
 
 const errorsIn = (name) =>
-  ts.getPreEmitDiagnostics(program, program.getSourceFile(pathOf(name))).map(({ messageText }) => ts.flattenDiagnosticMessageText(messageText, '\n'));
+  ts
+    .getPreEmitDiagnostics(program, program.getSourceFile(pathOf(name)))
+    .map(({ messageText }) => ts.flattenDiagnosticMessageText(messageText, '\n'));
 
 test.each(['released-types', 'inferred-types'])('%s compiles', (name) => {
   expect(errorsIn(name)).toEqual([]);

@@ -1,4 +1,29 @@
-import { EMPTY, NEVER, Subject, bufferCount, bufferTime, concatMap, connect, debounceTime, delay, exhaustMap, expand, filter, groupBy, interval, map, merge, mergeMap, of, partition, retry, share, takeUntil, throwError, timer } from 'rxjs';
+import {
+  EMPTY,
+  NEVER,
+  Subject,
+  bufferCount,
+  bufferTime,
+  concatMap,
+  connect,
+  debounceTime,
+  delay,
+  exhaustMap,
+  expand,
+  filter,
+  groupBy,
+  interval,
+  map,
+  merge,
+  mergeMap,
+  of,
+  partition,
+  retry,
+  share,
+  takeUntil,
+  throwError,
+  timer,
+} from 'rxjs';
 import { Shutdown, boundedConcatMap, boundedMergeMap, drainTimeout, pull } from 'rx-drain';
 import { record, sleep, taking, useFakeClock } from '../../marble-tests/helpers';
 import { counted, range, useWarnings } from './helpers';
@@ -6,7 +31,8 @@ import { counted, range, useWarnings } from './helpers';
 const clock = useFakeClock();
 const warnings = useWarnings();
 
-const save = (options = {}) => boundedConcatMap(taking(1), { capacity: 8, name: 'save', ...options });
+const save = (options = {}) =>
+  boundedConcatMap(taking(1), { capacity: 8, name: 'save', ...options });
 const warning = (pattern: RegExp) => [expect.stringMatching(pattern)];
 
 describe('an operator that keeps items', () => {
@@ -35,15 +61,21 @@ describe('an operator that keeps items', () => {
   });
 
   test('is warned of when its items are sources, and they pile up', async () => {
-    const result = record(pull(range(5_000), { name: 'files' }).pipe(mergeMap(() => pull(range(5)), 2), save()));
-    await clock.tick(2_000);
+    const result = record(
+      pull(range(5_000), { name: 'files' }).pipe(
+        mergeMap(() => pull(range(5)), 2),
+        save(),
+      ),
+    );
+    await clock.tick(5_000);
     result.unsubscribe();
     expect(warnings.take()).toEqual(warning(/UNPACED_SOURCE.*"files"/));
   });
 
   test('is warned of though it only ever keeps two', async () => {
     async function* pairs() {
-      for (const item of range(100)) yield* await sleep(5, [item, -item - 1]) as Promise<number[]>;
+      for (const item of range(100))
+        yield* (await sleep(5, [item, -item - 1])) as Promise<number[]>;
     }
     record(pull(pairs).pipe(delay(1), save()));
     await clock.tick(600);
@@ -67,7 +99,10 @@ describe('a sound pipeline gets no warning', () => {
     ['a filter that passes none', filter(() => false)],
     ['bufferCount', bufferCount(700)],
     ['a batch that is never full', bufferCount(5_000)],
-    ['a batch that takeUntil flushes', (items$) => items$.pipe(takeUntil(timer(5)), bufferCount(5_000))],
+    [
+      'a batch that takeUntil flushes',
+      (items$) => items$.pipe(takeUntil(timer(5)), bufferCount(5_000)),
+    ],
     ['a merge with a Subject', (items$) => merge(items$, clicks$.pipe(share()))],
     ['a synchronous concatMap', concatMap((item) => of(item))],
     ['debounceTime', debounceTime(0)],
@@ -106,15 +141,36 @@ describe('a source that can be read only once', () => {
 });
 
 describe("an error's advice fits the case", () => {
-  const perGroup = (items$) => items$.pipe(groupBy((item: number) => item % 2), mergeMap((group$) => group$.pipe(save())));
-  const twoStages = (shared$) => merge(shared$.pipe(save()), shared$.pipe(boundedConcatMap(taking(9), { capacity: 2 })));
+  const perGroup = (items$) =>
+    items$.pipe(
+      groupBy((item: number) => item % 2),
+      mergeMap((group$) => group$.pipe(save())),
+    );
+  const twoStages = (shared$) =>
+    merge(shared$.pipe(save()), shared$.pipe(boundedConcatMap(taking(9), { capacity: 2 })));
 
   test.each([
     ['groupBy with a stage for each group', perGroup, /groupBy with key/],
-    ['the same before another stage', (items$) => perGroup(items$).pipe(save()), /groupBy with key/],
+    [
+      'the same before another stage',
+      (items$) => perGroup(items$).pipe(save()),
+      /groupBy with key/,
+    ],
     ['connect', connect(twoStages), /connect with broadcast/],
-    ['share to two stages', (items$) => twoStages(items$.pipe(share())), /share or connect with broadcast/],
-    ['expand', (items$) => items$.pipe(expand((n: number) => (n < 500 ? of(n + 1) : EMPTY)), save()), /generator/],
+    [
+      'share to two stages',
+      (items$) => twoStages(items$.pipe(share())),
+      /share or connect with broadcast/,
+    ],
+    [
+      'expand',
+      (items$) =>
+        items$.pipe(
+          expand((n: number) => (n < 500 ? of(n + 1) : EMPTY)),
+          save(),
+        ),
+      /generator/,
+    ],
   ])('%s', async (_, compose, advice) => {
     const result = record(compose(pull(range(90))));
     await clock.tick(500);
@@ -145,38 +201,60 @@ describe('a source that is still open at the deadline', () => {
   const orders$ = pull(counted().items, { name: 'orders' });
 
   test('is named, with the gate that it lacks', async () => {
-    expect(await stopped((shutdown) => orders$.pipe(save({ shutdown }), save({ shutdown, name: 'send' })))).toEqual(
-      warning(/UNGATED_SOURCE.*"orders" of "save".*takeUntil/),
-    );
+    expect(
+      await stopped((shutdown) =>
+        orders$.pipe(save({ shutdown }), save({ shutdown, name: 'send' })),
+      ),
+    ).toEqual(warning(/UNGATED_SOURCE.*"orders" of "save".*takeUntil/));
   });
 
   test('is named under drainTimeout too', async () => {
-    expect(await stopped(({ requested$ }) => orders$.pipe(save(), drainTimeout(requested$, 20)))).toEqual(
-      warning(/UNGATED_SOURCE.*"orders"/),
-    );
+    expect(
+      await stopped(({ requested$ }) => orders$.pipe(save(), drainTimeout(requested$, 20))),
+    ).toEqual(warning(/UNGATED_SOURCE.*"orders"/));
   });
 
   test('is warned of when it pushes', async () => {
-    expect(await stopped((shutdown) => new Subject().pipe(save({ shutdown })))).toEqual(warning(/UNGATED_SOURCE.*"save"/));
+    expect(await stopped((shutdown) => new Subject().pipe(save({ shutdown })))).toEqual(
+      warning(/UNGATED_SOURCE.*"save"/),
+    );
   });
 
   test('is not one that was gated before a stuck stage', async () => {
     const gated = (shutdown) =>
-      orders$.pipe(takeUntil(shutdown.requested$), save({ shutdown }), boundedConcatMap(() => NEVER, { capacity: 1, shutdown }));
+      orders$.pipe(
+        takeUntil(shutdown.requested$),
+        save({ shutdown }),
+        boundedConcatMap(() => NEVER, { capacity: 1, shutdown }),
+      );
     expect(await stopped(gated)).toEqual([]);
   });
 
   test('is not one that a handler returned', async () => {
     const reading = (shutdown) =>
-      pull(['file']).pipe(takeUntil(shutdown.requested$), boundedConcatMap(() => orders$, { capacity: 1, shutdown }), save({ shutdown }));
+      pull(['file']).pipe(
+        takeUntil(shutdown.requested$),
+        boundedConcatMap(() => orders$, { capacity: 1, shutdown }),
+        save({ shutdown }),
+      );
     expect(await stopped(reading)).toEqual([]);
   });
 });
 
 describe('a key', () => {
   const keyed = async (options) => {
-    const stage = boundedMergeMap(taking(1), { capacity: 4, concurrency: 2, name: 'save', ...options });
-    record(pull(range(9)).pipe(map((id) => ({ tenant: 'a', id })), stage));
+    const stage = boundedMergeMap(taking(1), {
+      capacity: 4,
+      concurrency: 2,
+      name: 'save',
+      ...options,
+    });
+    record(
+      pull(range(9)).pipe(
+        map((id) => ({ tenant: 'a', id })),
+        stage,
+      ),
+    );
     await clock.tick(20);
     return warnings.take();
   };

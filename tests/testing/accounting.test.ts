@@ -34,6 +34,11 @@ describe('broadcast', () => {
     await expect(sweepShutdown(build, tight)).resolves.toBeUndefined();
   });
 
+  test('a gated broadcast drains', async () => {
+    const build = both(slowly(1), slowly(4));
+    await expect(sweepShutdown(build, { requireDrain: true })).resolves.toBeUndefined();
+  });
+
   test('a gated broadcast in a task drains', async () => {
     const build = (context) =>
       void context.shutdown.spawn('copy', () => both(slowly(1), slowly(4))(context));
