@@ -3,6 +3,7 @@ import { Readable } from 'node:stream';
 import { NEVER, lastValueFrom, takeUntil, timer } from 'rxjs';
 import { Shutdown, boundedBatchMap, boundedConcatMap, pull } from 'rx-drain';
 import { follow, record, sleep, taking, useFakeClock } from '../../marble-tests/helpers';
+import { functionOf } from '../package/blocks';
 import { range, useWarnings } from './helpers';
 
 const clock = useFakeClock();
@@ -106,18 +107,6 @@ test('so do they when the signal of pull aborts it', async () => {
 });
 
 describe('a long poll', () => {
-  /** The recipe of docs/sources.md. */
-  async function* poll(receive, release) {
-    for (;;) {
-      const page = await receive();
-      try {
-        while (page.length > 0) yield page.shift();
-      } finally {
-        await Promise.all(page.map(release));
-      }
-    }
-  }
-
   test.each(range(45))('loses nothing when it is stopped at %i ms', async (stopMs) => {
     const shutdown = new Shutdown();
     const released = [];
@@ -126,10 +115,8 @@ describe('a long poll', () => {
     shutdown.defer('client', () => void (releasedAtClose = [...released]));
     const receive = () => sleep(7).then(() => range(10, (received += 10) - 10));
     const release = async (message) => released.push(await sleep(3, message));
-    const result = drain(
-      pull(() => poll(receive, release), { shutdown, onUnsent: release }),
-      shutdown,
-    );
+    const poll = functionOf('docs/recipes.md', 'poll', { receive, release });
+    const result = drain(pull(poll, { shutdown, onUnsent: release }), shutdown);
     expect(await stop(shutdown, stopMs)).toMatchObject({ ok: true, problems: [] });
     expect([...result.values, ...releasedAtClose].sort((a, b) => a - b)).toEqual(range(received));
   });

@@ -1,26 +1,17 @@
-// Runs the very code that docs/node.md shows.
+// Runs the very code that the docs show.
 import { describe, expect, jest, test } from '@jest/globals';
 import { once } from 'node:events';
 import { createServer, get } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { text } from 'node:stream/consumers';
-import { transformSync } from 'esbuild';
 import { Shutdown } from 'rx-drain';
 import { WebSocket } from 'ws';
-import { blocksOf } from '../package/blocks.js';
+import { functionOf } from '../package/blocks.js';
 import { serve } from './servers.js';
-
-function recipe(name: string) {
-  const { code } = blocksOf('docs/node.md').find(({ code }) => code.includes(`function ${name}(`));
-  const module = { exports: {} };
-  const compiled = transformSync(code, { loader: 'ts', format: 'cjs' }).code;
-  new Function('module', 'require', compiled)(module, require);
-  return module.exports[name];
-}
 
 describe('an export', () => {
   const ROWS = 3_000;
-  const sendRows = recipe('sendRows');
+  const sendRows = functionOf('docs/recipes.md', 'sendRows');
 
   /** Resolves once the response has begun. Its client has read nothing yet. */
   async function exporting({ limits = {}, failsAt = -1 } = {}) {
@@ -84,7 +75,7 @@ describe('an export', () => {
 describe("Fastify's WebSocket plugin", () => {
   async function connecting(onRequest = async (_: Shutdown) => {}) {
     const shutdown = new Shutdown({ graceMs: 10_000 });
-    const app = await recipe('createApp')(shutdown);
+    const app = await functionOf('docs/node.md', 'createApp')(shutdown);
     app.addHook('onRequest', () => onRequest(shutdown));
     await app.listen({ host: '127.0.0.1', port: 0 });
     const { port } = app.server.address() as AddressInfo;

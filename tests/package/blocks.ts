@@ -1,5 +1,6 @@
 import { readFileSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
+import { transformSync } from 'esbuild';
 import { ROOT } from '../node/process';
 
 export const pages = [
@@ -26,4 +27,16 @@ export function blocksOf(page) {
       output: match[3],
     }),
   );
+}
+
+/** A function that a page declares, with its block's imports, and `scope` for what else it uses. */
+export function functionOf(page, name, scope = {}) {
+  const declaration = new RegExp(`^(?:export )?((?:async )?function\\*? ${name}\\(.*?^})`, 'ms');
+  const { code } = blocksOf(page).find(({ code }) => declaration.test(code));
+  const source = [...code.match(/^import .*/gm), `export ${declaration.exec(code)[1]}`].join('\n');
+  const module = { exports: {} };
+  const compiled = transformSync(source, { loader: 'ts', format: 'cjs' }).code;
+  const given = { module, require, ...scope };
+  new Function(...Object.keys(given), compiled)(...Object.values(given));
+  return module.exports[name];
 }

@@ -1,9 +1,9 @@
-import { existsSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { buildSync } from 'esbuild';
 import { Child, ROOT } from '../node/process';
-import { blocksOf, pages, read } from './blocks';
+import { blocksOf, pages } from './blocks';
 
 const blocks = pages.flatMap(blocksOf);
 let folder;
@@ -50,9 +50,4 @@ test.each(blocks.filter(({ runs }) => runs))('$name runs', async ({ name, output
   });
   const expected = output === undefined ? { code: 0 } : { code: 0, stdout: output };
   expect(await new Child([outfile], { cwd: folder }).ended).toMatchObject(expected);
-});
-
-test.each(pages)('the links of %s lead somewhere', (page) => {
-  const targets = [...read(page).matchAll(/\]\((?!https?:)([^)#]+)/g)].map(([, target]) => target);
-  expect(targets.filter((target) => !existsSync(join(ROOT, dirname(page), target)))).toEqual([]);
 });

@@ -1,7 +1,8 @@
 import { transformSync } from 'esbuild';
-import { Shutdown, WorkQueue } from 'rx-drain';
+import { takeUntil } from 'rxjs';
+import { Shutdown, WorkQueue, boundedConcatMap, pull } from 'rx-drain';
 import { follow, sleep, taking, useFakeClock } from '../../marble-tests/helpers';
-import { blocksOf, read } from '../package/blocks';
+import { blocksOf, functionOf, read } from '../package/blocks';
 
 const { tick } = useFakeClock();
 
@@ -20,7 +21,7 @@ test('the poll never overlaps, and starts no run after the request', async () =>
     await sleep(2_500);
     events.push('end');
   }
-  runRecipe('poll', { shutdown, sync });
+  shutdown.spawn('sync', functionOf('docs/recipes.md', 'syncEverySecond', { shutdown, sync }));
   await tick(4_000);
   events.push('request');
   shutdown.request();
@@ -61,4 +62,17 @@ test('the Kubernetes recipe waits out a start-up of 40 s', () => {
   const probe = /startupProbe:\n.*\/live.*\n +periodSeconds: (\d+)\n +failureThreshold: (\d+)/;
   const [, period, failures] = probe.exec(read('docs/deploying.md'));
   expect(period * failures).toBeGreaterThan(40);
+});
+
+test('the long poll stops asking an empty inbox at the request', async () => {
+  const shutdown = new Shutdown();
+  const receive = jest.fn(() => sleep(10, []));
+  const poll = functionOf('docs/recipes.md', 'poll', { receive, release() {} });
+  pull(poll, { shutdown })
+    .pipe(takeUntil(shutdown.requested$), boundedConcatMap(taking(1), { capacity: 1, shutdown }))
+    .subscribe();
+  await tick(25);
+  shutdown.request();
+  await tick(2_000);
+  expect([receive.mock.calls.length, (await shutdown.done).problems]).toEqual([3, []]);
 });
