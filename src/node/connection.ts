@@ -44,7 +44,7 @@ export class Connection {
 
   begin(request: IncomingMessage, response: ServerResponse): void {
     this.#hasHalfRequest = false;
-    if (!this.admits(request)) return turnAway(request, response);
+    if (!this.admits(request)) return;
     this.#newest = response;
     if (this.#lastCallAt === undefined) return;
     // Or a client that always has one more request under way would never get a last response.
@@ -95,13 +95,4 @@ export class Connection {
   #isAtRest(): boolean {
     return this.#isHttp1 ? !this.#newest && !this.#hasHalfRequest : this.socket.bytesRead === 0;
   }
-}
-
-/**
- * The client never sees this answer, as the connection ends before it. It is there because Node
- * stops reading once unsent answers pile up, which bounds what a client can make us hold.
- */
-function turnAway(request: IncomingMessage, response: ServerResponse): void {
-  request.resume();
-  response.writeHead(503, { connection: 'close' }).end();
 }

@@ -9,7 +9,7 @@ import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Http2Session } from 'node:http2';
 import type { Server, Socket } from 'node:net';
-import { Subscription, fromEvent, takeUntil } from 'rxjs';
+import { Subscription, fromEvent, noop, takeUntil } from 'rxjs';
 import { afterPoll } from './after-poll.js';
 import { Connection } from './connection.js';
 import { override } from './override.js';
@@ -126,11 +126,12 @@ export class Connections {
     const emit = this.server.emit.bind(this.server) as (...args: unknown[]) => boolean;
     const isLate = (request: IncomingMessage): boolean =>
       this.#sockets.get(request.socket)?.admits(request) === false;
-    return override(this.server, 'emit', (event: string, ...args: unknown[]) =>
-      REQUEST_EVENTS.includes(event) && isLate(args[0] as IncomingMessage)
-        ? false
-        : emit(event, ...args),
-    );
+    return override(this.server, 'emit', (event: string, ...args: unknown[]) => {
+      const [request, reply] = args as [IncomingMessage, ServerResponse | Socket];
+      if (!REQUEST_EVENTS.includes(event) || !isLate(request)) return emit(event, ...args);
+      turnAway(request, reply);
+      return false;
+    });
   }
 
   /**
@@ -147,4 +148,16 @@ export class Connections {
     this.server.close();
     for (const restore of restorers) restore();
   }
+}
+
+/**
+ * Stands in for the application's listener. The client never sees this answer, as the connection
+ * ends before it. It is there because Node stops reading once unsent answers pile up, which bounds
+ * what a client can make us hold. An upgrade comes with its socket instead, whose errors Node no
+ * longer handles.
+ */
+function turnAway(request: IncomingMessage, reply: ServerResponse | Socket): void {
+  request.resume();
+  if ('writeHead' in reply) reply.writeHead(503, { connection: 'close' }).end();
+  else reply.on('error', noop);
 }
