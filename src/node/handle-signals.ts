@@ -124,18 +124,18 @@ export function handleSignals(shutdown: Shutdown, options: HandleSignalsOptions 
   }
 
   function onEmptyLoop(): void {
-    const stuck = [...scope.walk()].filter(([{ main }]) => main === 'at work');
+    const stuck = mainsAtWork(scope);
     if (stuck.length === 0) return shutdown.request('the event loop ran empty');
     // The request may well complete such a task, through its `takeUntil`, with its work undone.
     const error = new Error('The event loop ran empty, so what a main task awaits cannot come.');
-    for (const [, name] of stuck) scope.addProblem({ kind: 'task', name, state: 'failed', error });
+    for (const name of stuck) scope.addProblem({ kind: 'task', name, state: 'failed', error });
     shutdown.request(error);
   }
 
   function onRequest(): void {
-    const mains = scope.members.filter(({ main }) => main);
-    if (!mains[0] || mains.some(({ main }) => main === 'ended')) return;
-    exitCode.cutShort(`the main task "${printable(mains[0].name)}" was still at work`);
+    const [name] = mainsAtWork(scope);
+    if (name === undefined) return;
+    exitCode.cutShort(`the main task "${printable(name)}" was still at work`);
   }
 
   function onCrash(name: string, error: unknown): void {
@@ -208,6 +208,11 @@ export function handleSignals(shutdown: Shutdown, options: HandleSignalsOptions 
   }
   installed.add(from(shutdown.done).pipe(concatMap(finish)).subscribe());
   return () => installed.unsubscribe();
+}
+
+/** The names of the main tasks that have not ended, those of children too. */
+function mainsAtWork(scope: Scope): string[] {
+  return [...scope.walk()].filter(([member]) => member.isMainAtWork).map(([, name]) => name);
 }
 
 /** The time that the shutdown has left, whenever that changes and before user code hears of it. */

@@ -9,8 +9,8 @@ export interface Member {
   /** The phase that waits for it. */
   readonly phase: Phase;
   readonly stage?: Stoppable;
-  /** For a task whose end requests the shutdown: whether it has ended. */
-  readonly main?: 'at work' | 'ended';
+  /** Whether it is a task whose end requests the shutdown, and has not ended. */
+  readonly isMainAtWork?: boolean;
   /** An abort is coming: start nothing new. All members hear this before any is aborted. */
   halt?(error: Error): void;
   abort?(error: Error): void;

@@ -33,9 +33,8 @@ export class Task<R = unknown> implements Member {
     private readonly spawned?: Spawned<R>,
   ) {}
 
-  get main(): Member['main'] {
-    if (!this.spawned?.isMain) return undefined;
-    return this.ended ? 'ended' : 'at work';
+  get isMainAtWork(): boolean {
+    return this.spawned?.isMain === true && !this.ended;
   }
 
   /** @param abortedWith - For a hook whose phase was cut: it still runs, with an aborted signal. */

@@ -33,6 +33,23 @@ describe('a service', () => {
   });
 });
 
+describe('a request that comes too late crashes nothing', () => {
+  test.each(['without a host', 'with an unknown expectation', 'over the limit'])(
+    'one %s, which Node answers itself',
+    async (late) => {
+      const { code, stdout, stderr } = await run('lateRequest', 'service', late).ended;
+      expect({ code, stderr }).toEqual({ code: 0, stderr: '' });
+      expect(stdout).toContain('the answer');
+    },
+  );
+
+  test('an upgrade whose client then resets the connection', async () => {
+    const { code, stdout, stderr } = await run('lateRequest', 'service', 'upgrade').ended;
+    expect({ code, stderr }).toEqual({ code: 0, stderr: '' });
+    expect(stdout).not.toContain('upgraded');
+  });
+});
+
 describe('a job', () => {
   test.each(['import', 'noMain'])('%s: exits with 0 at its own end', async (name) => {
     expect(await run(name, 'job').ended).toMatchObject({ code: 0, stderr: '' });
@@ -70,6 +87,15 @@ describe('a job', () => {
   test('exits with 1 if its own code stops it before its main task has ended', async () => {
     const { code, stderr } = await run('import', 'job', 'requests').ended;
     expect(stderr).toContain('the main task "import" was still at work');
+    expect(code).toBe(1);
+  });
+
+  test.each([
+    ['own', 'import'],
+    ['child', 'rows/import'],
+  ])('exits with 1 if the end of one main task stops another: %s', async (owner, name) => {
+    const { code, stderr } = await run('twoMains', 'job', owner).ended;
+    expect(stderr).toContain(`the main task "${name}" was still at work`);
     expect(code).toBe(1);
   });
 
