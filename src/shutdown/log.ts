@@ -26,6 +26,8 @@ export function logTo(logger: Logger, scope: Scope): void {
   const owner = scope.parent && { child: printable(scope.name) };
   let timer: Unsubscribable | undefined;
   let hasWarned = false;
+  /** What the stop was waiting on when it was cut short. */
+  let heldBy: string[] = [];
 
   const log = (level: keyof Logger, message: string, fields: object): void =>
     attend(
@@ -33,7 +35,7 @@ export function logTo(logger: Logger, scope: Scope): void {
       () => {},
       (error) => scope.warn(error),
     );
-  const progress = (): object => {
+  const progress = (): Record<string, unknown> & { waitingOn: string[] } => {
     const snapshot = takeSnapshot(scope);
     const { phase, timeLeftMs } = snapshot;
     return { phase, timeLeftMs, waitingOn: waitingOn(snapshot) };
@@ -56,7 +58,9 @@ export function logTo(logger: Logger, scope: Scope): void {
     entered: (phase) => log('info', 'shutdown phase', { phase }),
     aborted(error) {
       timer?.unsubscribe();
-      log('warn', 'shutdown aborting', { error: summarize(error), ...progress() });
+      const fields = { error: summarize(error), ...progress() };
+      heldBy = fields.waitingOn;
+      log('warn', 'shutdown aborting', fields);
     },
     stopped(report) {
       const { outcome, ok, durationMs, totals, stages, problems, earlier } = report;
@@ -64,7 +68,7 @@ export function logTo(logger: Logger, scope: Scope): void {
       const lines = linesOf({ stages, problems, unlisted: earlier?.unlisted ?? [] });
       const fields = { outcome, ok, durationMs, totals, problems: abridge(lines) };
       if (ok) log('info', 'shutdown done', fields);
-      else log('warn', 'shutdown done', { ...fields, ...explain(report) });
+      else log('warn', 'shutdown done', { ...fields, ...explain(report, heldBy) });
     },
     advised({ code, message }, descendant) {
       const child = printable([scope.name, descendant].filter(Boolean).join('/'));
@@ -81,10 +85,13 @@ export function logTo(logger: Logger, scope: Scope): void {
 }
 
 /** What says why a report is not ok: which trouble belongs to the stop, and which came before. */
-function explain(report: ShutdownReport): object {
+function explain(report: ShutdownReport, heldBy: string[]): object {
+  const { outcome, drainOk } = report;
   const { stop, earlier } = periodsOf(report);
-  const [duringStop, beforeRequest] = [stop, earlier].map((period) => abridge(linesOf(period)));
-  return { drainOk: report.drainOk, duringStop, beforeRequest };
+  const duringStop = abridge(linesOf(stop));
+  // A stop can run out of time with no loss to list, as behind a source that never ends.
+  if (duringStop.length === 0 && outcome !== 'drained') duringStop.push(outcome, ...heldBy);
+  return { drainOk, duringStop, beforeRequest: abridge(linesOf(earlier)) };
 }
 
 function linesOf({ stages, problems, unlisted }: Period): string[] {

@@ -106,10 +106,19 @@ function isFault(ending: Ending): boolean {
 }
 
 function mayHaveCaused(ending: Ending, reason: unknown): boolean {
-  const causes = causesOf(reason);
+  const causes = causesOf(reason).flatMap((cause) => [cause, ...partsOf(cause).flatMap(causesOf)]);
   if (!isStage(ending)) return ending.state === 'failed' && causes.includes(ending.error);
   const errors = errorsOf(ending);
   // A queue keeps no error of an item that `onAbandon` took, so any error may be that one.
   if (errors.length === 0) return ending.failed > 0 && isError(reason);
   return errors.some((error) => causes.includes(error));
+}
+
+/** A reason that cannot be read, such as a revoked proxy, must not cost the report. */
+function partsOf(error: unknown): unknown[] {
+  try {
+    return error instanceof AggregateError ? [...(error.errors as unknown[])] : [];
+  } catch {
+    return [];
+  }
 }

@@ -131,6 +131,13 @@ describe('drainOk is false', () => {
       },
     ],
     [
+      "a stage whose error is later among an AggregateError's",
+      (shutdown) => {
+        record(failing(shutdown));
+        shutdown.request(new AggregateError([new Error('giving up', { cause: boom })]));
+      },
+    ],
+    [
       "a queue's consumer, whose item onAbandon took",
       (shutdown) => {
         const queue = new WorkQueue({ capacity: 1, shutdown, onAbandon() {} });
@@ -157,6 +164,30 @@ test('what a force finds open belongs to the stop', async () => {
 });
 
 describe('the cause is named', () => {
+  const ungated = (shutdown) =>
+    record(NEVER.pipe(boundedConcatMap(taking(1), { capacity: 1, name: 'held', shutdown })));
+  const unusedPermit = (shutdown) => {
+    const queue = new WorkQueue({ capacity: 1, name: 'held', shutdown });
+    record(queue.consume(taking(1)));
+    void queue.reserve();
+  };
+
+  test.each([
+    ['a source with no gate', ungated, {}, [/^stage held: empty, but its source/]],
+    ['an unused permit', unusedPermit, {}, [/^stage held: .*open permits: 1/]],
+    ["a phase's limit", ungated, { consumers: 10 }, []],
+  ])(
+    'in the log, when %s times the stop out and nothing is lost',
+    async (_, hold, limits, lines) => {
+      let done;
+      const log = (fields, message) => message === 'shutdown done' && (done = fields);
+      const shutdown = new Shutdown({ phaseLimitsMs: limits, logger: { info: log, warn: log } });
+      hold(shutdown);
+      await reportOf(shutdown);
+      expect(done.duringStop).toEqual(['timed-out', ...lines.map(expect.stringMatching)]);
+    },
+  );
+
   test('when later records have pushed it out', async () => {
     const shutdown = new Shutdown();
     for (const error of [new Error('first'), boom]) {
