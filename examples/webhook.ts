@@ -59,7 +59,7 @@ const setAside = (events: WebhookEvent[]) =>
 function makeQueue(): EventQueue {
   const options = { capacity: Number(flags.capacity), name: 'events', shutdown };
   if (flags.durable) {
-    // From Node 22 on, DatabaseSync of node:sqlite does as well.
+    // libsql is safe for one process. If several share the file, use node:sqlite (docs/sqlite.md).
     const database = new Database(`${file}.db`);
     shutdown.defer('database', () => database.close());
     return new SqliteQueue(database, { ...options, leaseMs: 5_000 });

@@ -75,6 +75,18 @@ describe.each(drivers)("SqliteQueue's format on %s", (driver) => {
     expect(takeAsVersion1(old)).toBe('locked out by version 2');
   });
 
+  it("migrates at a breaker's first failed trial, whose item waits in the file", async () => {
+    const queue = file.queue();
+    await Promise.all([1, 2, 3].map((item) => queue.put(item)));
+    const versions = [];
+    const handler = () => {
+      if (versions.push(file.value(VERSION)) < 4) throw new Error('down');
+      void queue.close();
+    };
+    await queue.consume(handler, { breaker: { failures: 2, openMs: 1 } }).forEach(() => {});
+    expect(versions).toEqual([1, 1, 1, 2]);
+  });
+
   it('follows a migration by another connection, while it consumes', async () => {
     const seen = takeItems(file.queue(), 3, { concurrency: 3 });
     const other = file.queue({}, file.open());

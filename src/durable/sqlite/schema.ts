@@ -9,7 +9,7 @@
  * - `rx_drain_queues.stored` counts the rows that are not dead. Triggers keep it, so it stays right
  *   when rows are changed by hand.
  * - Times are milliseconds since the Unix epoch.
- * - A file stays at version 1 until a key, a delay or a stored retry needs version 2, because a
+ * - A file stays at version 1 until a key, a delay or a postponed item needs version 2, because a
  *   release that reads only version 1 may be working on the same file.
  * - In version 2, `due_at` is set only while a row is delayed, and `blocked` only while it waits
  *   for its key. Triggers pass a key's turn on, so that too survives changes by hand.
