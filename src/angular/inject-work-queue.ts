@@ -1,22 +1,13 @@
-import {
-  Injector,
-  assertInInjectionContext,
-  inject,
-  signal,
-  untracked,
-  type Signal,
-} from '@angular/core';
+import { signal, untracked, type Injector, type Signal } from '@angular/core';
 import { Observable } from 'rxjs';
-import { refuse } from '../support/checks.js';
 import type { StageView } from '../engine/faces.js';
 import { checkQueueOptions, type WorkQueueOptions } from '../queue/options.js';
 import type { QueueStats } from '../queue/stats.js';
 import { WorkQueue } from '../queue/work-queue.js';
 import { scopeOf } from '../shutdown/scope-of.js';
 import type { Shutdown } from '../shutdown/shutdown.js';
-import { findHost } from './host.js';
-import { isDestroyed, ownShutdown } from './owner.js';
 import { checkPageOptions, watchPage, type PageOptions } from './page.js';
+import { ownQueue } from './queue-owner.js';
 import { checkAngularVersion } from './version.js';
 
 export interface InjectWorkQueueOptions<T> extends WorkQueueOptions<T>, PageOptions<T> {
@@ -53,22 +44,10 @@ export function injectWorkQueue<T, R = unknown>(
   checkAngularVersion();
   checkQueueOptions(options);
   checkPageOptions(options);
-  for (const limit of ['graceMs', 'cleanupMs']) {
-    refuse(limit in options, `${limit} is an option of injectShutdown(); pass that as shutdown.`);
-  }
-  if (!options.injector) assertInInjectionContext(injectWorkQueue);
-  const injector = options.injector ?? inject(Injector);
-  const isLate = isDestroyed(injector);
-  const shared = isLate ? undefined : options.shutdown;
-  const shutdown = shared ?? ownShutdown(injector, {});
-  const scope = scopeOf(shutdown);
-  refuse(
-    shutdown.state !== 'stopped' && !findHost(scope),
-    'shutdown must come from injectShutdown() or inject(Shutdown), so that Angular waits for it.',
-  );
+  const { injector, shutdown, release } = ownQueue(injectWorkQueue, options);
 
   // A queue keeps its stage to itself, but tells its scope of it, unless it comes too late.
-  const stopLooking = scope.watch({
+  const stopLooking = scopeOf(shutdown).watch({
     joined: ({ stage }) => stage && showToPage(stage as StageView<T>, injector, options),
   });
   const queue = new WorkQueue<T, R>({ ...options, shutdown });
@@ -78,8 +57,7 @@ export function injectWorkQueue<T, R = unknown>(
   queue.stats$.subscribe({
     // The queue may change while a template or a `computed` runs, where writes are forbidden.
     next: (latest) => untracked(() => stats.set(latest)),
-    // A service that makes a queue for each job must not collect their shutdowns.
-    complete: () => shared ?? shutdown.request('the queue ended'),
+    complete: release,
   });
   const submit$ = queue.submit$.bind(queue);
   return Object.assign(queue, {
