@@ -7,7 +7,8 @@ import { stageOperator } from './stage-operator.js';
 
 /**
  * Handles items in batches of up to `size`. A batch starts when it is full, when its oldest item has
- * waited `lingerMs`, or at once when the source ends. It is never empty. The ledger counts items.
+ * waited `lingerMs`, or at once when the source ends. It is never empty. A stage's counts are
+ * of items, not batches.
  *
  * ```text
  * source     -ab-c-----d-|

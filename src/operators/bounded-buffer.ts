@@ -23,7 +23,7 @@ import { stageOperator } from './stage-operator.js';
  *
  * @example
  * ```ts
- * pull(readOrders()).pipe(
+ * pull(readOrders).pipe(
  *   takeUntil(shutdown$),
  *   boundedBuffer({ capacity: 8, onAbandon }),
  *   concatMap((job) => job.run(save)),

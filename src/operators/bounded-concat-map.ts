@@ -20,7 +20,7 @@ import { stageOperator } from './stage-operator.js';
  *
  * @example
  * ```ts
- * pull(readOrders()).pipe(
+ * pull(readOrders).pipe(
  *   takeUntil(shutdown.requested$),
  *   boundedConcatMap(save, { capacity: 8, shutdown }),
  * );

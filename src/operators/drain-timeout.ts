@@ -25,6 +25,15 @@ import { DrainTimeoutError } from '../support/errors.js';
  *
  * Unlike `timeout` it ignores gaps, and unlike `takeUntil` it never passes for a success. Work that
  * ends at the very moment of the deadline is in time.
+ *
+ * @example
+ * ```ts
+ * pull(readOrders).pipe(
+ *   takeUntil(stop$),
+ *   boundedConcatMap(save, { capacity: 8, onAbandon }),
+ *   drainTimeout(stop$, 5_000),
+ * );
+ * ```
  */
 export function drainTimeout<T>(
   notifier: ObservableInput<unknown>,

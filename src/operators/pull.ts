@@ -35,8 +35,8 @@ export interface PullOptions<T> {
  * Reads a source only while the next stage has room, and holds at most one item.
  *
  * ```text
- * pull('abcd')                     (ab)-c---d|
- * boundedConcatMap, capacity 1     ----a---b---c---(d|)     each item takes 4
+ * pull('abcd')    (ab)c---d---|
+ * result          ----A---B---C---(D|)     boundedConcatMap, capacity 1; each item takes 4
  * ```
  *
  * A function, which may be async, opens the source anew for each subscription. Unsubscribing aborts

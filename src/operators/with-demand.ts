@@ -7,6 +7,13 @@ import { NoDemandError } from '../support/errors.js';
 
 /**
  * Gives the next stage's `Demand` to a source that you pace yourself, or that cannot find it.
+ *
+ * ```text
+ * whenRoom    (xx)x---x
+ * source      (ab)c---(d|)             emits one item in each call
+ * result      ----A---B---C---(D|)     boundedConcatMap, capacity 1; each item takes 4
+ * ```
+ *
  * With no stage after it, it fails with `NoDemandError`.
  *
  * @example

@@ -12,6 +12,11 @@ import { Takers } from './takers.js';
  * Ends a pipeline in a `for await` loop, `stream.pipeline` or `ReadableStream.from`, whose speed
  * paces the source. It is a stage: it takes a bound, `shutdown` and `onAbandon`.
  *
+ * ```text
+ * pull('abcd')    (ab)c---d---|
+ * loop            a---b---c---d---|     capacity 1; the loop's body takes 4
+ * ```
+ *
  * Each loop subscribes anew. An item is completed when the loop asks for the next. The loop ends
  * when the source has, and throws the source's error after the last item, or an abort's at once.
  * Leaving the loop unsubscribes, and hands back the current item and the waiting ones.
