@@ -35,6 +35,11 @@ export class Binding {
     return trace === undefined || trace.hasArrived || !trace.isGuess;
   }
 
+  /** Under a demand that is only a guess, a result goes as a pushed item, while there is room for one. */
+  get mayPush(): boolean {
+    return !this.isCertain && !this.line?.room.isFullTwice;
+  }
+
   /** Gets in line, with the same listener each time. */
   wait(listener: Turn['listener']): void {
     if (this.line) this.line.join((this.turn ??= turnFor(listener)));
@@ -42,14 +47,19 @@ export class Binding {
   }
 
   send<T>(value: T, to: { next(value: T): void }): void {
-    const { tracer } = this;
     emissions++;
     try {
-      if (tracer === undefined || (this.hasArrived && !tracer.isActive)) to.next(value);
-      else this.sendTraced(value, to);
+      this.forward(value, to);
     } finally {
       emissions--;
     }
+  }
+
+  /** `send` for an item that may have been pushed. */
+  forward<T>(value: T, to: { next(value: T): void }): void {
+    const { tracer } = this;
+    if (tracer === undefined || (this.hasArrived && !tracer.isActive)) to.next(value);
+    else this.sendTraced(value, to);
   }
 
   complete(to: { complete(): void }): void {

@@ -30,7 +30,7 @@ export class HandlerCall<T> implements Call, Sink<unknown> {
   }
 
   /** Paces a source or a stage in the Observable that the handler returned. */
-  get demand(): DemandLine {
+  get demand(): DemandLine | undefined {
     const { host, task, listener } = this;
     return (this.line ??= new DemandLine({
       name: host.name,

@@ -22,6 +22,8 @@ export interface Demand {
 /** Whatever takes the items: a stage, the slot whose handler returned the source, or a broadcast. */
 export interface Room extends Traced {
   readonly isFull: boolean;
+  /** Whether the room that pushed items have beside a paced source is used up too. */
+  readonly isFullTwice?: boolean;
   /** Whether it is in the middle of its own work. */
   readonly isEntered: boolean;
   readonly after?: After;

@@ -58,7 +58,7 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
   stop(reason: unknown): Failure | undefined {
     const { stage, relay } = this;
     // A paced source speaks for itself, and an earlier stage ends when it has drained.
-    const isOpen = !relay.closed && this.demand.tracer.bound === 0;
+    const isOpen = !relay.closed && !this.demand.tracer.hasPaced;
     if (reason instanceof DrainTimeoutError && isOpen && !relay.isInHandler) {
       stage.advise(ungated('The source', stage.name));
     }
@@ -95,11 +95,10 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
   private squeeze(entry: Entry<T>): void {
     const { stage } = this;
     const { item } = entry;
-    const { tracer } = this.demand;
     stage.handOff();
-    const isShared = tracer.live > 0 || (stage.oldest?.index ?? NaN) < tracer.acceptedUnderDemand;
+    const isShared = this.demand.tracer.isSharing(stage.oldest?.index);
     if (!stage.isClosed) {
-      const isFull = isShared && !this.demand.isServing ? stage.ledger.isFullTwice : stage.isFull;
+      const isFull = isShared && !this.demand.isServing ? stage.isFullTwice : stage.isFull;
       if (!isFull || stage.replaces(entry)) {
         stage.accept(entry);
         return stage.handOff();

@@ -69,6 +69,10 @@ export abstract class Loop<T> implements Room {
     return this.ledger.room <= 0;
   }
 
+  get isFullTwice(): boolean {
+    return this.ledger.isFullTwice;
+  }
+
   get isWatched(): boolean {
     return this.ledger.isWatched;
   }

@@ -62,7 +62,7 @@ export class Outlet {
     if (binding === undefined) return true;
     try {
       const { demand } = binding;
-      if (demand.hasRoom || demand.revoked || !binding.isCertain) return true;
+      if (demand.hasRoom || demand.revoked || binding.mayPush) return true;
       if (waits && !this.isWaiting) {
         this.isWaiting = true;
         binding.wait(this.wake);

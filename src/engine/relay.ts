@@ -21,7 +21,7 @@ export interface Sink<T> {
   /** A teardown threw. */
   report(callback: string, error: unknown): void;
   /** Without one, the demand is that of the next relay. */
-  readonly demand?: DemandLine;
+  readonly demand?: DemandLine | undefined;
   /** Its source is what a handler returned. */
   readonly isHandler?: boolean;
   /** Emits the time that is left, when a drain begins to race a deadline. */
@@ -32,6 +32,8 @@ export interface Sink<T> {
 export class Relay<T = unknown> extends Subscription implements Observer<T> {
   /** How many relays lie downstream, itself included. */
   readonly depth: number;
+  /** Its source has ended with an error. */
+  hasFailed = false;
   private readonly chained: Relay | undefined;
   private readonly downstream: Relay | undefined;
   private isOpen = true;
@@ -50,11 +52,16 @@ export class Relay<T = unknown> extends Subscription implements Observer<T> {
 
   /** Whether its demand was found without the help of the published relay. */
   get isChained(): boolean {
-    return this.sink.demand !== undefined || this.chained?.isChained === true;
+    return this.ownDemand !== undefined || this.chained?.isChained === true;
   }
 
   get demand(): DemandLine | undefined {
-    return this.sink.demand ?? this.downstream?.demand;
+    return this.ownDemand ?? this.downstream?.demand;
+  }
+
+  /** What outlives a handler's subscription, as `shield` does, must not bind to its next item. */
+  private get ownDemand(): DemandLine | undefined {
+    return this.closed && this.sink.isHandler ? undefined : this.sink.demand;
   }
 
   /** Whether its source is part of one item's work, which a drain must finish and not gate. */
@@ -123,6 +130,7 @@ export class Relay<T = unknown> extends Subscription implements Observer<T> {
   private end(failure?: Failure): void {
     if (!this.isOpen) return;
     this.isOpen = false;
+    this.hasFailed = failure !== undefined;
     this.sink.end(failure);
   }
 }

@@ -36,18 +36,34 @@ export interface Traced {
 }
 
 export class Tracer {
-  /** How many sources have been bound. */
-  bound = 0;
-  /** How many of those have not ended. */
-  live = 0;
-  /** How many items the room had accepted when the last one ended. */
-  acceptedUnderDemand = 0;
   isActive = false;
+  /** How many sources have been bound. */
+  private bound = 0;
+  /** How many of those have not ended. */
+  private live = 0;
+  /** How many items the room had accepted when the last one ended. */
+  private acceptedUnderDemand = 0;
+  /** That of a broadcast which is among the sources. */
+  private upstream: Tracer | undefined = undefined;
   private traces: Trace[] = [];
   private sending: Trace | undefined = undefined;
   private isCompleting = false;
 
   constructor(private readonly room: Traced) {}
+
+  /** Whether any source has been paced. A broadcast counts only if its own source has. */
+  get hasPaced(): boolean {
+    return this.bound > (this.upstream?.hasPaced === false ? 1 : 0);
+  }
+
+  /** Whether a paced source has a share in a buffer, whose oldest item has this index. */
+  isSharing(oldest = NaN): boolean {
+    return this.hasPaced && (this.live > 0 || oldest < this.acceptedUnderDemand);
+  }
+
+  follow(upstream: Tracer): void {
+    this.upstream = upstream;
+  }
 
   begin(source: string | undefined, isGuess: boolean): Trace {
     if (this.sending) this.sending.boundBefore ||= this.bound;

@@ -3,8 +3,8 @@
  *
  * Invariants:
  * - No branch starts on an item before all have been given it, so no stop can come in between.
- * - A branch whose stage was aborted, or has overflowed, holds the source until its stream has ended
- *   or is back.
+ * - A branch whose input has failed, or whose stage was aborted or has overflowed, holds the source
+ *   until its stream has ended or is back.
  */
 import { Observable, type Subscriber } from 'rxjs';
 import { bind, type Binding } from '../engine/binding.js';
@@ -56,6 +56,10 @@ export class Fork<T> implements Sink<T>, Room {
     return this.isWaitingForBranch || this.branches.some(isFull);
   }
 
+  get isFullTwice(): boolean {
+    return this.branches.some(({ room }) => room.isFullTwice);
+  }
+
   get isConnecting(): boolean {
     return this.state === 'connecting';
   }
@@ -81,10 +85,11 @@ export class Fork<T> implements Sink<T>, Room {
       const branch = { subscriber, binding, room };
       const downstream = downstreamOf(subscriber);
       this.host ??= room;
+      binding.line?.tracer.follow(this.demand.tracer);
       this.branches = [...this.branches, branch];
       subscriber.add(() => {
         sentWhenLeft = this.sent;
-        if (downstream?.reason) this.absent.add(number);
+        if (downstream?.reason || downstream?.hasFailed) this.absent.add(number);
         this.branches = this.branches.filter((other) => other !== branch);
         binding.release();
         this.run();
@@ -124,7 +129,7 @@ export class Fork<T> implements Sink<T>, Room {
     const sendToAll = (): void => {
       for (const { binding, subscriber } of branches) {
         try {
-          binding.send(item, subscriber);
+          binding.forward(item, subscriber);
         } catch (error) {
           this.report('teardown', error);
         }

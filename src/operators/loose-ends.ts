@@ -40,7 +40,7 @@ export class LooseEnds<T> {
 
   awaitRead(iterator: OpenIterator<T>): void {
     this.isReading = true;
-    this.awaitsRead = this.onUnsent !== undefined || iterator.isGenerator;
+    this.awaitsRead = this.onUnsent !== undefined || iterator.traits.cleansUpInNext === true;
   }
 
   readEnded(): void {

@@ -124,7 +124,7 @@ export class Reader<T> {
    */
   private readonly lose = (error: unknown): false => {
     const wasReading = this.state === 'reading';
-    if (wasReading) this.state = 'exhausted';
+    if (wasReading) this.state = this.iterator.traits.outlivesError ? 'idle' : 'exhausted';
     if (!this.isStopped) return this.fail(error);
     if (wasReading) this.looseEnds.readEnded();
     else this.looseEnds.report('teardown', error);

@@ -2,12 +2,13 @@ import type { Unsubscribable } from 'rxjs';
 import type { Consumer } from '../engine/consumer.js';
 import type { CallListener, CallMaker, Late, Task, Work } from '../engine/task.js';
 import { checkCount, checkDuration } from '../support/checks.js';
+import { isWorthRetrying, type RetryOptions } from './retry.js';
 import { Repeater, type Brake, type Turnstile } from './turnstile.js';
 
 /**
  * After `failures` failed attempts in a row, on more than one item, the breaker opens: nothing
  * starts but one trial each `openMs`. A trial that succeeds closes it. One that fails spends no
- * attempt, and the next trial is another item's.
+ * attempt, unless `retry.when` rejects its error, and the next trial is another item's.
  */
 export interface BreakerOptions {
   failures: number;
@@ -80,6 +81,7 @@ export class Trial<T> extends Repeater<T> {
     makeInner: CallMaker<T>,
     turnstile: Turnstile<T>,
     private readonly breaker: Breaker<T>,
+    private readonly retry: Partial<RetryOptions> = {},
   ) {
     super(task, outer, makeInner, turnstile);
   }
@@ -104,10 +106,13 @@ export class Trial<T> extends Repeater<T> {
   }
 
   override failed(error: unknown): void {
-    const { number, index } = this.task.attempt;
+    const { task } = this;
+    const { number, index } = task.attempt;
     if (this.endTrial()) {
       this.breaker.open();
-      return this.repeat(error, number, true);
+      const goesOn = isWorthRetrying(task, this.retry, error);
+      if (!task.isBusy) return;
+      if (goesOn) return this.repeat(error, number, true);
     }
     this.breaker.failed(index);
     super.failed(error);

@@ -5,6 +5,7 @@
  * - Only unfinished items are listed, each with the last finished one behind it. So a slow item
  *   holds back the checkpoint, and no more than one item for each unfinished one is kept.
  * - An item that was handed back never leaves the list, so no checkpoint passes it.
+ * - Calls of one callback never overlap, even from several consumers or subscriptions.
  * - While a checkpoint is yet to be committed, the stage has a chore, and so does not end.
  */
 import type { Consumer } from '../engine/consumer.js';
@@ -54,46 +55,85 @@ class Frontier<T> {
 }
 
 const frontiers = new WeakMap<object, unknown>();
+/** For each callback, those who have something to commit through it. The first has the turn. */
+const lines = new WeakMap<object, Set<{ advance(): void }>>();
 
-/** @returns A function that says whether a checkpoint is yet to be committed. */
-export function commitCheckpoints<T>(
-  consumer: Consumer<T>,
-  commit: (item: T) => unknown,
-): () => boolean {
-  const { stage } = consumer;
-  const frontier = (frontiers.get(stage) as Frontier<T> | undefined) ?? new Frontier(stage);
-  frontiers.set(stage, frontier);
-  let told = frontier.reached;
-  let isCalling = false;
-  const isBusy = (): boolean => isCalling || told !== frontier.reached;
-  const call = (): void => {
-    const { item } = (told = frontier.reached) as { item: T };
-    const done = (): void => consumer.inside(() => (isCalling = false));
-    isCalling = true;
+/** Commits the checkpoints of one consumer. */
+export class Committer<T> implements Chore {
+  private state: 'idle' | 'calling' | 'calling-last' | 'over' = 'idle';
+  private told: Frontier<T>['reached'];
+  private readonly frontier: Frontier<T>;
+  private readonly line: Set<{ advance(): void }>;
+
+  constructor(
+    private readonly consumer: Consumer<T>,
+    private readonly commit: (item: T) => unknown,
+  ) {
+    const { stage } = consumer;
+    this.frontier = (frontiers.get(stage) as Frontier<T> | undefined) ?? new Frontier(stage);
+    frontiers.set(stage, this.frontier);
+    this.line = lines.get(commit) ?? new Set();
+    lines.set(commit, this.line);
+    this.told = this.frontier.reached;
+    const unwatch = stage.watch({
+      changed: () => {
+        this.advance();
+        if (this.isBusy()) stage.await(this);
+        else stage.excuse(this);
+        // The items of a consumer that has left may still finish, as long as they are on their way back.
+        if (consumer.isStopped && !stage.isHandingBack) unwatch();
+      },
+      ended: () => this.giveUp(),
+    });
+  }
+
+  /** Whether a checkpoint is yet to be committed. */
+  readonly isBusy = (): boolean =>
+    this.state === 'idle' ? this.told !== this.frontier.reached : this.state !== 'over';
+
+  /** Makes the next call, if there is one to make and its turn has come. */
+  advance(): void {
+    if (this.state !== 'idle' || !this.isBusy()) return;
+    const [first] = this.line.add(this);
+    if (first === this) this.call();
+  }
+
+  giveUp(): string | void {
+    this.advance();
+    if (!this.isBusy()) return;
+    this.state = this.state === 'idle' ? 'over' : 'calling-last';
+    // A call that hangs must not hold up those of other stages for ever.
+    this.pass();
+    return 'onCheckpoint';
+  }
+
+  private call(): void {
+    const { consumer } = this;
+    const { item } = (this.told = this.frontier.reached) as { item: T };
+    // Other consumers may keep the frontier moving for ever.
+    this.state = consumer.isRetiring && consumer.pool.busy === 0 ? 'calling-last' : 'calling';
     attend(
-      () => commit(item),
-      done,
+      () => this.commit(item),
+      () => this.conclude(),
       (error) => {
-        stage.report('onCheckpoint', error);
-        done();
+        consumer.report('onCheckpoint', error);
+        this.conclude();
       },
     );
-  };
-  const chore: Chore = {
-    giveUp() {
-      if (!isCalling && isBusy()) call();
-      if (isCalling) return 'onCheckpoint';
-    },
-  };
-  const unwatch = stage.watch({
-    changed() {
-      if (!isCalling && isBusy()) call();
-      if (isBusy()) stage.await(chore);
-      else stage.excuse(chore);
-      // The items of a consumer that has left may still finish, as long as they are on their way back.
-      if (consumer.isStopped && !stage.isHandingBack) unwatch();
-    },
-    ended: () => !isCalling && isBusy() && call(),
-  });
-  return isBusy;
+  }
+
+  private conclude(): void {
+    this.consumer.inside(() => {
+      this.state = this.state === 'calling-last' ? 'over' : 'idle';
+      // A stage that has stopped goes on to its end, before the one that took over from it.
+      if (this.consumer.stage.isAborted && this.isBusy()) this.advance();
+      else this.pass();
+    });
+  }
+
+  private pass(): void {
+    this.line.delete(this);
+    const [next] = this.line;
+    next?.advance();
+  }
 }

@@ -3,7 +3,7 @@ import type { Consumer, ConsumerPlan } from '../engine/consumer.js';
 import type { Equipment } from '../engine/equipment.js';
 import type { CallListener, Call, CallMaker, Task, Work } from '../engine/task.js';
 import { Breaker, Trial } from './breaker.js';
-import { commitCheckpoints } from './checkpoint.js';
+import { Committer } from './checkpoint.js';
 import { DeadLetter } from './dead-letter.js';
 import { follow, followConcurrency, followPause, followUntil } from './live.js';
 import type { ConsumeOptions } from './options.js';
@@ -55,7 +55,7 @@ function equip<T>(consumer: Consumer<T>, options: ConsumeOptions<T>, kind: Kind<
   const layers: (Wrap<T> | undefined)[] = [
     timeoutMs === undefined ? undefined : (...own) => new Timeout(...own, timeoutMs),
     kind.depot?.wrap,
-    breaker && ((...own) => new Trial(...own, turnstile, breaker)),
+    breaker && ((...own) => new Trial(...own, turnstile, breaker, retry)),
     retry && ((...own) => new Retry(...own, turnstile, retry, onRetry)),
     kind.claims?.(consumer),
     deadLetter && ((...own) => new DeadLetter(...own, deadLetter)),
@@ -73,7 +73,7 @@ function equip<T>(consumer: Consumer<T>, options: ConsumeOptions<T>, kind: Kind<
     ),
     picker: kind.picker?.(consumer),
     starter: retry || brakes.length > 0 ? turnstile : undefined,
-    isBusy: options.onCheckpoint && commitCheckpoints(consumer, options.onCheckpoint),
+    isBusy: options.onCheckpoint && new Committer(consumer, options.onCheckpoint).isBusy,
     status: () => ({
       rate: rate?.options,
       isPaused: pause?.holds(),

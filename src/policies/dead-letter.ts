@@ -4,6 +4,13 @@ import type { CallListener, CallMaker, Late, Task } from '../engine/task.js';
 import { awaitable } from '../support/user-code.js';
 import { Layer } from './layer.js';
 
+/** A call of `deadLetter`. What that emits goes nowhere, so nothing paces it. */
+class LetterCall<T> extends HandlerCall<T> {
+  override get demand(): undefined {
+    return undefined;
+  }
+}
+
 /** Sends a failed slot's items away one by one. Each counts as failed once it has been taken. */
 export class DeadLetter<T> extends Layer<T> {
   private letter: { call: HandlerCall<T>; error: unknown } | undefined;
@@ -42,9 +49,9 @@ export class DeadLetter<T> extends Layer<T> {
       isSent = true;
       if (!isSending) sendAll();
     };
-    const call = new HandlerCall(task, {
+    const call = new LetterCall(task, {
       emitted: noop,
-      waiting: () => call.fetch(),
+      waiting: noop,
       resolved: finished,
       finished,
       failed: (fault) => outer.failed(fault),

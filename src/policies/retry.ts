@@ -45,6 +45,15 @@ function usualDelay(options: RetryOptions, attempt: number): number {
   return Math.round(full * (1 - jitter * Math.random()));
 }
 
+export function isWorthRetrying<T>(
+  task: Task<T>,
+  { when }: Partial<RetryOptions>,
+  error: unknown,
+): boolean {
+  const { host, attempt } = task;
+  return Boolean(ask(host, 'retry.when', () => when?.(error, attempt.number) ?? true));
+}
+
 type OnRetry<T> = (item: T, error: unknown, attempt: number) => void;
 
 /** Starts a failed attempt again after a delay, and passes on only the last failure. */
@@ -64,8 +73,7 @@ export class Retry<T> extends Repeater<T> {
     const { task, options, onRetry } = this;
     const { host } = task;
     const attempt = task.attempt.number;
-    const isWorthIt = (): boolean => options.when?.(error, attempt) ?? true;
-    const goesOn = attempt < options.attempts && ask(host, 'retry.when', isWorthIt);
+    const goesOn = attempt < options.attempts && isWorthRetrying(task, options, error);
     if (!task.isBusy) return;
     if (!goesOn) return this.outer.failed(error);
     const delayMs = ask(host, 'retry.delay', () => {

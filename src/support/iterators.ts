@@ -20,15 +20,23 @@ export interface WebStream<T> {
   getReader(options: never): unknown;
 }
 
+interface Traits {
+  /** Its pending `next()` may be running a `finally`, as in an async generator. */
+  cleansUpInNext?: boolean;
+  /** A failed read may leave items in it, as in a Node stream. */
+  outlivesError?: boolean;
+}
+
 /** An iterable, an async iterable or a stream, being read. */
 export interface OpenIterator<T> {
   readonly isAsync: boolean;
-  /** An async generator, whose pending `next()` may be running its `finally`. */
-  readonly isGenerator: boolean;
+  readonly traits: Traits;
   next(): IteratorResult<T> | Promise<IteratorResult<T>>;
   /** Closes the source, even an idle stream. What a stream had read ahead goes to `salvage`. */
   close(fail: (error: unknown) => void, salvage?: (item: T) => void, done?: () => void): void;
 }
+
+const NO_TRAITS: Traits = {};
 
 type Close<T> = (salvage?: (item: T) => void) => unknown;
 
@@ -50,7 +58,7 @@ class Opened<T> implements OpenIterator<T> {
     private readonly iterator: Pick<OpenIterator<T>, 'next'>,
     readonly isAsync: boolean,
     private readonly shut: Close<T>,
-    readonly isGenerator = false,
+    readonly traits: Traits = NO_TRAITS,
   ) {}
 
   next(): IteratorResult<T> | Promise<IteratorResult<T>> {
@@ -86,15 +94,14 @@ export function openIterator<T>(source: unknown): OpenIterator<T> | undefined {
   const steps = shape[Symbol.asyncIterator]?.();
   if (steps && shape.destroy && shape.read && shape.on) {
     const stream = shape as NodeStream<T>;
-    return new Opened(watchNodeStream(stream, steps), true, (salvage) =>
-      closeNodeStream(stream, steps, salvage),
-    );
+    const close: Close<T> = (salvage) => closeNodeStream(stream, steps, salvage);
+    return new Opened(watchNodeStream(stream, steps), true, close, { outlivesError: true });
   }
   if (steps) {
     const isGenerator = String(Reflect.get(steps, Symbol.toStringTag)) === 'AsyncGenerator';
     const close: Close<T> = (salvage) =>
       salvage && EVENT_QUEUE in steps ? closeEvents(steps, salvage) : steps.return?.();
-    return new Opened(steps, true, close, isGenerator);
+    return new Opened(steps, true, close, { cleansUpInNext: isGenerator });
   }
   const iterator = shape[Symbol.iterator]?.();
   return iterator && new Opened(iterator, false, () => iterator.return?.());
@@ -106,7 +113,12 @@ export function openLater<T>(
   open: (source: unknown) => OpenIterator<T>,
 ): OpenIterator<T> {
   let isClosed = false;
-  const opening = Promise.resolve(source).then(open);
+  const traits: Traits = { cleansUpInNext: true };
+  const opening = Promise.resolve(source).then((arrived) => {
+    const opened = open(arrived);
+    traits.outlivesError = opened.traits.outlivesError;
+    return opened;
+  });
   const read = (opened: OpenIterator<T>): ReturnType<OpenIterator<T>['next']> =>
     isClosed ? { done: true, value: undefined } : opened.next();
   const close: Close<T> = (salvage) => {
@@ -120,7 +132,7 @@ export function openLater<T>(
   };
   // The first read hears of a failure, however late the demand lets that come.
   opening.catch(noop);
-  return new Opened({ next: () => opening.then(read) }, true, close, true);
+  return new Opened({ next: () => opening.then(read) }, true, close, traits);
 }
 
 /**

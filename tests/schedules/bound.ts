@@ -7,6 +7,8 @@ export const bytesOf = (entries: Entry[]) => entries.reduce((sum, { item }) => s
 export class Bound {
   openPermits = 0;
   hadPermits = false;
+  /** A broadcast that has had a paced source stays one to its branches. */
+  isBranch = false;
   private pacedSources = 0;
   /** The moment at which the last paced source ended. */
   private pacedUntil = 0;
@@ -23,7 +25,7 @@ export class Bound {
   allowsSecond({ isPaced, isAnswered }: Lane) {
     const { plan } = this.book;
     if (isPaced || (isAnswered && plan.overflow !== 'drop-oldest')) return false;
-    if (this.pacedSources > 0) return true;
+    if (this.pacedSources > 0 || (this.isBranch && this.pacedUntil > 0)) return true;
     return this.book.mayBeQueued.some(
       (entry) => entry.sentAt < this.pacedUntil || (entry.hasSecondBound && plan.overflow),
     );

@@ -117,9 +117,9 @@ export class Run {
   get isSpent() {
     const { last, worker } = this;
     const { retry } = worker.plan;
-    if (!last.hasFailed || last.isTrial) return false;
-    if (!retry || worker.isByHand || last.attempt >= retry.attempts) return true;
-    return !worker.isWorthRetrying(last.error);
+    if (!last.hasFailed) return false;
+    const hasAttempt = retry && !worker.isByHand && last.attempt < retry.attempts;
+    return !(hasAttempt || last.isTrial) || !worker.isWorthRetrying(last.error);
   }
 
   get isCancelled() {

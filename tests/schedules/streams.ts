@@ -78,8 +78,8 @@ export class Streams {
         return { worker, operator };
       });
       const books = branches.map(({ worker }) => worker.stage);
-      // A broadcast is a paced source to its branches, whatever its own source is.
-      const entrance = pacedBy(followsStage || step.siblings ? books : []);
+      for (const { bound } of books) bound.isBranch = step.siblings !== undefined;
+      const entrance = pacedBy(followsStage ? books : []);
       const operator = step.siblings
         ? broadcastTo(world, branches, ownLane)
         : branches[0]!.operator;
