@@ -20,7 +20,7 @@ export async function connect(url): Promise<Client> {
       await connection.hset(`bull:${name}:${jobId}`, 'data', body);
     },
     ready: (name) => count(name, 'waiting'),
-    stored: (name) => count(name, 'waiting', 'active'),
+    stored: (name) => count(name, 'waiting', 'delayed', 'active'),
     deadIds: (name) => connection.zrange(`bull:${name}:failed`, '0', '-1'),
     remove: (name) => onQueue(name, (queue) => queue.obliterate({ force: true })),
     close: async () => connection.disconnect(),
