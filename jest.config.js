@@ -13,7 +13,7 @@ module.exports = {
   testTimeout: 60_000,
   moduleNameMapper: {
     '^rx-drain$': '<rootDir>/src/index.ts',
-    '^rx-drain/(sqlite|postgres|rabbitmq|bullmq)$': '<rootDir>/src/durable/$1/index.ts',
+    '^rx-drain/(sqlite|postgres|indexeddb|rabbitmq|bullmq)$': '<rootDir>/src/durable/$1/index.ts',
     '^rx-drain/(\\w+)$': '<rootDir>/src/$1/index.ts',
     '^(\\.{1,2}/.*)\\.js$': ['$1.js', '$1'],
   },

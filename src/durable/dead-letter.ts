@@ -1,13 +1,13 @@
 import { summarize } from '../shutdown/printable.js';
 import type { DeadLetter } from './port.js';
-import type { Delivery } from './store.js';
 
 export function letterOf(
-  { id, body }: Delivery,
+  id: string,
+  body: string,
   reason: DeadLetter['reason'],
   error: unknown,
 ): DeadLetter {
-  return withError({ id, body: body.toString(), reason }, summarize(error, { stack: true }));
+  return withError({ id, body, reason }, summarize(error, { stack: true }));
 }
 
 /** A letter's `error` and `stack` as one text, for a store that has one place for them. */

@@ -1,4 +1,5 @@
 import { check } from '../support/checks.js';
+import type { Codec, Store } from './store.js';
 
 /** AMQP's limit for names and ids. Every backend keeps it, so that they can replace each other. */
 const MAX_LABEL_BYTES = 255;
@@ -31,12 +32,16 @@ export function newId(): string {
   return prefix + (0x7000 + (count++ & 0xfff)).toString(16) + crypto.randomUUID().slice(18);
 }
 
-export function encode(item: unknown): string {
-  const body = JSON.stringify(item) as string | undefined;
-  check(body !== undefined, 'item', 'a value that JSON can hold', item);
-  return body;
-}
+const JSON_CODEC: Codec<string | Uint8Array> = {
+  encode(item) {
+    const body = JSON.stringify(item) as string | undefined;
+    check(body !== undefined, 'item', 'a value that JSON can hold', item);
+    return body;
+  },
+  decode: (body) => JSON.parse(typeof body === 'string' ? body : utf8.decode(body)),
+  print: (body) => body.toString(),
+};
 
-export function parse(body: string | Uint8Array): unknown {
-  return JSON.parse(typeof body === 'string' ? body : utf8.decode(body));
+export function codecOf(store: Store): Codec {
+  return store.codec ?? JSON_CODEC;
 }

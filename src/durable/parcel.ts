@@ -1,5 +1,5 @@
 import { check, checkType, refuse } from '../support/checks.js';
-import { checkLabel, encode, newId } from './encoding.js';
+import { checkLabel, codecOf, newId } from './encoding.js';
 import { need } from './features.js';
 import type { DurablePutOptions } from './port.js';
 import type { Parcel, Store } from './store.js';
@@ -8,7 +8,7 @@ import type { Parcel, Store } from './store.js';
 const MAX_DELAY_MS = 100 * 365.25 * 24 * 3_600_000;
 
 /** Checks a put against what the store can do, and encodes its item. */
-export function pack(store: Store, item: unknown, options: DurablePutOptions): Parcel {
+export function pack<B>(store: Store, item: unknown, options: DurablePutOptions): Parcel<B> {
   checkType('options', options, 'object');
   const { id, key, delayMs, runAt } = options;
   const { transaction } = options as { transaction?: unknown };
@@ -31,7 +31,7 @@ export function pack(store: Store, item: unknown, options: DurablePutOptions): P
   if (transaction !== undefined) need(store, 'transaction', 'transaction');
   return {
     id: id ?? newId(),
-    body: encode(item),
+    body: codecOf(store).encode(item) as B,
     key,
     delayMs: delayMs || undefined,
     runAt: runAt && Math.max(0, runAt.getTime()),

@@ -5,7 +5,7 @@ import type { Shutdown } from '../shutdown/shutdown.js';
 
 /**
  * A queue that outlives its process. Delivery is at least once, so handlers must be idempotent.
- * Items are stored as JSON.
+ * Items are stored as JSON, or in IndexedDB as structured clones.
  */
 export interface DurableQueue<T> {
   /**

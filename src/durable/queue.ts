@@ -158,8 +158,8 @@ export abstract class StoreQueue<T> implements ManagedQueue<T> {
   }
 
   /** @internal Throws unless the queue takes this put. */
-  protected admit(item: T, options: DurablePutOptions): Parcel {
-    const parcel = pack(this.#store, item, options);
+  protected admit<B>(item: T, options: DurablePutOptions): Parcel<B> {
+    const parcel = pack<B>(this.#store, item, options);
     const { signal } = options;
     check(!signal || signal instanceof AbortSignal, 'signal', 'an AbortSignal', signal);
     signal?.throwIfAborted();

@@ -11,7 +11,7 @@
  */
 import { noop, type Subscriber } from 'rxjs';
 import { Consumer } from '../engine/consumer.js';
-import type { Outcome } from '../engine/entry.js';
+import type { Entry, Outcome } from '../engine/entry.js';
 import { Stage } from '../engine/stage.js';
 import { compose } from '../policies/compose.js';
 import { optionalScopeOf } from '../shutdown/scope-of.js';
@@ -19,11 +19,11 @@ import { attend } from '../support/user-code.js';
 import { Backlog } from './backlog.js';
 import { letterOf } from './dead-letter.js';
 import { Depot } from './depot.js';
-import { parse } from './encoding.js';
+import { codecOf } from './encoding.js';
 import type { Intent } from './intent.js';
 import type { DeadLetter, DurableQueueOptions } from './port.js';
 import { Receipts } from './receipts.js';
-import type { Delivery, Sink, Store, Tap } from './store.js';
+import type { Codec, Delivery, Sink, Store, Tap } from './store.js';
 import { Ticket } from './ticket.js';
 
 /** One crash can happen to any item. After this many, it is tried apart from other suspects. */
@@ -38,11 +38,14 @@ interface Subscription<T> {
 export class Session<T> implements Sink {
   readonly #queue: DurableQueueOptions<T>;
   readonly #intent: Intent<T>;
+  readonly #codec: Codec;
   readonly #stage: Stage<T>;
   readonly #consumer: Consumer<T>;
   readonly #depot: Depot<T>;
   readonly #tap: Tap;
   readonly #receipts: Receipts;
+  /** The deliveries that are in the stage. */
+  readonly #entries = new Map<Delivery, Entry<T>>();
   #window: number;
   #isClaiming = false;
   #suspect: Delivery | undefined;
@@ -55,6 +58,7 @@ export class Session<T> implements Sink {
     const scope = optionalScopeOf(queue.shutdown);
     this.#queue = queue;
     this.#intent = intent;
+    this.#codec = codecOf(store);
     this.#window = intent.windowAt(options.concurrency ?? 1);
     this.#tap = store.open(this.#window, this);
     this.#receipts = new Receipts(queue.name, scope);
@@ -116,6 +120,20 @@ export class Session<T> implements Sink {
     else this.#accept(delivery);
   }
 
+  revoke(delivery: Delivery): void {
+    const entry = this.#entries.get(delivery);
+    const reason = new DOMException(
+      'The item was removed, or has gone to another consumer.',
+      'AbortError',
+    );
+    if (entry) this.#stage.cancel(entry, reason);
+    else if (delivery === this.#suspect && this.#isSuspectWaiting) {
+      this.#isSuspectWaiting = false;
+      this.#receipts.release(delivery);
+      this.#acquit(delivery);
+    }
+  }
+
   /** Work that can no longer be acknowledged would only be done twice, so it is not drained. */
   fail(error: unknown): void {
     this.#receipts.blame(error);
@@ -155,7 +173,7 @@ export class Session<T> implements Sink {
     this.#isSuspectWaiting = true;
     await this.#pause();
     await this.#receipts.answered();
-    if (this.#stage.isClosed) return;
+    if (this.#stage.isClosed || !this.#isSuspectWaiting) return;
     this.#isSuspectWaiting = false;
     this.#accept(suspect);
   }
@@ -165,14 +183,16 @@ export class Session<T> implements Sink {
     const { decode } = this.#queue;
     let item;
     try {
-      const json = parse(delivery.body);
+      const json = this.#codec.decode(delivery.body);
       item = decode ? decode(json) : (json as T);
     } catch (error) {
       return this.#reject(delivery, 'undecodable', error);
     }
     // `decode` is user code, and may have stopped the queue.
     if (stage.isClosed) return this.#receipts.release(delivery);
-    stage.accept(stage.measure(item, new Ticket(delivery, this.#settled)));
+    const entry = stage.measure(item, new Ticket(delivery, this.#settled));
+    this.#entries.set(delivery, entry);
+    stage.accept(entry);
     stage.run();
   }
 
@@ -189,6 +209,7 @@ export class Session<T> implements Sink {
   readonly #settled = (ticket: Ticket, outcome: Outcome, error: unknown): void => {
     const { delivery, postponement } = ticket;
     const receipts = this.#receipts;
+    this.#entries.delete(delivery);
     if (outcome === 'completed') receipts.expect(delivery, delivery.acknowledge(ticket.lastResult));
     else if (outcome === 'failed') this.#bury(delivery, 'failed', error);
     else if (postponement) receipts.postpone(delivery, postponement);
@@ -206,7 +227,7 @@ export class Session<T> implements Sink {
   }
 
   #bury(delivery: Delivery, reason: DeadLetter['reason'], error: unknown): void {
-    const letter = letterOf(delivery, reason, error);
+    const letter = letterOf(delivery.id, this.#codec.print(delivery.body), reason, error);
     const report = (fault: unknown): void => this.#stage.report('onDeadLetter', fault);
     const announce = (isConfirmed: boolean): boolean => {
       if (isConfirmed) attend(() => this.#queue.onDeadLetter?.(letter), noop, report);

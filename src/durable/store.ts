@@ -4,7 +4,7 @@ import type { DeadLetter, DurableStats, StoredDeadLetter } from './port.js';
 export type Feature = 'delay' | 'key' | 'transaction';
 
 /**
- * All that a backend supplies. It moves text, and decides nothing about an item's fate. What is not
+ * All that a backend supplies. It moves bodies, and decides nothing about an item's fate. What is not
  * among its `features`, and each method that it leaves out, is refused before it reaches the store.
  * Its promises reject with `StoreError`.
  */
@@ -12,8 +12,10 @@ export interface Store {
   /** Names the backend in refusals, as in "RabbitMQ cannot…". */
   readonly backend: string;
   readonly features: readonly Feature[];
+  /** How it holds items. By default, as JSON text. */
+  readonly codec?: Codec;
   /** Resolves once the item is durable, or with `false` if it was refused for lack of room. */
-  put(parcel: Parcel): Promise<boolean>;
+  put(parcel: Parcel<unknown>): Promise<boolean>;
   /** Opens a paused tap that never has more than `window` deliveries unsettled. */
   open(window: number, sink: Sink): Tap;
   stats(): Promise<DurableStats>;
@@ -28,10 +30,19 @@ export interface Store {
   close(): Promise<void>;
 }
 
+/** Turns items into a store's bodies, and back. */
+export interface Codec<B = unknown> {
+  /** Throws if the store cannot hold the item. Later changes to the item do not reach the body. */
+  encode(item: unknown): B;
+  decode(body: B): unknown;
+  /** The body as a dead letter shows it. It never throws. */
+  print(body: B): string;
+}
+
 /** An item on its way to the store, checked and encoded. It has at most one of the two times. */
-export interface Parcel {
+export interface Parcel<B = string> {
   readonly id: string;
-  readonly body: string;
+  readonly body: B;
   readonly key: string | undefined;
   /** More than 0, and counted from when the store takes the item. */
   readonly delayMs: number | undefined;
@@ -44,6 +55,8 @@ export interface Parcel {
 /** Where a tap sends what it claims. It is never called from inside a method of the tap. */
 export interface Sink {
   deliver(delivery: Delivery): void;
+  /** The item is no longer this consumer's, so work on it must stop. It is still to be settled. */
+  revoke(delivery: Delivery): void;
   /** The tap cannot go on. */
   fail(error: unknown): void;
 }
@@ -65,7 +78,7 @@ export interface Tap {
  */
 export interface Delivery {
   readonly id: string;
-  readonly body: string | Uint8Array;
+  readonly body: unknown;
   readonly redelivered: boolean;
   /** How many of its earlier claims were lost, not settled. */
   readonly crashes: number;

@@ -1,6 +1,6 @@
 import { checkDuration } from '../../support/checks.js';
-import type { Store } from '../store.js';
-import { STEP_ROWS, type Claim, type LeaseTable, type Selection } from './table.js';
+import type { Parcel, Store } from '../store.js';
+import { STEP_ROWS, type Claim, type LeaseTable, type Selection, type Shelf } from './table.js';
 import { LeaseTap, type Timing } from './tap.js';
 
 export function timingOf(options: Partial<Timing>, defaultPollMs: number): Timing {
@@ -13,10 +13,17 @@ export function timingOf(options: Partial<Timing>, defaultPollMs: number): Timin
 
 export function leaseStore<C extends Claim>(table: LeaseTable<C>, timing: Timing): Store {
   return {
+    ...shelfStore(table),
+    open: (window, sink) => new LeaseTap(table, timing, window, sink),
+  };
+}
+
+/** All of a store but its taps, for a table that gives each consumer a source of its own. */
+export function shelfStore<B>(table: Shelf<B>): Omit<Store, 'open'> {
+  return {
     backend: table.backend,
     features: table.features,
-    put: (parcel) => table.put(parcel),
-    open: (window, sink) => new LeaseTap(table, timing, window, sink),
+    put: (parcel: Parcel<B>) => table.put(parcel),
     stats: () => table.stats(),
     deadLetters: (limit, offset) => table.deadLetters(limit, offset),
     requeueDeadLetter: async (id) => (await table.requeue({ id })).length > 0,

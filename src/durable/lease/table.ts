@@ -7,7 +7,7 @@
  * - Of a key's rows that are not dead, at most one is not blocked. When that one is deleted or
  *   buried, the first of the others takes its turn.
  * - Each claim has a lease of its own, and only that lease settles or renews it. A lease that runs
- *   out makes its row ready again, with one more crash.
+ *   out makes its row ready again, with one more crash unless the table knows better.
  * - Promises reject with `StoreError`.
  */
 import type { DeadLetter, DurableStats, StoredDeadLetter } from '../port.js';
@@ -19,7 +19,7 @@ export const STEP_ROWS = 1_000;
 /** A claimed row. A table adds what it needs to know the row and its lease again. */
 export interface Claim {
   readonly id: string;
-  readonly body: string;
+  readonly body: unknown;
   /** How often the row has been claimed, this time included. */
   readonly claims: number;
   readonly crashes: number;
@@ -50,11 +50,8 @@ export interface Answer<C> {
 /** One dead letter, or the first `STEP_ROWS` of those whose place is past `after`. */
 export type Selection = { id: string } | { after: number };
 
-export interface LeaseTable<C extends Claim = Claim> {
-  readonly backend: string;
-  readonly features: readonly Feature[];
-  /** Resolves with whether a row with this id is now stored. */
-  put(parcel: Parcel): Promise<boolean>;
+/** What a consumer's tap needs of a table. */
+export interface ClaimSource<C extends Claim> {
   /**
    * Carries out a round. It asks `plan` for it at the last moment, and again if it has to start
    * over. It is never called again before it has answered the same consumer.
@@ -71,8 +68,19 @@ export interface LeaseTable<C extends Claim = Claim> {
   isPassing?(error: unknown): boolean;
   /** Whether a round would find work, for a table where asking is cheaper than a round. */
   peek?(): Promise<boolean>;
-  /** Calls `wake` when there may be new work, until the result is called. It may miss some. */
-  watch(wake: () => void): () => void;
+  /**
+   * Until the result is called, calls `wake` when there may be new work, though it may miss some.
+   * It may call `revoke` with a claim that it knows to be lost, which stops the work on it.
+   */
+  watch(wake: () => void, revoke: (claim: C) => void): () => void;
+}
+
+/** What the rest of a queue needs of it. `B` is the body of an item. */
+export interface Shelf<B = string> {
+  readonly backend: string;
+  readonly features: readonly Feature[];
+  /** Resolves with whether a row with this id is now stored. */
+  put(parcel: Parcel<B>): Promise<boolean>;
   stats(): Promise<DurableStats>;
   deadLetters(limit: number, offset: number): Promise<StoredDeadLetter[]>;
   /** Each resolves with the places of the dead letters that it found, in order. */
@@ -80,3 +88,5 @@ export interface LeaseTable<C extends Claim = Claim> {
   discard(selection: Selection): Promise<number[]>;
   close?(): Promise<void>;
 }
+
+export interface LeaseTable<C extends Claim = Claim> extends Shelf, ClaimSource<C> {}

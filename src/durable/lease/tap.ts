@@ -19,7 +19,7 @@ import {
   STEP_ROWS,
   type Answer,
   type Claim,
-  type LeaseTable,
+  type ClaimSource,
   type Round,
   type Verdict,
 } from './table.js';
@@ -57,7 +57,7 @@ function every(periodMs: number, work: () => void): Unsubscribable {
 
 export class LeaseTap<C extends Claim> implements Tap {
   /** Claimed, and not settled. */
-  readonly #held = new Set<C>();
+  readonly #held = new Map<C, Delivery>();
   /** Settled, and not answered, oldest first. */
   readonly #settlements: Settlement<C>[] = [];
   /** The plans that claim anything, until that has been delivered. */
@@ -72,13 +72,13 @@ export class LeaseTap<C extends Claim> implements Tap {
   #alarm: Unsubscribable | undefined;
 
   constructor(
-    private readonly table: LeaseTable<C>,
+    private readonly table: ClaimSource<C>,
     private readonly timing: Timing,
     private window: number,
     private readonly sink: Sink,
   ) {
     this.#renewMs = Math.ceil(timing.leaseMs / 3);
-    this.#watches.add(table.watch(this.#wake));
+    this.#watches.add(table.watch(this.#wake, this.#revoke));
     this.#watches.add(every(timing.pollMs, () => void this.#poll()));
     this.#watches.add(every(this.#renewMs / 4, () => this.#start()));
   }
@@ -117,6 +117,11 @@ export class LeaseTap<C extends Claim> implements Tap {
   readonly #wake = (): void => {
     this.#mayFindRows = true;
     this.#start();
+  };
+
+  readonly #revoke = (claim: C): void => {
+    const delivery = this.#held.get(claim);
+    if (delivery) this.sink.revoke(delivery);
   };
 
   async #poll(): Promise<void> {
@@ -194,7 +199,7 @@ export class LeaseTap<C extends Claim> implements Tap {
     const renews = this.#held.size === 0 || this.#isRenewalDue();
     const plan = {
       settlements,
-      renewals: renews ? [...this.#held] : [],
+      renewals: renews ? [...this.#held.keys()] : [],
       renewedAt: renews ? now() : this.#renewedAt,
       limit: Math.max(0, Math.min(this.#room - leftOver, this.#share)),
     };
@@ -207,7 +212,7 @@ export class LeaseTap<C extends Claim> implements Tap {
     for (const { claim, confirm } of this.#settlements.splice(0, plan.settlements.length)) {
       confirm(!lost.has(claim));
     }
-    for (const claim of claimed) this.#held.add(claim);
+    for (const claim of claimed) this.#held.set(claim, this.#delivery(claim));
     this.#alarm?.unsubscribe();
     if (claimed.length === plan.limit || nextInMs === 0) this.#mayFindRows = true;
     else if (nextInMs !== undefined && this.#state !== 'closed') {
@@ -216,7 +221,7 @@ export class LeaseTap<C extends Claim> implements Tap {
   }
 
   #deliver(plan: Plan<C>, claimed: C[]): void {
-    for (const claim of claimed) this.sink.deliver(this.#delivery(claim));
+    for (const claim of claimed) this.sink.deliver(this.#held.get(claim) as Delivery);
     this.#claiming.delete(plan);
   }
 

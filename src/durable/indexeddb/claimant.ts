@@ -1,0 +1,81 @@
+/*
+ * One consumer's side of the table.
+ *
+ * Invariants:
+ * - It has a tenure from before a round that may claim until it has no claims, or its tap closes.
+ *   What it could not settle by then is taken back like the claims of a closed tab.
+ * - A claim that it learns to be lost is revoked, so that two tabs do not go on with one item.
+ */
+import type { Answer, ClaimSource, Round } from '../lease/table.js';
+import { play, type Lease } from './round.js';
+import type { IndexedDbTable } from './table.js';
+import { Tenure } from './tenure.js';
+
+export class Claimant implements ClaimSource<Lease> {
+  /** By their numbers. */
+  readonly #held = new Map<number, Lease>();
+  #tenure: Tenure | undefined;
+  #revoke: ((lease: Lease) => void) | undefined;
+  /** So that a page starts with the items that it was working on before a reload. */
+  #swept: Promise<void> | undefined;
+
+  constructor(
+    private readonly table: IndexedDbTable,
+    private readonly leaseMs: number,
+  ) {}
+
+  watch(wake: () => void, revoke: (lease: Lease) => void): () => void {
+    this.#revoke = revoke;
+    const listening = this.table.neighbours.news$.subscribe(({ revoked = [], source }) => {
+      this.#lose(revoked);
+      if (source !== this) wake();
+    });
+    return () => {
+      listening.unsubscribe();
+      this.#revoke = undefined;
+      this.#retire();
+    };
+  }
+
+  peek(): Promise<boolean> {
+    return this.table.read(async ({ summary }) => summary.waiting + summary.claimed > 0);
+  }
+
+  async exchange(plan: () => Round<Lease>): Promise<Answer<Lease>> {
+    const { table, leaseMs } = this;
+    try {
+      await (this.#swept ??= table.sweep());
+      const tenure = (this.#tenure ??= await Tenure.begin().catch(table.fail));
+      const { holder } = tenure;
+      const { round, answer, holders } = await table.write(
+        'relaxed',
+        async (rows) => {
+          const round = plan();
+          const answer = await play(rows, round, { holder, leaseMs, held: this.#held.size });
+          return { round, answer, holders: Object.keys(rows.summary.holders) };
+        },
+        () => ({ source: this }),
+      );
+      for (const { claim } of round.settlements) this.#held.delete(claim.number);
+      for (const lease of answer.claimed) this.#held.set(lease.number, lease);
+      if (answer.claimed.length > 0) tenure.expose();
+      table.neighbours.follow(holders.filter((other) => other !== holder));
+      this.#lose([...answer.lost].map(({ number }) => number));
+      return answer;
+    } finally {
+      if (this.#held.size === 0 || !this.#revoke) this.#retire();
+    }
+  }
+
+  #lose(numbers: number[]): void {
+    for (const number of numbers) {
+      const lease = this.#held.get(number);
+      if (lease) this.#revoke?.(lease);
+    }
+  }
+
+  #retire(): void {
+    this.#tenure?.end();
+    this.#tenure = undefined;
+  }
+}

@@ -1,0 +1,47 @@
+import { check } from '../../support/checks.js';
+import type { Codec } from '../store.js';
+
+export interface Body {
+  readonly item: unknown;
+  readonly latest?: string;
+}
+
+function printable(_: string, value: unknown): unknown {
+  if (typeof value === 'bigint') return String(value);
+  if (value instanceof Map || value instanceof Set) return [...value];
+  if (value instanceof Blob)
+    return { name: (value as File).name, type: value.type, size: value.size };
+  if (value instanceof ArrayBuffer || ArrayBuffer.isView(value)) return { size: value.byteLength };
+  return value;
+}
+
+/** JSON, in which binary data is described and not spelled out. */
+export function print({ item }: Body): string {
+  try {
+    return JSON.stringify(item, printable) ?? 'null';
+  } catch {
+    return '"an item that refers to itself"';
+  }
+}
+
+function clone(item: unknown): unknown {
+  try {
+    return structuredClone(item);
+  } catch (cause) {
+    const message = `item must be a value that structured clone can hold. ${(cause as Error).message}`;
+    throw new TypeError(message, { cause });
+  }
+}
+
+export function cloneCodec<T>(latestBy: ((item: T) => string) | undefined): Codec<Body> {
+  return {
+    encode(item) {
+      check(item !== undefined, 'item', 'a value that structured clone can hold', item);
+      const latest = latestBy?.(item as T);
+      check(!latestBy || typeof latest === 'string', "latestBy's result", 'a string', latest);
+      return { item: clone(item), latest };
+    },
+    decode: ({ item }) => item,
+    print,
+  };
+}

@@ -1,0 +1,164 @@
+/*
+ * One queue's database, and its transactions.
+ *
+ * Invariants:
+ * - It opens at its first use, and again after the browser has closed it. If it then finds another
+ *   database than the first, or none, the storage was cleared, and every later use fails.
+ * - It never stands in the way of an upgrade or a deletion.
+ * - A transaction's result is given only once it has committed.
+ * - A frozen page has no transaction that needs its code, as that would block every tab. Such a one
+ *   is rolled back and run again later, so work has no effect outside the database.
+ */
+import { Subscription, firstValueFrom, noop } from 'rxjs';
+import { checkPlatform, clearedError, storeError } from './errors.js';
+import { STORES, SUMMARY, VERSION, addressOf, create, type Summary } from './format.js';
+import { whenFrozen } from './page.js';
+
+/** `strict` writes are synced to disk. `relaxed` ones survive all but a loss of power. */
+export type Access = 'read' | 'relaxed' | 'strict';
+
+export function resultOf<R>(request: IDBRequest<R>): Promise<R> {
+  return new Promise((resolve, reject) => {
+    request.onsuccess = () => resolve(request.result);
+    request.onerror = () => reject(request.error);
+  });
+}
+
+export function summaryIn(transaction: IDBTransaction): Promise<Summary> {
+  return resultOf(transaction.objectStore('summary').get(SUMMARY));
+}
+
+/** @returns Whether it was still possible. */
+function rollBack(transaction: IDBTransaction): boolean {
+  try {
+    transaction.abort();
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+export class Connection {
+  #database: Promise<IDBDatabase> | undefined;
+  #identity: string | undefined;
+  #users = 0;
+  #isClosed = false;
+  /** The transactions that a freeze has to roll back. */
+  readonly #running = new Set<IDBTransaction>();
+  #freezes = Subscription.EMPTY;
+  #thawed: Promise<unknown> | undefined;
+
+  /** @param onLost - The database was closed from outside. */
+  constructor(
+    private readonly queue: string,
+    private readonly onLost: () => void,
+  ) {}
+
+  /** `work` may await nothing but the transaction's requests. */
+  async transact<R>(access: Access, work: (transaction: IDBTransaction) => Promise<R>): Promise<R> {
+    if (this.#users++ === 0) this.#freezes = whenFrozen().subscribe(this.#onFreeze);
+    try {
+      for (;;) {
+        const database = await (this.#database ??= this.#open());
+        if (this.#thawed) await this.#thawed;
+        else {
+          const done = await this.#attempt(database, access, work);
+          if (done) return done.result;
+        }
+      }
+    } catch (error) {
+      throw storeError(this.queue, error);
+    } finally {
+      if (--this.#users === 0) this.#rest();
+    }
+  }
+
+  /** A later use opens it for that use alone. */
+  close(): void {
+    this.#isClosed = true;
+    if (this.#users === 0) this.#rest();
+  }
+
+  #rest(): void {
+    this.#freezes.unsubscribe();
+    if (!this.#isClosed) return;
+    this.#database?.then((database) => database.close(), noop);
+    this.#database = undefined;
+  }
+
+  readonly #onFreeze = (isFrozen: boolean): void => {
+    if (!isFrozen) return;
+    this.#thawed = firstValueFrom(whenFrozen()).then(() => (this.#thawed = undefined));
+    for (const transaction of this.#running) {
+      if (rollBack(transaction)) this.#running.delete(transaction);
+    }
+  };
+
+  /** @returns Nothing if a freeze cut it short. */
+  async #attempt<R>(
+    database: IDBDatabase,
+    access: Access,
+    work: (transaction: IDBTransaction) => Promise<R>,
+  ): Promise<{ result: R } | undefined> {
+    const transaction = this.#begin(database, access);
+    const committed = new Promise<boolean>((resolve) => {
+      transaction.oncomplete = () => resolve(true);
+      transaction.onabort = () => resolve(false);
+    });
+    this.#running.add(transaction);
+    let fault: unknown;
+    try {
+      const result = await work(transaction);
+      transaction.commit();
+      if (await committed) {
+        this.#running.delete(transaction);
+        return { result };
+      }
+    } catch (error) {
+      fault = error;
+      rollBack(transaction);
+      await committed;
+    }
+    if (this.#running.delete(transaction)) throw transaction.error ?? fault;
+    return undefined;
+  }
+
+  #begin(database: IDBDatabase, access: Access): IDBTransaction {
+    if (access === 'read') return database.transaction(STORES);
+    return database.transaction(STORES, 'readwrite', { durability: access });
+  }
+
+  async #open(): Promise<IDBDatabase> {
+    let database: IDBDatabase | undefined;
+    try {
+      database = await this.#request();
+      const opened = database;
+      opened.onclose = opened.onversionchange = () => {
+        opened.close();
+        this.#database = undefined;
+        this.onLost();
+      };
+      const { identity } = await summaryIn(opened.transaction('summary'));
+      if (identity !== (this.#identity ??= identity)) throw clearedError(this.queue);
+      return opened;
+    } catch (error) {
+      database?.close();
+      this.#database = undefined;
+      throw error;
+    }
+  }
+
+  async #request(): Promise<IDBDatabase> {
+    checkPlatform(this.queue);
+    const request = indexedDB.open(addressOf(this.queue), VERSION);
+    return new Promise((resolve, reject) => {
+      request.onupgradeneeded = () => {
+        if (this.#identity === undefined) return create(request.result);
+        // Whoever cleared the storage must not find a new database in it.
+        request.transaction?.abort();
+        reject(clearedError(this.queue));
+      };
+      resultOf(request).then(resolve, reject);
+    });
+  }
+}

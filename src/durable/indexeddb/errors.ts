@@ -1,0 +1,32 @@
+import { StoreError } from '../errors.js';
+import { VERSION } from './format.js';
+
+const DENIED = 'The browser denies storage to this page. Allow the site to store data, and reload.';
+
+/** By the name of the browser's error: the reason, and what its own message leaves unsaid. */
+const FAULTS: Record<string, [StoreError['reason'], string?]> = {
+  QuotaExceededError: ['full', "The site's storage quota is used up."],
+  VersionError: [
+    'incompatible',
+    `Its format is newer than version ${VERSION}, which this release reads. Reload to get newer code.`,
+  ],
+  NotFoundError: ['incompatible'],
+  SecurityError: ['other', DENIED],
+};
+
+export function storeError(queue: string, error: unknown): StoreError {
+  if (error instanceof StoreError) return error;
+  const [reason, advice] = FAULTS[(error as Error | null)?.name ?? ''] ?? ['other'];
+  return new StoreError(queue, reason, advice ? new Error(advice, { cause: error }) : error);
+}
+
+export function clearedError(queue: string): StoreError {
+  const advice = "The site's storage was cleared, with every item. Reload, or make a new queue.";
+  return new StoreError(queue, 'disconnected', new Error(advice));
+}
+
+export function checkPlatform(queue: string): void {
+  if ('indexedDB' in globalThis && globalThis.navigator?.locks) return;
+  const advice = 'It needs IndexedDB and Web Locks: a browser, and a page from HTTPS or localhost.';
+  throw new StoreError(queue, 'other', new Error(advice));
+}

@@ -1,0 +1,18 @@
+/** @module rx-drain/indexeddb */
+export { StoreError, UnconfirmedAckError } from '../errors.js';
+export type {
+  DeadLetter,
+  DurableBatchContext,
+  DurableBatchHandler,
+  DurableBatchOptions,
+  DurableConsumeOptions,
+  DurableContext,
+  DurableHandler,
+  DurablePutOptions,
+  DurableQueue,
+  DurableQueueOptions,
+  DurableStats,
+  ManagedQueue,
+  StoredDeadLetter,
+} from '../port.js';
+export { IndexedDbQueue, type IndexedDbQueueOptions, type StoredItem } from './indexeddb-queue.js';

@@ -1,0 +1,119 @@
+import { ReplaySubject, takeUntil, type Observable } from 'rxjs';
+import { checkCount, checkOptional, checkType } from '../../support/checks.js';
+import { checkLabel } from '../encoding.js';
+import { shelfStore, timingOf } from '../lease/store.js';
+import { LeaseTap } from '../lease/tap.js';
+import type { DurablePutOptions, DurableQueueOptions, DurableStats } from '../port.js';
+import { StoreQueue, checkDurableOptions } from '../queue.js';
+import type { Parcel, Store } from '../store.js';
+import { Claimant } from './claimant.js';
+import { cloneCodec } from './codec.js';
+import { countsOf } from './counts.js';
+import { checkPlatform } from './errors.js';
+import { IndexedDbTable } from './table.js';
+
+/** Tabs tell each other of changes. This only finds the put of a tab that died before it could. */
+const POLL_MS = 5_000;
+
+/** The options of an `IndexedDbQueue`. */
+export interface IndexedDbQueueOptions<T> extends DurableQueueOptions<T> {
+  /**
+   * A new item replaces the stored one for which this gives the same text. If a consumer holds that
+   * one, the new item waits for it, so the newest is always handled last.
+   */
+  latestBy?: (item: T) => string;
+  /**
+   * How long a frozen tab keeps its items from the others. It does not limit how long a handler may
+   * take, and a closed tab's items come back at once. The default is 10,000.
+   */
+  leaseMs?: number;
+}
+
+/** An unfinished item, as `IndexedDbQueue` lists it. */
+export interface StoredItem<T> {
+  id: string;
+  item: T;
+  /** Which of the counts of `stats()` it is in. */
+  state: 'ready' | 'delayed' | 'claimed';
+  /** How many attempts have failed under `retry.requeue`. */
+  attempts: number;
+}
+
+/**
+ * A durable queue in the browser's IndexedDB, which the tabs of one origin share. It holds what
+ * structured clone can, files included.
+ *
+ * @example
+ * ```ts
+ * const outbox = new IndexedDbQueue<Note>({ name: 'outbox', latestBy: (note) => note.id });
+ * outbox.consume(save, { paused$: offline$ }).subscribe();
+ * await outbox.put(note);
+ * ```
+ */
+export class IndexedDbQueue<T> extends StoreQueue<T> {
+  /**
+   * The counts, at subscription and after changes in any tab, so it may repeat equal ones. It
+   * completes once the queue has closed, and fails with `StoreError`.
+   */
+  readonly stats$: Observable<DurableStats>;
+  readonly #table: IndexedDbTable;
+  readonly #options: IndexedDbQueueOptions<T>;
+
+  /** Touches no storage yet. If that is missing or denied, each use fails with `StoreError`. */
+  constructor(options: IndexedDbQueueOptions<T>) {
+    checkDurableOptions(options);
+    const { name, capacity = Infinity, latestBy, leaseMs = 10_000 } = options;
+    checkOptional('function', { latestBy });
+    const timing = timingOf({ leaseMs }, POLL_MS);
+    const table = new IndexedDbTable(name, capacity);
+    const closed$ = new ReplaySubject<void>(1);
+    const store: Store = {
+      ...shelfStore(table),
+      codec: cloneCodec(latestBy),
+      open: (window, sink) => new LeaseTap(new Claimant(table, leaseMs), timing, window, sink),
+      close: () => table.close().then(() => closed$.next()),
+    };
+    super(store, options);
+    this.#table = table;
+    this.#options = options;
+    this.stats$ = countsOf(table).pipe(takeUntil(closed$));
+  }
+
+  /**
+   * Lists the unfinished items, oldest first and 100 at a time by default. It leaves out dead
+   * letters, and the items that `decode` refuses, which will become dead letters.
+   */
+  async list(page: { limit?: number; offset?: number } = {}): Promise<StoredItem<T>[]> {
+    checkType('options', page, 'object');
+    const { limit = 100, offset = 0 } = page;
+    const { decode = (item) => item as T } = this.#options;
+    const listed = await this.#table.list(
+      checkCount('limit', limit),
+      checkCount('offset', offset, 0),
+    );
+    return listed.flatMap((stored) => {
+      try {
+        return { ...stored, item: decode(stored.item) };
+      } catch {
+        return [];
+      }
+    });
+  }
+
+  /**
+   * Deletes an unfinished item. If a handler in any tab is running it, that handler's `signal`
+   * aborts, and the item is neither retried nor buried.
+   *
+   * @returns Whether there was such an item.
+   */
+  async remove(id: string): Promise<boolean> {
+    checkLabel('id', id);
+    return this.#table.remove(id);
+  }
+
+  /** @internal A page that is not secure could not even make the item's id. */
+  protected override admit<B>(item: T, options: DurablePutOptions): Parcel<B> {
+    checkPlatform(this.#options.name);
+    return super.admit(item, options);
+  }
+}

@@ -1,0 +1,73 @@
+import type { Parcel } from '../store.js';
+import type { Body } from './codec.js';
+import type { Row } from './format.js';
+import { unblocked, type Rows } from './rows.js';
+
+/** @returns For each parcel, whether an item with its id is now stored. */
+export async function insert(
+  rows: Rows,
+  parcels: Parcel<Body>[],
+  capacity: number,
+): Promise<boolean[]> {
+  // Asked all at once: each wait for an answer costs more than a write.
+  const counts = await Promise.all(parcels.map(({ id }) => rows.count('id', id)));
+  const ids = new Set(parcels.filter((_, index) => counts[index]).map(({ id }) => id));
+  const results = [];
+  for (const parcel of parcels) {
+    const { id, body } = parcel;
+    let isStored;
+    if (body.latest !== undefined) isStored = await replace(rows, parcel, body.latest, capacity);
+    else isStored = ids.has(id) || (await append(rows, parcel, capacity));
+    if (isStored) ids.add(id);
+    results.push(isStored);
+  }
+  return results;
+}
+
+/** Under `latestBy` a repeated id is not ignored, since that could drop the newest item. */
+async function replace(
+  rows: Rows,
+  parcel: Parcel<Body>,
+  latest: string,
+  capacity: number,
+): Promise<boolean> {
+  const old = (await rows.find('latest', latest)).find(({ state }) => state !== 'claimed');
+  const isWaiting = old && old.state !== 'dead';
+  if (isWaiting && old.key === keyOf(parcel)) {
+    rows.add(rowOf(parcel, old.seq, old.state === 'blocked', rows.time), parcel.body.item, old);
+    return true;
+  }
+  const isStored = await append(rows, parcel, isWaiting ? Infinity : capacity);
+  if (isStored && old) await rows.delete(old);
+  return isStored;
+}
+
+async function append(rows: Rows, parcel: Parcel<Body>, capacity: number): Promise<boolean> {
+  const { summary } = rows;
+  if (summary.waiting + summary.claimed >= capacity) return false;
+  const key = keyOf(parcel);
+  const isBlocked = key !== undefined && (await rows.firstOf(key)) !== undefined;
+  rows.add(rowOf(parcel, ++summary.serial, isBlocked, rows.time), parcel.body.item);
+  return true;
+}
+
+/** A newer item must not overtake the running one that it could not replace. */
+function keyOf({ key, body }: Parcel<Body>): string | undefined {
+  return key ?? body.latest;
+}
+
+function rowOf(parcel: Parcel<Body>, seq: number, isBlocked: boolean, time: number): Row {
+  const { id, body, delayMs = 0, runAt = time + delayMs } = parcel;
+  const row: Row = {
+    seq,
+    id,
+    state: 'blocked',
+    claims: 0,
+    crashes: 0,
+    attempts: 0,
+    key: keyOf(parcel),
+    latest: body.latest,
+    dueAt: runAt > time ? runAt : undefined,
+  };
+  return isBlocked ? row : unblocked(row);
+}

@@ -1,0 +1,139 @@
+/*
+ * One queue's rows, inside one transaction. Every change of a row goes through here.
+ *
+ * Invariants:
+ * - The summary counts the rows, and `turn` follows from `key` and `state`.
+ * - Of a key's rows that are not dead, exactly one is not blocked.
+ * - Of the rows with one `latest`, all but the newest are claimed. So an older one that comes back
+ *   from its consumer, in whatever way, is deleted, and can never follow a newer one.
+ */
+import { resultOf, summaryIn } from './connection.js';
+import { SUMMARY, type Row, type Summary } from './format.js';
+
+type Index = 'id' | 'state' | 'turn' | 'latest' | 'dueAt';
+
+function countOf({ state }: Row): 'waiting' | 'claimed' | 'dead' {
+  return state === 'claimed' || state === 'dead' ? state : 'waiting';
+}
+
+/** The row, waiting for nothing but its time. */
+export function unblocked(row: Row): Row {
+  return { ...row, state: row.dueAt === undefined ? 'ready' : 'delayed' };
+}
+
+export class Rows {
+  /** Whether the other consumers and observers have to hear of this transaction. */
+  isNews = false;
+  readonly time = Date.now();
+  readonly #rows: IDBObjectStore;
+  readonly #items: IDBObjectStore;
+  readonly #summaryBefore: string;
+
+  private constructor(
+    private readonly transaction: IDBTransaction,
+    readonly summary: Summary,
+  ) {
+    this.#rows = transaction.objectStore('rows');
+    this.#items = transaction.objectStore('items');
+    this.#summaryBefore = JSON.stringify(summary);
+  }
+
+  static async in(transaction: IDBTransaction): Promise<Rows> {
+    return new Rows(transaction, await summaryIn(transaction));
+  }
+
+  /** Ends the work. A transaction that changed nothing writes nothing. */
+  finish(): void {
+    if (JSON.stringify(this.summary) === this.#summaryBefore) return;
+    this.transaction.objectStore('summary').put(this.summary, SUMMARY);
+  }
+
+  get(seq: number): Promise<Row | undefined> {
+    return resultOf(this.#rows.get(seq));
+  }
+
+  itemOf({ seq }: Row): Promise<unknown> {
+    return resultOf(this.#items.get(seq));
+  }
+
+  oldest(limit: number): Promise<Row[]> {
+    return resultOf(this.#rows.getAll(null, capped(limit)));
+  }
+
+  /** In the order of the index, and then of `seq`. */
+  find(index: Index, range: IDBValidKey | IDBKeyRange | null, limit?: number): Promise<Row[]> {
+    return resultOf(this.#rows.index(index).getAll(range, limit && capped(limit)));
+  }
+
+  count(index: Index, range: IDBValidKey | IDBKeyRange): Promise<number> {
+    return resultOf(this.#rows.index(index).count(range));
+  }
+
+  inState(state: Row['state'], limit?: number, after = 0): Promise<Row[]> {
+    return this.find('state', IDBKeyRange.bound([state, after], [state, Infinity], true), limit);
+  }
+
+  /** In how long the next row is due, which is 0 if one is overdue. */
+  async dueInMs(range: IDBKeyRange | null = null): Promise<number> {
+    const [next] = await this.find('dueAt', range, 1);
+    return Math.max(0, (next?.dueAt ?? Infinity) - this.time);
+  }
+
+  /** The row that has the key's turn or, if none has, the first that waits for it. */
+  async firstOf(key: string): Promise<Row | undefined> {
+    return (await this.find('turn', IDBKeyRange.bound([key, 0], [key, 1]), 1))[0];
+  }
+
+  /** Stores a new row with its item, in the place of `old` if given. */
+  add(row: Row, item: unknown, old?: Row): void {
+    this.change(old, row);
+    this.#items.put(item, row.seq);
+  }
+
+  change(old: Row | undefined, row: Row): void {
+    const { key, state } = row;
+    const hasTurn = key !== undefined && state !== 'dead';
+    this.#rows.put({ ...row, turn: hasTurn ? [key, Number(state === 'blocked')] : undefined });
+    if (old) this.summary[countOf(old)]--;
+    this.summary[countOf(row)]++;
+    this.isNews = true;
+  }
+
+  async delete(row: Row): Promise<void> {
+    this.#rows.delete(row.seq);
+    this.#items.delete(row.seq);
+    this.summary[countOf(row)]--;
+    this.isNews = true;
+    await this.#passTurn(row);
+  }
+
+  /** Ends a claim that did not finish its row. With a `death` the row is buried. */
+  async takeBack(row: Row, changes: Partial<Row>): Promise<void> {
+    const rivals = row.latest === undefined ? [] : await this.find('latest', row.latest);
+    if (rivals.some(({ seq }) => seq > row.seq)) return this.delete(row);
+    const next = { ...row, ...changes, lease: undefined };
+    if (!next.death) return this.change(row, unblocked(next));
+    this.change(row, { ...next, state: 'dead' });
+    await this.#passTurn(row);
+  }
+
+  /** Gives a dead row its old place, though never beside a claimed row of its key. */
+  async revive(row: Row): Promise<void> {
+    const fresh = { ...row, crashes: 0, attempts: 0, death: undefined };
+    if (row.key === undefined) return this.change(row, unblocked(fresh));
+    const first = await this.firstOf(row.key);
+    if (first && first.state !== 'claimed') this.change(first, { ...first, state: 'blocked' });
+    this.change(row, { ...fresh, state: 'blocked' });
+    await this.#passTurn(row);
+  }
+
+  async #passTurn({ key }: Row): Promise<void> {
+    const first = key === undefined ? undefined : await this.firstOf(key);
+    if (first?.state === 'blocked') this.change(first, unblocked(first));
+  }
+}
+
+/** IndexedDB counts in 32 bits. */
+function capped(limit: number): number {
+  return Math.min(limit, 2 ** 32 - 1);
+}

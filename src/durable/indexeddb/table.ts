@@ -1,0 +1,166 @@
+import { noop } from 'rxjs';
+import { withError } from '../dead-letter.js';
+import type { StoreError } from '../errors.js';
+import { GroupCommit } from '../lease/group-commit.js';
+import { STEP_ROWS, type Selection, type Shelf } from '../lease/table.js';
+import type { DurableStats, StoredDeadLetter } from '../port.js';
+import type { Parcel } from '../store.js';
+import { print, type Body } from './codec.js';
+import { Connection, type Access } from './connection.js';
+import { storeError } from './errors.js';
+import type { Row } from './format.js';
+import { insert } from './insert.js';
+import { Neighbours, type News } from './neighbours.js';
+import { evict } from './round.js';
+import { Rows } from './rows.js';
+import { goneAmong, unmark } from './tenure.js';
+
+export interface Listed {
+  id: string;
+  item: unknown;
+  state: 'ready' | 'delayed' | 'claimed';
+  attempts: number;
+}
+
+/** Runs the work on one queue's rows in transactions, and tells the other tabs of it. */
+export class IndexedDbTable implements Shelf<Body> {
+  readonly backend = 'IndexedDB';
+  readonly features = ['delay', 'key'] as const;
+  readonly neighbours: Neighbours;
+  readonly #connection: Connection;
+  readonly #puts: GroupCommit<Parcel<Body>>;
+
+  constructor(
+    private readonly name: string,
+    capacity: number,
+  ) {
+    // If a sweep fails, a round reports the store's fault, or takes the claims back by their lease.
+    this.neighbours = new Neighbours(name, () => void this.sweep().catch(noop));
+    this.#connection = new Connection(name, () => this.neighbours.note({}));
+    this.#puts = new GroupCommit({
+      defer: (flush) => void Promise.resolve().then(flush),
+      fit: ({ length }) => Math.min(length, STEP_ROWS),
+      commit: (parcels) => this.write('strict', (rows) => insert(rows, parcels, capacity)),
+      // One item may be too large for the quota, or hold a file that can no longer be read.
+      remedy: (error) =>
+        ['full', 'other'].includes((error as StoreError).reason) ? 'split' : undefined,
+    });
+  }
+
+  put(parcel: Parcel<Body>): Promise<boolean> {
+    return this.#puts.add(parcel);
+  }
+
+  async stats(): Promise<DurableStats> {
+    return (await this.survey()).stats;
+  }
+
+  /** The counts, and in how long they will change by themselves. */
+  async survey(): Promise<{ stats: DurableStats; changesInMs: number }> {
+    await this.sweep();
+    return this.read(async (rows) => {
+      const { waiting, claimed, dead, holders } = rows.summary;
+      const later = IDBKeyRange.lowerBound(rows.time, true);
+      const [delayed, changesInMs] = await Promise.all([
+        rows.count('dueAt', later),
+        rows.dueInMs(later),
+      ]);
+      this.neighbours.follow(Object.keys(holders));
+      return { stats: { ready: waiting - delayed, delayed, claimed, dead }, changesInMs };
+    });
+  }
+
+  async list(limit: number, offset: number): Promise<Listed[]> {
+    await this.sweep();
+    return this.read(async (rows) => {
+      const oldest = await rows.oldest(offset + limit + rows.summary.dead);
+      const page = oldest.filter(({ state }) => state !== 'dead').slice(offset, offset + limit);
+      const show = async (row: Row): Promise<Listed> => {
+        const { id, attempts, dueAt = 0 } = row;
+        const state = row.lease ? 'claimed' : dueAt > rows.time ? 'delayed' : 'ready';
+        return { id, item: await rows.itemOf(row), state, attempts };
+      };
+      return Promise.all(page.map(show));
+    });
+  }
+
+  async remove(id: string): Promise<boolean> {
+    const remove = async (rows: Rows): Promise<Row[]> => {
+      const found = (await rows.find('id', id)).filter(({ state }) => state !== 'dead');
+      for (const row of found) await rows.delete(row);
+      return found;
+    };
+    const removed = await this.write('strict', remove, (found) => ({
+      revoked: found.flatMap(({ lease }) => lease?.number ?? []),
+    }));
+    return removed.length > 0;
+  }
+
+  deadLetters(limit: number, offset: number): Promise<StoredDeadLetter[]> {
+    return this.read(async (rows) => {
+      const show = async (row: Row): Promise<StoredDeadLetter> => {
+        const { at, reason, error } = (row as Required<Row>).death;
+        const body = print({ item: await rows.itemOf(row) });
+        return withError({ id: row.id, body, reason, deadAt: new Date(at) }, error);
+      };
+      return Promise.all((await rows.inState('dead', offset + limit)).slice(offset).map(show));
+    });
+  }
+
+  requeue(selection: Selection): Promise<number[]> {
+    return this.#changeDead(selection, 'revive');
+  }
+
+  discard(selection: Selection): Promise<number[]> {
+    return this.#changeDead(selection, 'delete');
+  }
+
+  async close(): Promise<void> {
+    this.#connection.close();
+  }
+
+  /** Takes back the claims of the tabs that have gone. */
+  async sweep(): Promise<void> {
+    const holders = await this.read(async ({ summary }) => Object.keys(summary.holders));
+    const gone = await goneAmong(holders).catch(this.fail);
+    if (gone.length === 0) return;
+    await this.write('relaxed', async (rows) => {
+      for (const holder of gone) await evict(rows, holder);
+    });
+    gone.forEach(unmark);
+  }
+
+  read<R>(work: (rows: Rows) => Promise<R>): Promise<R> {
+    return this.#connection.transact('read', (transaction) => Rows.in(transaction).then(work));
+  }
+
+  async write<R>(
+    access: Exclude<Access, 'read'>,
+    work: (rows: Rows) => Promise<R>,
+    newsOf: (result: R) => News = () => ({}),
+  ): Promise<R> {
+    const { result, isNews } = await this.#connection.transact(access, async (transaction) => {
+      const rows = await Rows.in(transaction);
+      const result = await work(rows);
+      rows.finish();
+      return { result, isNews: rows.isNews };
+    });
+    if (isNews) this.neighbours.announce(newsOf(result));
+    return result;
+  }
+
+  readonly fail = (error: unknown): never => {
+    throw storeError(this.name, error);
+  };
+
+  #changeDead(selection: Selection, change: 'revive' | 'delete'): Promise<number[]> {
+    return this.write('strict', async (rows) => {
+      const found = await ('id' in selection
+        ? rows.find('id', selection.id)
+        : rows.inState('dead', STEP_ROWS, selection.after));
+      const dead = found.filter(({ state }) => state === 'dead');
+      for (const row of dead) await rows[change](row);
+      return dead.map(({ seq }) => seq);
+    });
+  }
+}
