@@ -1,4 +1,9 @@
 /** @module rx-drain/angular */
+export {
+  injectIndexedDbQueue,
+  type InjectIndexedDbQueueOptions,
+  type SignalIndexedDbQueue,
+} from './inject-indexed-db-queue.js';
 export { injectShutdown, type InjectShutdownOptions } from './inject-shutdown.js';
 export {
   injectWorkQueue,
