@@ -68,14 +68,15 @@ const scenes = {
   async quiet() {
     const paused$ = new BehaviorSubject(false);
     const { app, it, checks, inside } = await start(() => {
-      const queue = open({ leaseMs: 600 });
+      const shutdown = injectShutdown();
+      const queue = open({ shutdown, leaseMs: 600 });
       const work = (item: string) => {
         if (item === 'bad') throw new Error('bad');
         return timer(1);
       };
       queue.consume(work, { paused$, deadLetter: () => timer(1) }).subscribe();
       queue.stats$.subscribe();
-      return queue;
+      return Object.assign(queue, { shutdown });
     }, '{{ it.counts().delayed }} delayed');
     const settled = async (dead: number) => {
       const isDone = ({ ready, claimed, ...rest }) => ready + claimed === 0 && rest.dead === dead;
@@ -104,8 +105,15 @@ const scenes = {
     checks.count = transactions.count = 0;
     await until(() => transactions.count > 0);
     await rest();
-    await app.whenStable();
-    return { text: document.body.innerText, checksInPoll: checks.count };
+    const checksInPoll = checks.count;
+
+    // A snapshot has the store counted again, once the last count is old enough.
+    const age = () => inside(() => it.shutdown.snapshot()).stages[0].stored.ageMs;
+    for (let before = 0, now; (now = age()) >= before; await sleep(50)) before = now;
+    await rest();
+    // Not `whenStable`, which the moment between two timers would satisfy.
+    const isStable = await firstValueFrom(app.isStable);
+    return { text: document.body.innerText, checksInPoll, isStable };
   },
 
   async running() {

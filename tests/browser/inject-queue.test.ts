@@ -96,7 +96,7 @@ describe.each([
   beforeAll(async () => void (script = await bundle(hasZone)));
 
   it('is stable, and causes no change detection, while it polls and an item is delayed', async () => {
-    expect(await play('quiet()')).toEqual({ text: '1 delayed', checksInPoll: 0 });
+    expect(await play('quiet()')).toEqual({ text: '1 delayed', checksInPoll: 0, isStable: true });
   });
 
   it('is unstable while an item runs', async () => {
