@@ -1,5 +1,5 @@
 import { parseArgs } from 'node:util';
-import { printable } from '../shutdown/printable.js';
+import { printable } from '../support/printable.js';
 import { top, type Terminal, type TopOptions } from './top.js';
 
 const HELP = `Usage: rx-drain top URL [--once] [--json]

@@ -1,4 +1,4 @@
-import { cut, printable } from '../shutdown/printable.js';
+import { cut, printable } from '../support/printable.js';
 
 /** Its text may hold anything that the service sent: it is escaped here, on its way out. */
 export interface Line {

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { printable } from '../shutdown/printable.js';
+import { printable } from '../support/printable.js';
 import { fit, paint, redraw, type Line } from './screen.js';
 import { readStatus, type Sample } from './status.js';
 import { describeCounts, view } from './view.js';

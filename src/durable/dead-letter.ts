@@ -1,4 +1,4 @@
-import { summarize } from '../shutdown/printable.js';
+import { summarize } from '../support/printable.js';
 import type { DeadLetter } from './port.js';
 
 export function letterOf(

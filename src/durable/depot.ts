@@ -12,7 +12,7 @@ import { batchOf, type Entry } from '../engine/entry.js';
 import type { Fillable } from '../engine/faces.js';
 import type { Call, CallListener, CallMaker, Task, Work } from '../engine/task.js';
 import { Layer } from '../policies/layer.js';
-import { causesOf } from '../shutdown/printable.js';
+import { causesOf } from '../support/printable.js';
 import type { Scope } from '../shutdown/scope.js';
 import { now } from '../support/clock.js';
 import { QueueClosedError, QueueFullError, isDrainError } from '../support/errors.js';

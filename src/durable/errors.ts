@@ -1,4 +1,4 @@
-import { summarize } from '../shutdown/printable.js';
+import { summarize } from '../support/printable.js';
 
 const ADVICE = {
   locked: 'is locked by another writer. End that transaction, or raise lockTimeoutMs',

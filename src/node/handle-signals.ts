@@ -26,7 +26,7 @@ import {
 import { checkChoice, checkDuration, checkOptional, checkType, refuse } from '../support/checks.js';
 import { now } from '../support/clock.js';
 import { awaitable } from '../support/user-code.js';
-import { printable } from '../shutdown/printable.js';
+import { printable } from '../support/printable.js';
 import type { ShutdownReport } from '../shutdown/report.js';
 import { scopeOf } from '../shutdown/scope-of.js';
 import type { Scope } from '../shutdown/scope.js';

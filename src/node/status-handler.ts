@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { checkOptional, checkType } from '../support/checks.js';
 import { isPromiseLike } from '../support/user-code.js';
-import { summarize } from '../shutdown/printable.js';
+import { summarize } from '../support/printable.js';
 import { scopeOf } from '../shutdown/scope-of.js';
 import type { Shutdown } from '../shutdown/shutdown.js';
 

@@ -1,5 +1,5 @@
 import { ROOT_CONTEXT, SpanStatusCode, trace, type Span, type Tracer } from '@opentelemetry/api';
-import { summarize } from '../shutdown/printable.js';
+import { summarize } from '../support/printable.js';
 import type { ScopeWatcher } from '../shutdown/scope.js';
 import { verdictOf } from './attributes.js';
 

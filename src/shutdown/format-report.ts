@@ -1,6 +1,6 @@
 import { isDrainError } from '../support/errors.js';
 import type { Counts } from '../engine/ledger.js';
-import { summarize, titleOf } from './printable.js';
+import { summarize, titleOf } from '../support/printable.js';
 import type { Problem, ShutdownReport, StageReport } from './report.js';
 import { STATES, describeUnlisted, errorsOf, periodsOf } from './trouble.js';
 import { describeWarning } from './warnings.js';

@@ -1,6 +1,6 @@
 import { AsyncSubject, Observable } from 'rxjs';
 import { guard } from '../support/user-code.js';
-import { causesOf, isError } from './printable.js';
+import { causesOf, isError } from '../support/printable.js';
 
 /** An event that happens once. Whoever listens later still hears it, at once. */
 export class Latch<T> {

@@ -1,7 +1,7 @@
 import type { Unsubscribable } from 'rxjs';
 import { check } from '../support/checks.js';
 import { attend } from '../support/user-code.js';
-import { printable, summarize, titleOf } from './printable.js';
+import { printable, summarize, titleOf } from '../support/printable.js';
 import type { Problem, ShutdownReport, StageReport } from './report.js';
 import type { Scope } from './scope.js';
 import { takeSnapshot } from './snapshot.js';

@@ -14,7 +14,6 @@ import { reportUnhandled } from '../support/user-code.js';
 import { printWarning, type Warning } from '../support/warning.js';
 import type { Member } from './member.js';
 import { CONSUMERS, PHASES } from './phases.js';
-import { summarize } from './printable.js';
 import type { Problem } from './report.js';
 import { Sequence } from './sequence.js';
 import type { Limits, Sequenced, SequenceWatcher } from './sequenced.js';
@@ -190,7 +189,7 @@ export class Scope implements Supervisor, Sequenced<Sequence> {
       });
     });
     try {
-      if (!isShown) printWarning({ ...warning, message: summarize(warning.message) });
+      if (!isShown) printWarning(warning);
     } catch (error) {
       this.warn(error);
     }

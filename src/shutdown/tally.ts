@@ -7,7 +7,7 @@
  *   whose record is not kept is counted by name.
  */
 import { noCounts, type Counts } from '../engine/ledger.js';
-import { causesOf, isError } from './printable.js';
+import { causesOf, isError } from '../support/printable.js';
 import type { Problem, ShutdownReport, StageReport } from './report.js';
 import { errorsOf, type Unlisted } from './trouble.js';
 import { Warnings } from './warnings.js';

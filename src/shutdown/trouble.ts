@@ -1,4 +1,4 @@
-import { summarize, titleOf } from './printable.js';
+import { summarize, titleOf } from '../support/printable.js';
 import type { ShutdownReport, StageReport } from './report.js';
 
 type Earlier = NonNullable<ShutdownReport['earlier']>;

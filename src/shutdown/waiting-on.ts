@@ -1,5 +1,5 @@
 import { PHASES, type Phase } from './phases.js';
-import { printable, titleOf } from './printable.js';
+import { printable, titleOf } from '../support/printable.js';
 import type { ShutdownSnapshot, StageSnapshot } from './snapshot.js';
 
 const MAX_LINES = 10;

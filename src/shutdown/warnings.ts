@@ -1,5 +1,5 @@
 import type { Warning } from '../support/warning.js';
-import { printable, summarize } from './printable.js';
+import { printable, summarize } from '../support/printable.js';
 import type { ShutdownReport } from './report.js';
 
 type Counted = NonNullable<ShutdownReport['warnings']>[number];

@@ -1,3 +1,5 @@
+import { printable } from './printable.js';
+
 /** Something that fails nothing, but cannot be paced or is plainly a mistake. */
 export interface Warning {
   code: 'UNPACED_SOURCE' | 'UNGATED_SOURCE' | 'SOURCE_REUSED' | 'UNSTABLE_KEY' | 'NO_DEMAND';
@@ -7,7 +9,7 @@ export interface Warning {
 
 /** Where a warning goes that no `Shutdown` has a logger for. */
 export function printWarning({ code, message }: Warning): void {
-  console.warn(`rx-drain ${code}: ${message}`);
+  console.warn(`rx-drain ${code}: ${printable(message)}`);
 }
 
 export function ungated(source: string, stage: string): Warning {

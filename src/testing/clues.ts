@@ -1,5 +1,5 @@
 import type { StageView } from '../engine/faces.js';
-import { summarize } from '../shutdown/printable.js';
+import { summarize } from '../support/printable.js';
 import type { Scope } from '../shutdown/scope.js';
 import type { Sightings } from './probe.js';
 

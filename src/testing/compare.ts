@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { isDrainError } from '../support/errors.js';
 import { formatReport } from '../shutdown/format-report.js';
-import { printable } from '../shutdown/printable.js';
+import { printable } from '../support/printable.js';
 import { ShutdownTestError } from './errors.js';
 import { STAGE_LANES, marksOf, type Lane, type StageLanes } from './lanes.js';
 import { Letters, draw, type Mark } from './marbles.js';

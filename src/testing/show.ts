@@ -1,5 +1,5 @@
 import { inspect, types } from 'node:util';
-import { printable, summarize } from '../shutdown/printable.js';
+import { printable, summarize } from '../support/printable.js';
 
 /** A value on one line. */
 export function show(value: unknown): string {

@@ -1,4 +1,4 @@
-import { printable } from '../shutdown/printable.js';
+import { printable } from '../support/printable.js';
 import type { Moment } from './moment.js';
 import type { Run } from './run.js';
 

@@ -52,6 +52,14 @@ describe('an operator that keeps items', () => {
     });
   });
 
+  test('is warned of on one line, whatever the names hold', async () => {
+    const source = pull(range(500), { name: 'a\n\u001b[2J' });
+    const result = record(source.pipe(concatMap(fetch), save()));
+    await clock.tick(30);
+    result.unsubscribe();
+    expect(warnings.take()).toEqual([expect.stringContaining('"a\\u000a\\u001b[2J"')]);
+  });
+
   test('is warned of between two stages', async () => {
     const parse = boundedConcatMap((line) => [line], { capacity: 1, name: 'parse' });
     const result = record(pull(range(500)).pipe(parse, concatMap(fetch), save()));
