@@ -1,6 +1,11 @@
 // The engine's in-process tests as one file, quickest first, so that each mutant loads it once.
 // They all run in virtual time: a test that takes long has hung.
+import { setTimeout as sleep } from 'node:timers/promises';
+
 jest.setTimeout(4_000);
+
+// A real timer that a test left pending must fire before the next test installs fake ones.
+afterEach(() => sleep(1));
 
 describe.each([
   'marble-tests/drain',
