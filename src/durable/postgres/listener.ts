@@ -10,7 +10,7 @@
 import { Client, type Pool } from 'pg';
 import type { Unsubscribable } from 'rxjs';
 import { after } from '../../support/clock.js';
-import { CHANNEL } from './schema.js';
+import { CHANNEL } from './sql/terms.js';
 
 const RECONNECT_MS = 1_000;
 

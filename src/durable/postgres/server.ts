@@ -13,7 +13,8 @@ import type { ClientBase, Pool, PoolClient } from 'pg';
 import { noop } from 'rxjs';
 import { after } from '../../support/clock.js';
 import { SchemaError, SilenceError } from './errors.js';
-import { VERSION, contentsSql, identifierOf, postgresSchemaSql } from './schema.js';
+import { contentsSql, identifierOf, postgresSchemaSql } from './schema.js';
+import { VERSION } from './sql/terms.js';
 
 /** What `put` needs of a client that is inside a transaction. */
 export interface PostgresTransaction {
