@@ -6,6 +6,7 @@
  *   during a stop, and counts as abandoned. Neither is a hand-back, since the store has it.
  * - Only a failed attempt adds to the stored count, and only under `retry.requeue`.
  * - Where the consumer keeps an order, nothing starts after an earlier item has gone back.
+ * - A checkpoint would pass a dropped item, so a consumer that has one postpones nothing.
  */
 import type { Consumer } from '../engine/consumer.js';
 import { batchOf, type Entry } from '../engine/entry.js';
@@ -17,6 +18,7 @@ import type { Scope } from '../shutdown/scope.js';
 import { now } from '../support/clock.js';
 import { QueueClosedError, QueueFullError, isDrainError } from '../support/errors.js';
 import type { Intent } from './intent.js';
+import { RateForecast } from './rate-forecast.js';
 import { Ticket } from './ticket.js';
 
 /** A full queue counts, because a stop keeps a durable one from emptying. */
@@ -29,6 +31,7 @@ function isRefusal(error: unknown): boolean {
 export class Depot<T> {
   /** When each task that waits between two attempts is due. */
   readonly #dueAt = new Map<Task<T>, number>();
+  readonly #forecast: RateForecast | undefined;
   #deadlineAt = Infinity;
   #failedTrials = 0;
 
@@ -36,17 +39,20 @@ export class Depot<T> {
     private readonly stage: Fillable<T>,
     private readonly intent: Intent<T>,
     private readonly scope: Scope | undefined,
-  ) {}
+  ) {
+    const { rate, rate$ } = intent.options;
+    this.#forecast = (rate ?? rate$) && new RateForecast();
+  }
 
   readonly wrap = (task: Task<T>, outer: CallListener, makeInner: CallMaker<T>): Call =>
     new StoredAttempt(task, outer, makeInner, this);
 
   readonly onWait = (task: Task<T>, delayMs: number | undefined): void => {
-    const { retry, breaker, key } = this.intent.options;
+    const { retry, breaker, key, onCheckpoint } = this.intent.options;
     const entries = batchOf(task.entries);
     const canPostpone = entries.every((entry) => Ticket.of(entry).delivery.postpone);
     if (delayMs !== undefined && retry?.requeue) this.#postpone(entries, delayMs, 1);
-    else if (delayMs === undefined && breaker && canPostpone && !key) {
+    else if (delayMs === undefined && breaker && canPostpone && !key && !onCheckpoint) {
       // Otherwise the few items that it holds would have all the trials. The wait grows, so that
       // trials get past any run of poison items, but slowly, as it outlasts the outage.
       const rounds = Math.ceil(Math.sqrt(++this.#failedTrials));
@@ -59,10 +65,11 @@ export class Depot<T> {
   }
 
   /** The stage has come to rest. During a stop, it must not wait for what cannot start in time. */
-  review({ isPaused, isBreakerOpen }: Consumer<T>['status']): void {
+  review({ isPaused, isBreakerOpen, rate }: Consumer<T>['status']): void {
     if (!isBreakerOpen) this.#failedTrials = 0;
+    const nextStartAt = this.#forecast?.nextStartAt(rate) ?? -Infinity;
     if (!this.stage.isClosed || this.stage.isAborted) return;
-    const isHeld = isPaused || isBreakerOpen;
+    const isHeld = isPaused || isBreakerOpen || nextStartAt >= this.#deadlineAt;
     for (const [task, dueAt] of this.#dueAt) {
       if (isHeld || dueAt >= this.#deadlineAt) this.#release(task, undefined);
     }
@@ -73,6 +80,7 @@ export class Depot<T> {
   begin(task: Task<T>, handler: Work): Work {
     const { options, Context } = this.intent;
     this.#dueAt.delete(task);
+    this.#forecast?.started();
     if (options.retry?.requeue) this.#countOn(task, options.retry.attempts);
     const tickets = batchOf(task.entries).map(Ticket.of);
     const deliveries = tickets.map(({ delivery }) => delivery);

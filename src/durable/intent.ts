@@ -49,12 +49,13 @@ export function batchIntent<T>(
 /** Checks what only a durable consumer asks of its options. */
 function windows<T>(
   store: Store,
-  { concurrency = 1, capacity, retry, key }: DurableConsumeOptions<T>,
+  { concurrency = 1, capacity, retry, key, onCheckpoint }: DurableConsumeOptions<T>,
   size: number,
 ): (concurrency: number) => number {
   if (retry?.requeue) {
     need(store, 'delay', 'retry.requeue');
     refuse(key, "retry.requeue would let items pass one of consume's key. Give put the key.");
+    refuse(onCheckpoint, 'retry.requeue would let onCheckpoint pass an item that is not finished.');
   }
   if (capacity !== undefined) checkCount('capacity', capacity, 0);
   const wanted = (workers: number): number => workers * size + (capacity ?? workers * size);

@@ -95,6 +95,27 @@ export function retries(world) {
     expect((await world.deadIds()).sort()).toEqual(['item-0', 'item-1']);
   });
 
+  whereStored('refuses a checkpoint, which would pass a stored retry', async () => {
+    const options = { retry: { attempts: 2, requeue: true }, onCheckpoint() {} };
+    expect(() => world.queue().consume(() => {}, options)).toThrow('onCheckpoint');
+  });
+
+  it("lets no checkpoint pass the item of a breaker's failed trial", async () => {
+    const queue = await world.fill(range(4));
+    let refusals = 0;
+    const handled = [];
+    const passed = [];
+    const handler = (item) => (refusals++ < 8 ? fail() : void handled.push(item));
+    const onCheckpoint = (last) =>
+      passed.push(...range(last + 1).filter((i) => !handled.includes(i)));
+    const retry = { attempts: 10, delayMs: 1 };
+    const options = { concurrency: 2, retry, breaker: { failures: 2, openMs: 5 }, onCheckpoint };
+    const outcome = outcomeOf(queue.consume(handler, options));
+    await until(() => handled.length === 4);
+    await Promise.all([queue.close(), outcome]);
+    expect(passed).toEqual([]);
+  });
+
   it.each(['before', 'after'])(
     'releases at once an item that began %s the stop to back off past the deadline',
     async (when) => {

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Shutdown } from 'rx-drain';
-import { BehaviorSubject, NEVER, Subject } from 'rxjs';
+import { BehaviorSubject, NEVER, Subject, of } from 'rxjs';
 import { takeItems } from '../backend';
 import { gate, outcomeOf, range, sorted, until } from '../helpers';
 
@@ -53,6 +53,38 @@ export function steering(world) {
     expect(await outcome).toEqual({ results: [] });
     expect(handler).toHaveBeenCalledTimes(2);
     expect(await takeItems(world.queue(), 6)).toHaveLength(6);
+  });
+
+  it('stops at once, and cleanly, if its rate allows no start before the deadline', async () => {
+    await world.fill(range(6));
+    const shutdown = new Shutdown({ graceMs: 600_000 });
+    const handler = jest.fn();
+    const options = { capacity: 5, rate: { limit: 2, perMs: 3_600_000 } };
+    const outcome = outcomeOf(world.queue({ shutdown }).consume(handler, options));
+    await until(() => shutdown.snapshot().totals.accepted === 6);
+    shutdown.request();
+    expect(await shutdown.done).toMatchObject({ ok: true, totals: { completed: 2, abandoned: 4 } });
+    expect(await outcome).toEqual({ results: [] });
+    expect(sorted((await takeItems(world.queue(), 4)).map(({ item }) => item))).toEqual([
+      2, 3, 4, 5,
+    ]);
+  });
+
+  it.each([
+    [{ limit: 1, perMs: 10 }, 4],
+    [{ limit: 3, perMs: 3_600_000 }, 3],
+  ])('starts in a stop what a rate of %j still allows', async (rate, completed) => {
+    await world.fill(range(4));
+    const shutdown = new Shutdown({ graceMs: 600_000 });
+    const { open, opened } = gate();
+    const options = { capacity: 3, rate$: of(rate) };
+    const outcome = outcomeOf(world.queue({ shutdown }).consume(() => opened, options));
+    await until(() => shutdown.snapshot().totals.accepted === 4);
+    shutdown.request();
+    open();
+    const totals = { completed, abandoned: 4 - completed };
+    expect(await shutdown.done).toMatchObject({ ok: true, totals });
+    await outcome;
   });
 
   it('claims as many as its concurrency of the moment needs', async () => {
