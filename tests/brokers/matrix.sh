@@ -20,7 +20,7 @@ prepare() {
   local run=$work/$1
   mkdir "$run"
   npm install --prefix "$run" --silent --no-save --ignore-scripts --no-audit "${@:2}"
-  cp -r src tests jest.config.js package.json tsconfig.json "$run"
+  cp -r --parents src tests examples/{redis-stream,support} jest.config.js package.json tsconfig.json "$run"
 }
 
 suites() {
