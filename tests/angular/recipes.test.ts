@@ -3,7 +3,7 @@ import { startApp, turns } from './app.js';
 import { run, sourceOf } from './docs.js';
 import { until, useServer } from './server.js';
 import { provideHttpClient, withFetch, withInterceptors } from '@angular/common/http';
-import { Component, VERSION, createComponent, inject } from '@angular/core';
+import { Component, createComponent, inject } from '@angular/core';
 import { once } from 'node:events';
 import { Shutdown } from 'rx-drain';
 import { provideShutdown } from 'rx-drain/angular';
@@ -170,8 +170,8 @@ describe('uploads', () => {
   });
 });
 
-// Each NgRx runs on one Angular, and this suite is also run on others.
-if (VERSION.major === jest.requireActual('@ngrx/store/package.json').version.split('.')[0]) {
+// Each NgRx runs on one Angular, and tests/compat runs this suite on others.
+if (!process.env.COMPAT_PROJECT) {
   describe('an NgRx effect', () => {
     async function startStore() {
       const { Store, provideStore } = jest.requireActual('@ngrx/store');

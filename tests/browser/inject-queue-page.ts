@@ -201,6 +201,15 @@ const scenes = {
     return [it.error().code, refusal, it.state()];
   },
 
+  async cleared() {
+    const { it } = await start(() => open(), '{{ it.state() }}');
+    await it.put('a');
+    await until(() => document.body.innerText === 'open');
+    for (const { name } of await indexedDB.databases()) indexedDB.deleteDatabase(name);
+    await until(() => document.body.innerText === 'failed');
+    return [it.error().reason, await it.put('b').catch(({ reason }) => reason)];
+  },
+
   async outbox() {
     const template = `{{ it.queue.state() }}:
       @for (note of it.unsent(); track note.id) { {{ note.item.text }} }`;

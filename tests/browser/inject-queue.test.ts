@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
 import { chromium, type Browser, type BrowserContext, type Page } from 'playwright-core';
 import { sourceOf } from '../angular/docs.js';
 import { until } from '../angular/server.js';
@@ -52,7 +53,9 @@ const server = createServer((request, response) => {
   if (request.url === '/sandboxed') {
     response.setHeader('content-security-policy', 'sandbox allow-scripts');
   }
-  response.end('<app-root></app-root><script src="/page.js"></script>');
+  response.end(
+    '<link rel="icon" href="data:,"><app-root></app-root><script src="/page.js"></script>',
+  );
 });
 
 beforeAll(async () => {
@@ -86,8 +89,8 @@ async function openTab(path = '/') {
 // Playwright does not await Zone.js's own promises.
 const call = (tab: Page, code: string) => tab.evaluate(`(async () => await ${code})()`);
 const play = async (scene: string, path?: string) => call(await openTab(path), `scenes.${scene}`);
-const shows = (tab: Page, text: string) =>
-  tab.waitForFunction((text) => document.body.innerText.trim() === text, text);
+const shows = (tab: Page, words: string) =>
+  tab.waitForFunction((words) => document.body.innerText.trim() === words, words);
 
 describe.each([
   ['zoneless', false],
@@ -141,6 +144,10 @@ describe.each([
     ]);
   });
 
+  it('shows that storage was cleared, and acknowledges nothing more', async () => {
+    expect(await play('cleared()')).toEqual(['disconnected', 'disconnected']);
+  });
+
   it("sends each note of the docs' outbox once, past being offline, a closed tab and two more", async () => {
     const tabs = [await openTab(), await openTab(), await openTab()];
     await context.setOffline(true);
@@ -177,6 +184,27 @@ describe.each([
     calls[1].response.end();
     await shows(tab, 'open:');
     expect(calls.map(({ request }) => request.url)).toEqual(['/api/notes/a', '/api/notes/a']);
+  });
+
+  it("lets no retry of the docs' note overwrite its newer version", async () => {
+    const tab = await openTab();
+    await call(tab, 'scenes.outbox()');
+    await call(tab, "outbox.send({ id: 'a', text: 'old' })");
+    await until(() => calls[0]);
+    await call(tab, "outbox.send({ id: 'a', text: 'new' })");
+    calls[0].response.writeHead(500).end();
+
+    const saved: string[] = [];
+    const isEmpty = 'outbox.queue.list().then(({ length }) => length === 0)';
+    while (!(await call(tab, isEmpty))) {
+      for (const { request, response } of calls.splice(1)) {
+        saved.push(JSON.parse(await text(request)).text);
+        response.end();
+      }
+    }
+
+    expect(saved.at(-1)).toBe('new');
+    expect(errors.splice(0)).toEqual([expect.stringContaining('500')]);
   });
 
   it("shows the progress of the docs' upload", async () => {
