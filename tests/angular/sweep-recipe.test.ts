@@ -3,6 +3,11 @@ import { run, sourceOf } from './docs.js';
 import { TestBed, TestComponentRenderer } from '@angular/core/testing';
 import { ServerModule, platformServer } from '@angular/platform-server';
 
+// tests/compat installs the library in projects that have only Angular beside it.
+for (const name of ['@sinonjs/fake-timers', '@sinonjs/fake-timers/package.json']) {
+  jest.doMock(name, () => jest.requireActual(name), { virtual: true });
+}
+
 beforeAll(() => {
   // The server platform brings a DOM, but also advice to use `fetch`.
   jest.spyOn(console, 'warn').mockImplementation(() => {});
