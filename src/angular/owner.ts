@@ -1,10 +1,4 @@
-import {
-  DestroyRef,
-  EnvironmentInjector,
-  NgZone,
-  type InjectOptions,
-  type Injector,
-} from '@angular/core';
+import { DestroyRef, EnvironmentInjector, type InjectOptions, type Injector } from '@angular/core';
 import { scopeOf } from '../shutdown/scope-of.js';
 import { Shutdown, type ShutdownOptions } from '../shutdown/shutdown.js';
 import { hostOf } from './host.js';
@@ -55,11 +49,6 @@ export function ownShutdown(
   hostOf(scope, injector).awaitDrain(scope);
   const page = watchPage(injector, options);
   if (page) scope.watch({ adopted: page.add, stopped: page.stop });
-
-  // A snapshot may have a durable queue counted, and so set a timer that repeats for good.
-  const zone = injector.get(NgZone);
-  const snapshot = shutdown.snapshot.bind(shutdown);
-  shutdown.snapshot = () => zone.runOutsideAngular(snapshot);
 
   const destroyRef = injector.get(DestroyRef);
   const unregister = destroyRef.onDestroy(() => shutdown.request(REASON));

@@ -4,9 +4,9 @@
  * Invariants:
  * - One count runs at a time. A large store is slow to count, so the pause after a count grows with
  *   its duration, and is longer while nobody reads.
- * - A count that fails leaves the last one, whose age then shows it.
+ * - A reader starts nothing, so no timer ends up in its context, such as Angular's zone.
  */
-import { noop, type Unsubscribable } from 'rxjs';
+import type { Unsubscribable } from 'rxjs';
 import type { StoredCounts } from '../engine/faces.js';
 import { after, now } from '../support/clock.js';
 import type { DurableStats } from './port.js';
@@ -20,14 +20,14 @@ const UNREAD_TIMES = 10;
 
 export class Backlog implements Unsubscribable {
   #latest: { stats: DurableStats; at: number } | undefined;
-  /** When a reader may start the next count. */
-  #dueAt = 0;
-  #timer: Unsubscribable | undefined = after(FIRST_MS, () => this.#count());
+  /** How many more pauses go by before the next count. */
+  #pausesLeft = 0;
+  #timer: Unsubscribable | undefined = after(FIRST_MS, () => void this.#count());
 
   constructor(private readonly store: Store) {}
 
   read(): StoredCounts | undefined {
-    if (now() >= this.#dueAt) this.#count();
+    this.#pausesLeft = 0;
     if (!this.#latest) return undefined;
     const { claimed, ...counts } = this.#latest.stats;
     return { ...counts, claimed: claimed ?? null, ageMs: Math.round(now() - this.#latest.at) };
@@ -38,19 +38,21 @@ export class Backlog implements Unsubscribable {
     this.#timer = undefined;
   }
 
-  #count(): void {
-    if (!this.#timer) return;
+  async #count(): Promise<void> {
     const at = now();
-    this.#timer.unsubscribe();
-    this.#dueAt = Infinity;
-    // Not within the reader's call: SQLite counts synchronously.
-    void Promise.resolve()
-      .then(() => this.store.stats())
-      .then((stats) => (this.#latest = { stats, at }), noop)
-      .then(() => {
-        const pauseMs = Math.max(LEAST_PAUSE_MS, Math.min(now() - at, 10_000) * PAUSE_PER_MS);
-        this.#dueAt = now() + pauseMs;
-        this.#timer &&= after(pauseMs * UNREAD_TIMES, () => this.#count());
-      });
+    this.#pausesLeft = UNREAD_TIMES;
+    try {
+      this.#latest = { stats: await this.store.stats(), at };
+    } catch {
+      // The last count stays, and its age shows that it is old.
+    }
+    this.#pause(Math.max(LEAST_PAUSE_MS, Math.min(now() - at, 10_000) * PAUSE_PER_MS));
+  }
+
+  #pause(ms: number): void {
+    this.#timer &&= after(ms, () => {
+      if (--this.#pausesLeft > 0) this.#pause(ms);
+      else void this.#count();
+    });
   }
 }

@@ -164,7 +164,7 @@ export abstract class StoreQueue<T> implements ManagedQueue<T> {
     check(!signal || signal instanceof AbortSignal, 'signal', 'an AbortSignal', signal);
     signal?.throwIfAborted();
     if (this.#isOpen || this.#sessions.size > 0) return parcel;
-    throw new QueueClosedError(this.#options.name, item, 'Send it to a running process.');
+    throw new QueueClosedError(this.#options.name, item, 'Put it in a queue that is still open.');
   }
 
   /** @internal */
