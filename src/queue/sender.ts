@@ -5,6 +5,7 @@ import { ask } from '../support/user-code.js';
 import { feed } from './feed.js';
 import type { Gate, Handle } from './gate.js';
 import { permit, type Permit } from './permit.js';
+import { submit, submit$ } from './submit.js';
 import { checkWaitOptions, type WaitOptions } from './waiting.js';
 
 /** The ways to put items into a queue. An item that is refused stays with the caller. */
@@ -39,8 +40,8 @@ const ACCEPTED = /* @__PURE__ */ Promise.resolve();
 export class GateSender<T> implements Sender<T> {
   constructor(
     private readonly stage: Stage<T>,
-    private readonly gate: Gate<T>,
-    private readonly handle?: Handle,
+    protected readonly gate: Gate<T>,
+    protected readonly handle?: Handle,
   ) {}
 
   offer(item: T): 'accepted' | 'full' | 'closed' {
@@ -92,7 +93,7 @@ export class GateSender<T> implements Sender<T> {
   }
 }
 
-export class GateProducer<T> extends GateSender<T> implements Producer<T> {
+export class GateProducer<T, R> extends GateSender<T> implements Producer<T> {
   readonly release: () => void;
 
   constructor(stage: Stage<T>, gate: Gate<T>, name: string) {
@@ -100,5 +101,13 @@ export class GateProducer<T> extends GateSender<T> implements Producer<T> {
     super(stage, gate, handle);
     gate.open(handle);
     this.release = () => gate.release(handle);
+  }
+
+  submit(item: T, options?: WaitOptions): Promise<R> {
+    return submit(this.gate, item, options, this.handle);
+  }
+
+  submit$(item: T, options?: WaitOptions): Observable<R> {
+    return submit$(this.gate, item, options, this.handle);
   }
 }

@@ -3,7 +3,7 @@ import { Observable, noop, type Unsubscribable } from 'rxjs';
 import type { Entry, Outcome, Receipt } from '../engine/entry.js';
 import { DrainAbortedError, ItemDroppedError } from '../support/errors.js';
 import { ask } from '../support/user-code.js';
-import type { Gate, Waiter } from './gate.js';
+import type { Gate, Handle, Waiter } from './gate.js';
 import { checkWaitOptions, onAbort, type WaitOptions } from './waiting.js';
 
 /** One item's way from its sender to its outcome, which it tells exactly once. */
@@ -24,13 +24,13 @@ class Submission<T> implements Receipt {
     this.entry = gate.measure(item, this);
   }
 
-  send(options: WaitOptions | undefined): void {
+  send(options: WaitOptions | undefined, handle: Handle | undefined): void {
     const { gate, entry } = this;
-    if (options === undefined && gate.tryAdmit(entry, undefined)) return;
+    if (options === undefined && gate.tryAdmit(entry, handle)) return;
     const signal = options?.signal;
     if (signal && !signal.aborted)
       this.listener = onAbort(signal, () => this.cancel(signal.reason), gate.stage);
-    this.waiter = gate.wait(entry, undefined, options, noop, (error) => this.interrupted(error));
+    this.waiter = gate.wait(entry, handle, options, noop, (error) => this.interrupted(error));
   }
 
   cancel(reason?: unknown): void {
@@ -64,10 +64,15 @@ class Submission<T> implements Receipt {
   }
 }
 
-export function submit<T, R>(gate: Gate<T>, item: T, options: WaitOptions | undefined): Promise<R> {
+export function submit<T, R>(
+  gate: Gate<T>,
+  item: T,
+  options: WaitOptions | undefined,
+  handle?: Handle,
+): Promise<R> {
   return new Promise<R>((resolve, reject) => {
     if (options !== undefined) checkWaitOptions(options);
-    new Submission(gate, item, resolve, reject).send(options);
+    new Submission(gate, item, resolve, reject).send(options, handle);
   });
 }
 
@@ -75,6 +80,7 @@ export function submit$<T, R>(
   gate: Gate<T>,
   item: T,
   options: WaitOptions | undefined,
+  handle?: Handle,
 ): Observable<R> {
   const { stage } = gate;
   if (options !== undefined) checkWaitOptions(options);
@@ -89,6 +95,6 @@ export function submit$<T, R>(
       (value) => tell(() => subscriber.next(value)),
     );
     subscriber.add(() => submission.cancel());
-    submission.send(options);
+    submission.send(options, handle);
   });
 }

@@ -122,9 +122,9 @@ export class WorkQueue<T, R = unknown> implements Sender<T>, AsyncIterable<T> {
   }
 
   /** Makes a handle that can still send while the queue is closing. Release it when done. */
-  producer(name: string): Producer<T> {
+  producer(name: string): Producer<T> & Pick<WorkQueue<T, R>, 'submit' | 'submit$'> {
     checkType('name', name, 'string');
-    return new GateProducer(this.#stage, this.#gate, name);
+    return new GateProducer<T, R>(this.#stage, this.#gate, name);
   }
 
   /**

@@ -1,5 +1,5 @@
 import { getEventListeners } from 'node:events';
-import { NEVER, Observable, Subject, noop, of, take, throwError } from 'rxjs';
+import { NEVER, Observable, Subject, finalize, noop, of, take, throwError } from 'rxjs';
 import { Shutdown, WorkQueue, boundedConcatMap } from 'rx-drain';
 import {
   abandonLog,
@@ -345,5 +345,31 @@ describe('submit$', () => {
     first.unsubscribe();
     await tick(1);
     expect([consumer.values, unhandled.splice(0).length]).toEqual([['b'], 1]);
+  });
+});
+
+describe('submit through a producer handle', () => {
+  it("lets one queue's handler await another queue during a drain", async () => {
+    const shutdown = new Shutdown();
+    const first = new WorkQueue<number, number>({ capacity: 4, shutdown });
+    const second = new WorkQueue<number, number>({ capacity: 1, shutdown });
+    const handle = second.producer('first');
+    void shutdown.spawn('second', () => second.consume(async (n) => n * 2));
+    void shutdown.spawn('first', () =>
+      first
+        .consume((n) => (n % 2 ? handle.submit(n) : handle.submit$(n)), { concurrency: 3 })
+        .pipe(finalize(handle.release)),
+    );
+    const answers = Promise.all([1, 2, 3, 4, 5, 6].map((n) => first.submit(n)));
+    shutdown.request();
+
+    expect(await answers).toEqual([2, 4, 6, 8, 10, 12]);
+    expect(await shutdown.done).toMatchObject({ ok: true, totals: { completed: 12 } });
+  });
+
+  it('is refused once the handle is released', async () => {
+    const handle = new WorkQueue<number>({ capacity: 1 }).producer('done');
+    handle.release();
+    await expect(handle.submit(1)).rejects.toMatchObject({ code: 'QUEUE_CLOSED', item: 1 });
   });
 });
