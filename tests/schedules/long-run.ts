@@ -35,6 +35,7 @@ async function main() {
     const seed = first + played - 1;
     const [broken] = await play(library, generate(seed));
     if (broken && !failures.get(broken.rule)?.push(seed)) failures.set(broken.rule, [seed]);
+    if (broken) console.log(`Seed ${seed} broke "${broken.rule}".`);
     if (played % PROGRESS_EVERY === 0) console.log(`${played} played, ${total(failures)} failed.`);
   }
   Error.stackTraceLimit = stackTraceLimit;
