@@ -120,7 +120,20 @@ export class Session<T> implements Sink {
     else this.#accept(delivery);
   }
 
-  revoke(delivery: Delivery): void {
+  /** In one step, or the end of one that runs would start another that waits. */
+  revoke(deliveries: Delivery[]): void {
+    this.#stage.inside(() => deliveries.forEach((delivery) => this.#revoke(delivery)));
+  }
+
+  /** Work that can no longer be acknowledged would only be done twice, so it is not drained. */
+  fail(error: unknown): void {
+    this.#receipts.blame(error);
+    if (this.#stage.isAborted || this.#stage.isEnded) return;
+    this.#stage.blame(error);
+    this.#stage.abort(error);
+  }
+
+  #revoke(delivery: Delivery): void {
     const entry = this.#entries.get(delivery);
     const reason = new DOMException(
       'The item was removed, or has gone to another consumer.',
@@ -132,14 +145,6 @@ export class Session<T> implements Sink {
       this.#receipts.release(delivery);
       this.#acquit(delivery);
     }
-  }
-
-  /** Work that can no longer be acknowledged would only be done twice, so it is not drained. */
-  fail(error: unknown): void {
-    this.#receipts.blame(error);
-    if (this.#stage.isAborted || this.#stage.isEnded) return;
-    this.#stage.blame(error);
-    this.#stage.abort(error);
   }
 
   /** Brings the tap and the depot in line with what the consumer's policies have become. */

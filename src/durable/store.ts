@@ -55,8 +55,8 @@ export interface Parcel<B = string> {
 /** Where a tap sends what it claims. It is never called from inside a method of the tap. */
 export interface Sink {
   deliver(delivery: Delivery): void;
-  /** The item is no longer this consumer's, so work on it must stop. It is still to be settled. */
-  revoke(delivery: Delivery): void;
+  /** The items are no longer this consumer's, so work on them must stop. They are still to be settled. */
+  revoke(deliveries: Delivery[]): void;
   /** The tap cannot go on. */
   fail(error: unknown): void;
 }

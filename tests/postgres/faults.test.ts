@@ -1,3 +1,4 @@
+import { NEVER } from 'rxjs';
 import { takeItems } from '../durable/backend';
 import { crashRun } from '../durable/crash';
 import { gate, outcomeOf, range, until } from '../durable/helpers';
@@ -58,6 +59,23 @@ it('renews its leases while work runs', async () => {
   open();
   await queue.close();
   expect(await outcome).toEqual({ results: [undefined] });
+});
+
+it('gives up the items whose leases another worker has taken, and goes on', async () => {
+  const queue = world.queue({ leaseMs: 3_000 });
+  await Promise.all(['running', 'waiting'].map((item) => queue.put(item)));
+  const signals = new Map();
+  const handler = (item, { signal }) => (signals.set(item, signal), item === 'own' ? [] : NEVER);
+  const subscription = queue.consume(handler).subscribe();
+  world.defer(() => subscription.unsubscribe());
+  await until(() => signals.size === 1);
+  await world.pool.query(
+    `UPDATE ${world.schema}.items SET lease = -lease, due_at = now() + interval '1 h'`,
+  );
+  await until(() => signals.get('running').aborted);
+  await queue.put('own');
+  await until(() => signals.has('own'));
+  expect([...signals.keys()]).toEqual(['running', 'own']);
 });
 
 it.each(['its connections are reset', 'the server crashes and restarts'])(

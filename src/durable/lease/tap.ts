@@ -6,7 +6,9 @@
  *   settlements make, and claims nothing once the tap is paused.
  * - A round may miss a put that wakes the tap while it runs, so another follows.
  * - Leases are renewed until the tap closes, through a pause too, and before a round claims: after
- *   a stall, the claim would take this tap's own rows as expired.
+ *   a stall, the claim would take this tap's own rows as expired. For the same reason a round
+ *   claims nothing while it leaves settlements to the next.
+ * - A claim whose renewal is refused is revoked, since another worker may have its item by now.
  * - A table that cannot be reached is tried again only while the leases last. Then the tap fails,
  *   which interrupts the handlers as other workers become free to take their items.
  */
@@ -35,9 +37,15 @@ interface Settlement<C> {
   confirm(isConfirmed: boolean): void;
 }
 
+/** By both clocks: the steady one stands still while a machine sleeps, and the wall's may go back. */
+interface Moment {
+  steady: number;
+  wall: number;
+}
+
 interface Plan<C> extends Round<C> {
   /** The time from which every lease counts once the round has succeeded. */
-  renewedAt: number;
+  renewedAt: Moment;
 }
 
 const ACKNOWLEDGE: Verdict = { kind: 'acknowledge' };
@@ -46,6 +54,14 @@ const RELEASE: Verdict = { kind: 'release' };
 const SPLIT_WINDOW = 128;
 const FIRST_RETRY_MS = 25;
 const LAST_RETRY_MS = 1_000;
+
+function moment(): Moment {
+  return { steady: now(), wall: Date.now() };
+}
+
+function msSince({ steady, wall }: Moment): number {
+  return Math.max(now() - steady, Date.now() - wall);
+}
 
 function every(periodMs: number, work: () => void): Unsubscribable {
   let timer = after(periodMs, function tick() {
@@ -67,7 +83,7 @@ export class LeaseTap<C extends Claim> implements Tap {
   #state: 'paused' | 'claiming' | 'closed' = 'paused';
   #isRunning = false;
   #mayFindRows = false;
-  #renewedAt = now();
+  #renewedAt = moment();
   /** Set for the moment at which the next delayed row is due. */
   #alarm: Unsubscribable | undefined;
 
@@ -78,7 +94,7 @@ export class LeaseTap<C extends Claim> implements Tap {
     private readonly sink: Sink,
   ) {
     this.#renewMs = Math.ceil(timing.leaseMs / 3);
-    this.#watches.add(table.watch(this.#wake, this.#revoke));
+    this.#watches.add(table.watch(this.#wake, (claim) => this.#revoke([claim])));
     this.#watches.add(every(timing.pollMs, () => void this.#poll()));
     this.#watches.add(every(this.#renewMs / 4, () => this.#start()));
   }
@@ -119,10 +135,9 @@ export class LeaseTap<C extends Claim> implements Tap {
     this.#start();
   };
 
-  readonly #revoke = (claim: C): void => {
-    const delivery = this.#held.get(claim);
-    if (delivery) this.sink.revoke(delivery);
-  };
+  #revoke(claims: Iterable<C>): void {
+    this.sink.revoke([...claims].flatMap((claim) => this.#held.get(claim) ?? []));
+  }
 
   async #poll(): Promise<void> {
     if (this.#room <= 0 || this.#isRunning) return;
@@ -134,7 +149,7 @@ export class LeaseTap<C extends Claim> implements Tap {
   }
 
   #isRenewalDue(): boolean {
-    const isDue = this.#held.size > 0 && now() - this.#renewedAt >= this.#renewMs;
+    const isDue = this.#held.size > 0 && msSince(this.#renewedAt) >= this.#renewMs;
     return isDue && this.#state !== 'closed';
   }
 
@@ -173,7 +188,7 @@ export class LeaseTap<C extends Claim> implements Tap {
 
   async #exchange(): Promise<[Plan<C>, Answer<C>]> {
     const { table } = this;
-    const leasedAt = this.#held.size > 0 ? this.#renewedAt : now();
+    const leasedAt = this.#held.size > 0 ? this.#renewedAt.steady : now();
     const givesUpAt = leasedAt + this.timing.leaseMs;
     let plan: Plan<C> | undefined;
     const replan = (): Plan<C> => {
@@ -195,13 +210,13 @@ export class LeaseTap<C extends Claim> implements Tap {
 
   #plan(): Plan<C> {
     const settlements = this.#settlements.slice(0, STEP_ROWS);
-    const leftOver = this.#settlements.length - settlements.length;
+    const settlesAll = settlements.length === this.#settlements.length;
     const renews = this.#held.size === 0 || this.#isRenewalDue();
     const plan = {
       settlements,
       renewals: renews ? [...this.#held.keys()] : [],
-      renewedAt: renews ? now() : this.#renewedAt,
-      limit: Math.max(0, Math.min(this.#room - leftOver, this.#share)),
+      renewedAt: renews ? moment() : this.#renewedAt,
+      limit: settlesAll ? Math.max(0, Math.min(this.#room, this.#share)) : 0,
     };
     if (plan.limit > 0) this.#claiming.add(plan);
     return plan;
@@ -212,6 +227,7 @@ export class LeaseTap<C extends Claim> implements Tap {
     for (const { claim, confirm } of this.#settlements.splice(0, plan.settlements.length)) {
       confirm(!lost.has(claim));
     }
+    if (lost.size > 0) this.#revoke(lost);
     for (const claim of claimed) this.#held.set(claim, this.#delivery(claim));
     this.#alarm?.unsubscribe();
     if (claimed.length === plan.limit || nextInMs === 0) this.#mayFindRows = true;
