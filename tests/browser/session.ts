@@ -10,6 +10,8 @@ let browser: Browser;
 export let errors: Error[];
 export let origin: string;
 export let page: Page;
+/** Opens a page that shares the server with `page`, but no storage. */
+export let openDevice: () => Promise<Page>;
 
 beforeAll(async () => {
   browser = await chromium.launch({
@@ -24,18 +26,22 @@ afterAll(() => browser?.close());
 beforeEach(async () => {
   const server = new Child(['examples/angular/server.mjs'], { env: { PORT: '0' } });
   [origin] = await server.waitFor(/http:\S+(?=\n)/);
-  page = await browser.newPage({ baseURL: origin });
-  page.setDefaultTimeout(PATIENCE_MS);
   errors = [];
   // After a test its server is stopped first, which fails whatever the page is still sending.
   const note = (error: Error) => server.process.killed || errors.push(error);
-  page.on('pageerror', note);
-  page.on('console', (message) => {
-    if (message.text().startsWith('ERROR')) note(new Error(message.text()));
-  });
+  openDevice = async () => {
+    const context = await browser.newContext({ baseURL: origin });
+    context.setDefaultTimeout(PATIENCE_MS);
+    context.on('weberror', (event) => note(event.error()));
+    context.on('console', (message) => {
+      if (message.text().startsWith('ERROR')) note(new Error(message.text()));
+    });
+    return context.newPage();
+  };
+  page = await openDevice();
 });
 afterEach(async () => {
-  await page.context().close();
+  for (const context of browser.contexts()) await context.close();
   expect(errors).toEqual([]);
 });
 
@@ -76,7 +82,7 @@ export async function set(sliders: Record<string, number>) {
   }
 }
 
-export const press = (name: string | RegExp) =>
-  page.getByRole('button', { name, exact: true }).click();
-export const sees = (label: string, hasText: string | RegExp) =>
-  page.getByLabel(label, { exact: true }).filter({ hasText }).waitFor();
+export const press = (name: string | RegExp, tab = page) =>
+  tab.getByRole('button', { name, exact: true }).click();
+export const sees = (label: string, hasText: string | RegExp, tab = page) =>
+  tab.getByLabel(label, { exact: true }).filter({ hasText }).waitFor();

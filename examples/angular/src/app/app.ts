@@ -1,6 +1,6 @@
 import { Component, inject } from '@angular/core';
 import { RouterLink, RouterLinkActive, RouterOutlet } from '@angular/router';
-import { SaveLog } from './editor/save-log';
+import { Outbox } from './editor/outbox';
 
 @Component({
   selector: 'app-root',
@@ -16,7 +16,7 @@ import { SaveLog } from './editor/save-log';
         <a routerLink="/editor" routerLinkActive ariaCurrentWhenActive="page">Editor</a>
       </nav>
       <span role="status" aria-label="Autosave">
-        @if (log.summary(); as summary) {
+        @if (outbox.summary(); as summary) {
           <span class="badge" [attr.data-tone]="summary.tone">{{ summary.text }}</span>
         }
       </span>
@@ -26,5 +26,5 @@ import { SaveLog } from './editor/save-log';
   styleUrl: './app.css',
 })
 export class App {
-  protected readonly log = inject(SaveLog);
+  protected readonly outbox = inject(Outbox);
 }
