@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { Client, types } from 'pg';
 import { PostgresQueue, postgresSchemaSql } from 'rx-drain/postgres';
 import { takeItems } from '../durable/backend';
-import { outcomeOf, range } from '../durable/helpers';
+import { outcomeOf, range, until } from '../durable/helpers';
 import { failure, usePostgres } from './backend';
 import { usePools } from './world';
 
@@ -120,6 +120,21 @@ it('passes on the turn of an item that is deleted by hand', async () => {
   await takeItems(world.queue(), 1);
   await world.pool.query(`DELETE FROM ${world.schema}.items WHERE id = 'stuck'`);
   expect(await takeItems(queue, 1)).toMatchObject([{ item: 'next' }]);
+});
+
+it('passes a turn over an item whose deletion commits just as the turn reaches it', async () => {
+  const queue = world.queue();
+  for (const id of ['first', 'cancelled', 'last']) await queue.put(id, { id, key: 'a' });
+  const { client, end } = await world.begin();
+  await client.query(`DELETE FROM ${world.schema}.items WHERE id = 'cancelled'`);
+  const seen = [];
+  const outcome = outcomeOf(queue.consume((item) => void seen.push(item)));
+  const waiting = "SELECT FROM pg_stat_activity WHERE wait_event = 'transactionid'";
+  await until(async () => (await world.pool.query(waiting)).rowCount === 1);
+  await end('COMMIT');
+  await until(() => seen.length === 2);
+  await Promise.all([queue.close(), outcome]);
+  expect(seen).toEqual(['first', 'last']);
 });
 
 it('names a bad argument, before it connects', () => {

@@ -20,12 +20,16 @@ BEGIN
     )) RETURNING key
   ) SELECT array_agg(key) INTO _keys FROM taken;
   FOR _key IN SELECT DISTINCT unnest(_keys) LOOP
-    -- The first row in this order has the key's turn already, or is next.
-    SELECT id, blocked INTO _first FROM items WHERE queue = _queue AND key = _key AND ${live}
-    ORDER BY blocked, seq LIMIT 1;
-    IF _first.blocked THEN
-      UPDATE items SET blocked = false WHERE id = _first.id AND queue = _queue;
-    END IF;
+    LOOP
+      -- The first row in this order has the key's turn already, or is next.
+      SELECT id, seq, blocked INTO _first FROM items WHERE queue = _queue AND key = _key
+        AND ${live}
+      ORDER BY blocked, seq LIMIT 1;
+      EXIT WHEN _first.blocked IS NOT TRUE;
+      -- It may have been deleted by hand meanwhile, which leaves no note.
+      UPDATE items SET blocked = false WHERE id = _first.id AND queue = _queue AND seq = _first.seq;
+      EXIT WHEN FOUND;
+    END LOOP;
   END LOOP;
   RETURN coalesce(cardinality(_keys), 0);
 END $$;
