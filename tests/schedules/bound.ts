@@ -58,6 +58,8 @@ export class Bound {
   /** A source's item was refused. */
   overflowed(entry: Entry) {
     const { book } = this;
+    // The refusal stops the source first, whose teardown may make the room that was missing.
+    if (book.world.teardownActedAt > entry.sentAt) return;
     if (!book.world.isCalm || !this.hasRoom(this.pacedSources > 0 ? 2 : 1, entry)) return;
     if (!book.hasSenders && !this.hadPermits)
       book.broke('overflow', entry.item, 'was refused, though there was room');

@@ -14,11 +14,14 @@ export class Checkpoints implements Auditor {
   private readonly passed = new Set<Entry>();
   /** A call outlasted the shutdown, so that no other could follow. */
   private wasCutOff = false;
+  /** Items had been handed back when it joined, and nothing tells it where they stood. */
+  private readonly cameLate: boolean;
 
   constructor(
     private readonly worker: WorkerBook,
     private readonly ms: number | undefined,
   ) {
+    this.cameLate = worker.stage.entries.some((entry) => entry.handedBack);
     worker.world.auditors.push(this);
   }
 
@@ -63,6 +66,7 @@ export class Checkpoints implements Auditor {
   }
 
   private checkIsLatest() {
+    if (this.cameLate) return;
     const { last, worker } = this;
     const { entries } = worker.stage;
     // What others settle after this consumer has left is not for it to commit.

@@ -52,6 +52,8 @@ export class World {
   readonly actions: Partial<Record<Action, () => void>> = {};
   /** Each `steer` action takes the next of these. */
   readonly steps: (() => void)[] = [];
+  /** The moment at which a teardown last called back into the library. */
+  teardownActedAt = 0;
   private readonly calls = new Map<Place, number>();
   private actionsUnderWay = 0;
   private stopsFrom = Infinity;
@@ -141,6 +143,7 @@ export class World {
     for (const event of this.scenario.events) {
       if (!('inside' in event) || event.inside !== place || event.nth !== nth) continue;
       this.note('program', `is inside ${callback}`);
+      if (callback === 'teardown') this.teardownActedAt = this.moment();
       this.act(event.action);
     }
   }
