@@ -60,6 +60,10 @@ export class Depot<T> {
     } else this.#dueAt.set(task, now() + (delayMs ?? 0));
   };
 
+  /** The same at each delivery of these items. */
+  readonly identify = (task: Task<T>): string =>
+    JSON.stringify(batchOf(task.entries).map((entry) => Ticket.of(entry).delivery.id));
+
   deadlineIn(leftMs: number): void {
     this.#deadlineAt = Math.min(this.#deadlineAt, now() + leftMs);
   }

@@ -23,13 +23,15 @@ export function checkBreaker({ failures, openMs }: BreakerOptions): void {
 export class Breaker<T> implements Brake {
   private state: 'closed' | 'open' | 'ready' | 'trying' = 'closed';
   private failures = 0;
-  /** The index of the item that all those failures were of, or -1 for several. */
-  private culprit = -1;
+  /** The item that all those failures were of, or -1 for several. */
+  private culprit: number | string = -1;
   private timer: Unsubscribable | undefined;
 
   constructor(
     private readonly consumer: Consumer<T>,
     private readonly options: BreakerOptions,
+    /** Tells items apart. A store must, as it gives an item a new index at each delivery. */
+    private readonly identify: (task: Task<T>) => number | string = (task) => task.attempt.index,
   ) {
     consumer.onStop(() => this.timer?.unsubscribe());
   }
@@ -58,9 +60,10 @@ export class Breaker<T> implements Brake {
     if (isTrial) this.state = 'closed';
   }
 
-  failed(index: number): void {
+  failed(task: Task<T>): void {
     if (this.isOpen) return;
-    this.culprit = this.failures++ === 0 || this.culprit === index ? index : -1;
+    const item = this.identify(task);
+    this.culprit = this.failures++ === 0 || this.culprit === item ? item : -1;
     if (this.failures >= this.options.failures && this.culprit === -1) this.open();
   }
 
@@ -107,14 +110,14 @@ export class Trial<T> extends Repeater<T> {
 
   override failed(error: unknown): void {
     const { task } = this;
-    const { number, index } = task.attempt;
+    const { number } = task.attempt;
     if (this.endTrial()) {
       this.breaker.open();
       const goesOn = isWorthRetrying(task, this.retry, error);
       if (!task.isBusy) return;
       if (goesOn) return this.repeat(error, number, true);
     }
-    this.breaker.failed(index);
+    this.breaker.failed(task);
     super.failed(error);
   }
 

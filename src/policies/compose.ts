@@ -21,7 +21,7 @@ export interface Kind<T> {
   /** The layer that gives items out as claims. Attempts are inside it, dead letters outside. */
   claims?: (consumer: Consumer<T>) => Wrap<T>;
   /** For items that a store can take back. Its layer is around each attempt. */
-  depot?: { wrap: Wrap<T>; onWait: OnWait<T> };
+  depot?: { wrap: Wrap<T>; onWait: OnWait<T>; identify: (task: Task<T>) => string };
 }
 
 /** Turns options, which must have been checked, into a consumer's plan. */
@@ -47,7 +47,7 @@ export function compose<T>(
 function equip<T>(consumer: Consumer<T>, options: ConsumeOptions<T>, kind: Kind<T>): Equipment<T> {
   const { timeoutMs, retry, onRetry, deadLetter, rate$, paused$, concurrency$, until } = options;
   const rate = (options.rate ?? rate$) && new RateLimit(consumer, options.rate);
-  const breaker = options.breaker && new Breaker(consumer, options.breaker);
+  const breaker = options.breaker && new Breaker(consumer, options.breaker, kind.depot?.identify);
   const pause = paused$ && followPause(consumer, paused$);
   const brakes = [pause, breaker, rate].filter((brake) => brake !== undefined);
   const turnstile = new Turnstile(consumer, brakes, kind.depot?.onWait);

@@ -102,6 +102,19 @@ describe.each(drivers)('SqliteQueue on %s', (driver) => {
     await Promise.all([patient.close(), outcome]);
   });
 
+  it('opens no breaker for the stored retries of one item, and so gets past it', async () => {
+    const queue = file.queue();
+    for (const item of ['poison', 'good']) await queue.put(item, { key: 'a' });
+    const seen = [];
+    const handler = (item, { attempt }) => {
+      if (seen.push(`${item} ${attempt}`) === 5) queue.close();
+      if (item === 'poison') throw new Error('no');
+    };
+    const retry = { attempts: 4, delayMs: 1, requeue: true };
+    await outcomeOf(queue.consume(handler, { retry, breaker: { failures: 2, openMs: 1 } }));
+    expect(seen).toEqual(['poison 1', 'poison 2', 'poison 3', 'poison 4', 'good 1']);
+  });
+
   it('passes on the turn of an item that is deleted by hand', async () => {
     const queue = file.queue();
     for (const id of ['stuck', 'next']) await queue.put(id, { id, key: 'a' });
