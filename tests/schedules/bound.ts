@@ -26,7 +26,8 @@ export class Bound {
     const { plan } = this.book;
     if (isPaced || (isAnswered && plan.overflow !== 'drop-oldest')) return false;
     if (this.pacedSources > 0 || (this.isBranch && this.pacedUntil > 0)) return true;
-    return this.book.mayBeQueued.some(
+    // A `put` that has yet to hear its answer may be part of that backlog.
+    return this.book.unstarted.some(
       (entry) => entry.sentAt < this.pacedUntil || (entry.hasSecondBound && plan.overflow),
     );
   }

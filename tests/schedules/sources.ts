@@ -109,7 +109,9 @@ function pulled(world: World, plan: SourcePlan, owner: Supervisor, next: StageBo
     release(item);
   };
 
-  const isHeld = () => next.some((book) => book.hasOverflowed && !book.isQueue);
+  const isRetired = ({ isQueue, workers }: StageBook) => !isQueue && workers[0]?.controls.isRetired;
+  const isHeld = () =>
+    next.every(isRetired) || next.some((book) => book.hasOverflowed && !book.isQueue);
 
   world.auditors.push({
     atRest() {

@@ -76,12 +76,13 @@ export class StageBook implements Auditor {
 
   /** Those, and the items of which it cannot know yet whether they are in. */
   get mayBeQueued() {
-    return this.entries.filter(
-      (entry) =>
-        (entry.acceptedBy < Infinity || entry.isUnanswered || !entry.lane.isAnswered) &&
-        !hasLeft(entry) &&
-        !entry.cancelled,
+    return this.unstarted.filter(
+      (entry) => entry.acceptedBy < Infinity || entry.isUnanswered || !entry.lane.isAnswered,
     );
+  }
+
+  get unstarted() {
+    return this.entries.filter((entry) => !hasLeft(entry) && !entry.cancelled);
   }
 
   get isQueue() {
