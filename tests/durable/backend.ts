@@ -18,7 +18,9 @@ export interface Line {
 /** What the conformance suite needs of a backend. */
 export interface Backend {
   target(folder: string): Target;
-  line(target: Target): Promise<Line>;
+  line(target: Target, name: string): Promise<Line>;
+  /** The suite runs in a browser, where items are cloned, and tabs take the place of processes. */
+  isInPage?: boolean;
   ignoresRepeatedIds: boolean;
   /** How many workers an item kills beyond `maxCrashes`. */
   extraCrashes: number;
@@ -41,7 +43,7 @@ export function useBackend(backend: Backend) {
       return queue;
     },
     async line() {
-      const line = await backend.line(world.target);
+      const line = await backend.line(world.target, world.name);
       world.defer(() => line.close());
       return line;
     },

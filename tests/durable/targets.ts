@@ -2,7 +2,7 @@ import type { DurableQueueOptions, ManagedQueue } from 'rx-drain/sqlite';
 
 /** Where a queue lives, in a form that can be given to another process. */
 export interface Target {
-  kind: 'libsql' | 'node:sqlite' | 'postgres' | 'rabbitmq' | 'bullmq';
+  kind: 'libsql' | 'node:sqlite' | 'postgres' | 'indexeddb' | 'rabbitmq' | 'bullmq';
   /** A file's path, or a server's URL. */
   address: string;
 }
@@ -32,6 +32,7 @@ const CLIENTS = {
   libsql: () => require('./sqlite-client'),
   'node:sqlite': () => require('./sqlite-client'),
   postgres: () => require('../postgres/client'),
+  indexeddb: () => require('../browser/indexeddb/client'),
   rabbitmq: () => require('../brokers/rabbitmq-client'),
   bullmq: () => require('../brokers/bullmq-client'),
 };

@@ -2,7 +2,7 @@ import { Shutdown } from 'rx-drain';
 import { takeItems } from '../backend';
 import { outcomeOf, range, until } from '../helpers';
 
-export function deadLetters(world) {
+export function deadLetters(world, backend) {
   const failOn = (bad) => (item) => {
     if (item === bad) throw new RangeError(`not ${bad}`);
     return [item];
@@ -49,8 +49,10 @@ export function deadLetters(world) {
       onDeadLetter: (letter) => letters.push(letter),
     });
     expect((await takeItems(queue, 2)).map(({ item }) => item)).toEqual(['1.0', '2.0']);
+    // A clone cannot be torn, so in a page that body is only one more text for `decode` to refuse.
+    const torn = backend.isInPage ? {} : { body: '{"cut": ', error: expect.stringMatching(/JSON/) };
     expect(letters).toMatchObject([
-      { id: 'torn', body: '{"cut": ', reason: 'undecodable', error: expect.stringMatching(/JSON/) },
+      { id: 'torn', reason: 'undecodable', ...torn },
       { id: 'item-text', reason: 'undecodable', error: expect.stringMatching(/^TypeError/) },
     ]);
     expect((await world.deadIds()).sort()).toEqual(['item-text', 'torn']);

@@ -197,8 +197,13 @@ export function delivery(world, backend) {
 
   it('names the cause of bad input', async () => {
     const queue = world.queue();
-    await expect(queue.put(undefined)).rejects.toThrow('item must be a value that JSON can hold');
-    await expect(queue.put(1n)).rejects.toThrow('BigInt');
+    const [format, misfit, cause] = backend.isInPage
+      ? ['structured clone', () => {}, 'could not be cloned']
+      : ['JSON', 1n, 'BigInt'];
+    await expect(queue.put(undefined)).rejects.toThrow(
+      `item must be a value that ${format} can hold`,
+    );
+    await expect(queue.put(misfit)).rejects.toThrow(cause);
     for (const id of ['', 7, 'a\0b', '\ud800', 'é'.repeat(128)]) {
       await expect(queue.put(1, { id })).rejects.toThrow('id must be text of 1 to 255 bytes');
     }

@@ -14,7 +14,7 @@ import { stopping } from './stopping';
 export function conformance(backend: Backend) {
   const world = useBackend(backend);
   const parts = [delivery, delays, keys, batches, retries, steering, deadLetters, administration];
-  for (const part of [...parts, stopping, processes]) {
+  for (const part of [...parts, stopping, ...(backend.isInPage ? [] : [processes])]) {
     describe(part.name, () => part(world, backend));
   }
 }

@@ -1,0 +1,8 @@
+import { conformance } from '../../durable/conformance';
+import { backend } from './backend';
+import { collect } from './registry';
+
+/** The tests that run wholly inside one page, by their titles. */
+export const suite = collect(() => {
+  describe('conformance', () => conformance(backend));
+});
