@@ -38,9 +38,13 @@ export function summarize(value: unknown, { stack = false } = {}): string {
   return cut([line, ...trace].join('\n'), MAX_LENGTH + MAX_STACK_LENGTH);
 }
 
-/** Unlike `instanceof`, this knows the errors of other realms. */
+/** Unlike `instanceof`, this knows the errors of other realms. A browser's own may have no stack. */
 export function isError(value: unknown): value is Error {
-  return typeof read(value, 'stack') === 'string';
+  return typeof read(value, 'stack') === 'string' || isDomException(value);
+}
+
+function isDomException(value: unknown): boolean {
+  return read(value, Symbol.toStringTag) === 'DOMException';
 }
 
 /** A value, its cause, the cause of that, and so on. */
@@ -72,7 +76,7 @@ function describeOne(value: unknown, seen: Set<unknown>, isPart: boolean): strin
   if (!isError(value)) return 'an object';
   const [name, message] = [text(value, 'name'), text(value, 'message')];
   // A DOMException's code is an old number for its name.
-  const code = text(value, Symbol.toStringTag) === 'DOMException' ? '' : text(value, 'code');
+  const code = isDomException(value) ? '' : text(value, 'code');
   const isNew = !seen.has(value) && seen.size < MAX_ERRORS ** 2;
   seen.add(value);
   const tail =

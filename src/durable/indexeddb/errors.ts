@@ -1,14 +1,14 @@
 import { StoreError } from '../errors.js';
 import { VERSION } from './format.js';
 
-const DENIED = 'The browser denies storage to this page. Allow the site to store data, and reload.';
+const DENIED = 'The browser denies storage to this page. Allow the site to store data, and reload';
 
 /** By the name of the browser's error: the reason, and what its own message leaves unsaid. */
 const FAULTS: Record<string, [StoreError['reason'], string?]> = {
-  QuotaExceededError: ['full', "The site's storage quota is used up."],
+  QuotaExceededError: ['full', "The site's storage quota is used up"],
   VersionError: [
     'incompatible',
-    `Its format is newer than version ${VERSION}, which this release reads. Reload to get newer code.`,
+    `Its format is newer than version ${VERSION}, which this release reads. Reload to get newer code`,
   ],
   NotFoundError: ['incompatible'],
   SecurityError: ['other', DENIED],

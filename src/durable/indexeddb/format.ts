@@ -13,8 +13,9 @@ import type { DeadLetter } from '../port.js';
 
 export const VERSION = 1;
 export const STORES = ['rows', 'items', 'summary'];
-/** The key of the one record in `summary`. */
+/** The keys of the two records in `summary`. The reserve may be missing. */
 export const SUMMARY = 0;
+export const RESERVE = 1;
 
 export interface Row {
   readonly seq: number;

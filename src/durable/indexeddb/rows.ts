@@ -30,7 +30,7 @@ export class Rows {
   readonly #summaryBefore: string;
 
   private constructor(
-    private readonly transaction: IDBTransaction,
+    readonly transaction: IDBTransaction,
     readonly summary: Summary,
   ) {
     this.#rows = transaction.objectStore('rows');

@@ -11,6 +11,7 @@ import { storeError } from './errors.js';
 import type { Row } from './format.js';
 import { insert } from './insert.js';
 import { Neighbours, type News } from './neighbours.js';
+import { freeReserve, hasReserve, makeReserve } from './reserve.js';
 import { evict } from './round.js';
 import { Rows } from './rows.js';
 import { goneAmong, unmark } from './tenure.js';
@@ -40,7 +41,15 @@ export class IndexedDbTable implements Shelf<Body> {
     this.#puts = new GroupCommit({
       defer: (flush) => void Promise.resolve().then(flush),
       fit: ({ length }) => Math.min(length, STEP_ROWS),
-      commit: (parcels) => this.write('strict', (rows) => insert(rows, parcels, capacity)),
+      commit: (parcels) =>
+        this.#write('strict', async (rows) => {
+          const [isReserved, results] = await Promise.all([
+            hasReserve(rows.transaction),
+            insert(rows, parcels, capacity),
+          ]);
+          if (rows.isNews && !isReserved) makeReserve(rows.transaction);
+          return results;
+        }),
       // One item may be too large for the quota, or hold a file that can no longer be read.
       remedy: (error) =>
         ['full', 'other'].includes((error as StoreError).reason) ? 'split' : undefined,
@@ -134,7 +143,24 @@ export class IndexedDbTable implements Shelf<Body> {
     return this.#connection.transact('read', (transaction) => Rows.in(transaction).then(work));
   }
 
+  /** For all but puts: at a full quota, it frees the reserve and tries again. */
   async write<R>(
+    access: Exclude<Access, 'read'>,
+    work: (rows: Rows) => Promise<R>,
+    newsOf?: (result: R) => News,
+  ): Promise<R> {
+    for (let isLast = false; ;) {
+      try {
+        return await this.#write(access, work, newsOf);
+      } catch (error) {
+        if (isLast || (error as StoreError).reason !== 'full') throw error;
+        // If there is none, another consumer may have freed it just now.
+        isLast = !(await this.#connection.transact('relaxed', freeReserve));
+      }
+    }
+  }
+
+  async #write<R>(
     access: Exclude<Access, 'read'>,
     work: (rows: Rows) => Promise<R>,
     newsOf: (result: R) => News = () => ({}),
