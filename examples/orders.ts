@@ -10,7 +10,7 @@ import { Pool } from 'pg';
 import { Shutdown, formatReport } from 'rx-drain';
 import { drainServer, handleSignals } from 'rx-drain/node';
 import { PostgresQueue, type DurableContext } from 'rx-drain/postgres';
-import { retry } from 'rxjs';
+import { retry, takeUntil, timer } from 'rxjs';
 import { readArguments } from './support/arguments.js';
 
 interface Order {
@@ -106,6 +106,10 @@ async function start(): Promise<void> {
     CREATE TABLE IF NOT EXISTS orders
       (id text PRIMARY KEY, customer text NOT NULL, shipped_at timestamptz)`);
 
+  const pause = (error: unknown) => {
+    console.log(`shipping is interrupted: ${String(error)}`);
+    return timer(retryMs).pipe(takeUntil(shutdown.requested$));
+  };
   shutdown.spawn('ship', () =>
     shipments
       .consume(ship, {
@@ -116,7 +120,7 @@ async function start(): Promise<void> {
         breaker: { failures: 5, openMs: retryMs },
       })
       // This one is for a database that stays away for longer than a lease.
-      .pipe(retry({ delay: retryMs })),
+      .pipe(retry({ delay: pause })),
   );
 
   const server = createServer(async (request, response) => {

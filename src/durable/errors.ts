@@ -1,7 +1,8 @@
 import { summarize } from '../support/printable.js';
 
 const ADVICE = {
-  locked: 'is locked by another writer. End that transaction, or raise lockTimeoutMs',
+  locked:
+    'is locked by another writer. End that transaction, use putSync if it is your own, or raise lockTimeoutMs',
   full: 'has no space left. Free some, and try again',
   'read-only': 'is read-only. Open it, and its folder, for writing',
   corrupt: 'is corrupt, or is not a database. Check the path, or restore a backup',

@@ -12,6 +12,7 @@ export function pack<B>(store: Store, item: unknown, options: DurablePutOptions)
   checkType('options', options, 'object');
   const { id, key, delayMs, runAt } = options;
   const { transaction } = options as { transaction?: unknown };
+  refuse('delay' in options, 'put has no delay. Pass delayMs.');
   if (id !== undefined) checkLabel('id', id);
   if (key !== undefined) {
     need(store, 'key', 'key');

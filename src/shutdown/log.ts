@@ -107,7 +107,8 @@ function describeLoss(stage: StageReport): string[] {
   const parts = errorsOf(stage)
     .slice(0, 1)
     .map((error) => summarize(error));
-  if (abandoned > 0) parts.unshift(`${abandoned} abandoned`);
+  // What a durable queue puts back in a clean stop is abandoned, but not handed back.
+  if (handedBack && abandoned > 0) parts.unshift(`${abandoned} abandoned`);
   if (handedBack && parts.length === 0) parts.push('a failed item went to onAbandon');
   return parts.length > 0 ? [`${titleOf('stage', name)}: ${parts.join(', ')}`] : [];
 }

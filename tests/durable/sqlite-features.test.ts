@@ -1,3 +1,4 @@
+import { Shutdown } from 'rx-drain';
 import { takeItems } from './backend';
 import { gate, outcomeOf, until } from './helpers';
 import { drivers } from './sqlite-client';
@@ -10,6 +11,29 @@ describe.each(drivers)('SqliteQueue on %s', (driver) => {
   const stored = (database) =>
     file.value('SELECT group_concat(body) FROM rx_drain_items', database);
   afterEach(() => jest.restoreAllMocks());
+
+  it("refuses BullMQ's spelling of a delay, which would run the item at once", async () => {
+    await expect(file.queue().put(1, { delay: HOUR })).rejects.toThrow('delayMs');
+    expect(stored(file.database)).toBeNull();
+  });
+
+  it('logs no trouble for the items that a clean stop puts back', async () => {
+    const lines = [];
+    const log = (fields) => lines.push(fields);
+    const shutdown = new Shutdown({ logger: { info: log, warn: log } });
+    await shutdown.spawn('warm-up', () => Promise.reject(new Error('no')), { critical: false });
+    const queue = file.queue({ shutdown });
+    await queue.put(1);
+    let tries = 0;
+    const fail = () => Promise.reject(new Error(`try ${++tries}`));
+    void shutdown.spawn('work', () =>
+      queue.consume(fail, { retry: { attempts: 2, delayMs: HOUR } }),
+    );
+    await until(() => tries > 0);
+    shutdown.request();
+    expect((await shutdown.done).totals.abandoned).toBe(1);
+    expect(lines.at(-1)).toMatchObject({ drainOk: true, duringStop: [] });
+  });
 
   describe('putSync', () => {
     it("commits and rolls back with the user's transaction", async () => {

@@ -236,8 +236,11 @@ export class StageBook implements Auditor {
   private replaced(old: Entry) {
     const { latestBy, overflow, maxBytes = Infinity } = this.plan;
     if (!latestBy) return false;
+    // A broadcast holds `onDrop` back, and another branch's may have stopped this one meanwhile.
+    const wasThere = (entry: Entry) =>
+      !hasLeft(entry) || (this.bound.isBranch && entry.handedBack?.state === 'queued');
     const rivals = this.entries.filter(
-      (entry) => entry !== old && entry.item[latestBy] === old.item[latestBy] && !hasLeft(entry),
+      (entry) => entry !== old && entry.item[latestBy] === old.item[latestBy] && wasThere(entry),
     );
     const heirs = rivals.filter((entry) => !precedes(entry, old));
     if (heirs.length === 0) {
