@@ -219,6 +219,10 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
     this.pool.giveBack(slot);
   }
 
+  lingers(slot: Slot<T>): void {
+    if (this.isStopped) this.awaitLingering([slot]);
+  }
+
   mayWork(): boolean {
     if (this.stage.mayWork()) return true;
     this.stage.crew.postpone(this);
@@ -293,10 +297,9 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
   }
 
   /** Promises that timed out or were cancelled get the time to settle that interrupted ones get. */
-  private awaitLingering(): void {
+  private awaitLingering(lingering: Slot<T>[]): void {
     const { supervisor } = this.stage;
-    const lingering = supervisor && this.pool.all.filter((slot) => slot.isLingering);
-    if (!supervisor || !lingering?.length) return;
+    if (!supervisor || lingering.length === 0) return;
     const report = (): void => supervisor.reportOpen(`${this.name}/handler`);
     this.handBack(undefined, (handBack) => {
       for (const slot of lingering) slot.whenFree(handBack.waitFor(() => report()));
@@ -308,7 +311,7 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
     this.state = 'stopped';
     this.stage.crew.remove(this);
     this.outlet.stop();
-    this.awaitLingering();
+    this.awaitLingering(this.pool.all.filter((slot) => slot.isLingering));
     if (this.teardowns) ask(this, 'teardown', () => this.teardowns?.unsubscribe());
   }
 }

@@ -42,6 +42,8 @@ export interface SlotOwner<T> extends Host {
   vacated(): void;
   /** And nothing of its work is pending. */
   freed(slot: Slot<T>): void;
+  /** Or else a promise is, which nobody waits for. */
+  lingers(slot: Slot<T>): void;
   /** An item has failed, and so does the stream, with this error. */
   fail(error: unknown): void;
   handBack(reason: unknown, gather: (handBack: HandBack<T>) => void): void;
@@ -365,5 +367,6 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
   /** A promise that has timed out goes on after its item has been dead-lettered. */
   private linger(): void {
     this.call.stop(undefined, () => this.free());
+    this.host.lingers(this);
   }
 }

@@ -60,6 +60,21 @@ describe('a promise that timed out and was dead-lettered', () => {
       ]);
     },
   );
+
+  test('is listed though its stage was aborted during the dead letter', async () => {
+    const shutdown = new Shutdown({ cleanupMs: 100 });
+    const options = { capacity: 1, timeoutMs: 5, deadLetter: () => sleep(10), shutdown };
+    const subscription = of('a').pipe(boundedConcatMap(forever, options)).subscribe();
+    const done = follow(shutdown.done);
+    shutdown.request();
+    await tick(8);
+    subscription.unsubscribe();
+    await tick(100);
+    expect([done.value, timers()]).toMatchObject([
+      { ok: false, totals: { failed: 1 }, problems: [{ name: 'stage/handler', state: 'open' }] },
+      0,
+    ]);
+  });
 });
 
 describe("a failed source's error", () => {
