@@ -41,7 +41,7 @@ export class Checkpoints implements Auditor {
     this.isCalling = true;
     const finish = () => {
       this.isCalling = false;
-      this.wasCutOff ||= !!stage.resource?.isClosing;
+      this.wasCutOff ||= stage.isGivenUp();
     };
     const save = () => {
       world.inside('onCheckpoint');

@@ -56,6 +56,8 @@ export class StageBook implements Auditor {
   readonly bound = new Bound(this);
   /** That of its shutdown. */
   resource?: Resource;
+  /** Whether its shutdown has stopped waiting for it. Unlike `resource`, a latecomer has this too. */
+  isGivenUp = () => false;
   isPaused = false;
   private readonly byItem = new Map<Item, Entry>();
 
@@ -242,7 +244,8 @@ export class StageBook implements Auditor {
     const rivals = this.entries.filter(
       (entry) => entry !== old && entry.item[latestBy] === old.item[latestBy] && wasThere(entry),
     );
-    const heirs = rivals.filter((entry) => !precedes(entry, old));
+    const mayBeNewer = ({ sentAt, lane }: Entry) => sentAt > old.sentAt || lane.isAnswered;
+    const heirs = rivals.filter((entry) => !precedes(entry, old) && mayBeNewer(entry));
     if (heirs.length === 0) {
       // A larger item replaces another only while the rest are below `maxBytes`.
       const fitsInstead = (rival: Entry) =>

@@ -84,6 +84,7 @@ export class Supervisor implements Auditor {
   /** Opens the book of a stage under this shutdown. @returns It, and the options that write it. */
   enrol(name: string, plan: BufferPlan) {
     const book = new StageBook(this.world, name, plan);
+    book.isGivenUp = () => this.resource.isClosing;
     const options = { ...bufferOptions(book), shutdown: this.shutdown };
     if (this.shutdown.state !== 'running') {
       this.hasLatecomer = true;

@@ -169,7 +169,7 @@ export class WorkerBook implements Auditor {
   private isOlder(run: Run, other: Run) {
     const { plan, workers } = this.stage;
     const heldItsKey = (held: Run) =>
-      keyOf(held) === keyOf(run) && held.startedFrom < run.startedBy;
+      [run, other].some((own) => keyOf(held) === keyOf(own) && held.startedFrom < own.startedBy);
     const rivals = workers.filter((worker) => worker !== this && worker.plan.keyed);
     const waited = this.plan.keyed && run.startedBy > other.startedBy;
     if (waited && rivals.some(({ runs }) => runs.some(heldItsKey))) return false;
