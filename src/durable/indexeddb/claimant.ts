@@ -5,8 +5,10 @@
  * - It has a tenure from before a round that may claim until it has no claims, or its tap closes.
  *   What it could not settle by then is taken back like the claims of a closed tab.
  * - A claim that it learns to be lost is revoked, so that two tabs do not go on with one item.
+ *   So is every claim of a page that comes back from the cache: others may have finished it.
  */
 import type { Answer, ClaimSource, Round } from '../lease/table.js';
+import { whenAway } from './page.js';
 import { play, type Lease } from './round.js';
 import type { IndexedDbTable } from './table.js';
 import { Tenure } from './tenure.js';
@@ -30,6 +32,11 @@ export class Claimant implements ClaimSource<Lease> {
       this.#lose(revoked);
       if (source !== this) wake();
     });
+    listening.add(
+      whenAway().subscribe((isAway) => {
+        if (!isAway) this.#lose([...this.#held.keys()]);
+      }),
+    );
     return () => {
       listening.unsubscribe();
       this.#revoke = undefined;

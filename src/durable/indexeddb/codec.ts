@@ -4,6 +4,8 @@ import type { Codec } from '../store.js';
 export interface Body {
   readonly item: unknown;
   readonly latest?: string;
+  /** Why there is no item, if the browser has lost it. */
+  readonly loss?: DOMException;
 }
 
 function printable(_: string, value: unknown): unknown {
@@ -41,7 +43,10 @@ export function cloneCodec<T>(latestBy: ((item: T) => string) | undefined): Code
       check(!latestBy || typeof latest === 'string', "latestBy's result", 'a string', latest);
       return { item: clone(item), latest };
     },
-    decode: ({ item }) => item,
+    decode({ item, loss }) {
+      if (loss) throw loss;
+      return item;
+    },
     print,
   };
 }

@@ -2,6 +2,7 @@ import { StoreError } from '../errors.js';
 import { VERSION } from './format.js';
 
 const DENIED = 'The browser denies storage to this page. Allow the site to store data, and reload';
+const CLOSED = 'The browser closed the database, as it does when storage is cleared';
 
 /** By the name of the browser's error: the reason, and what its own message leaves unsaid. */
 const FAULTS: Record<string, [StoreError['reason'], string?]> = {
@@ -11,6 +12,8 @@ const FAULTS: Record<string, [StoreError['reason'], string?]> = {
     `Its format is newer than version ${VERSION}, which this release reads. Reload to get newer code`,
   ],
   NotFoundError: ['incompatible'],
+  InvalidStateError: ['disconnected', CLOSED],
+  DataError: ['other', 'A file in the item may have been changed or deleted since it was chosen'],
   SecurityError: ['other', DENIED],
 };
 

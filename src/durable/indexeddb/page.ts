@@ -1,11 +1,19 @@
 /* The life of the page. In a worker, which has no page, none of these events comes. */
-import { Observable, fromEvent, map, merge } from 'rxjs';
+import { Observable, filter, fromEvent, map, merge } from 'rxjs';
+
+/** `pageshow` also ends the first load, which is no return. */
+function isChange(event: Event): boolean {
+  return event.type !== 'pageshow' || (event as PageTransitionEvent).persisted;
+}
 
 function toggle(target: () => EventTarget, on: string, off: string): Observable<boolean> {
   return new Observable((subscriber) => {
     if (typeof document === 'undefined') return;
     return merge(fromEvent(target(), on), fromEvent(target(), off))
-      .pipe(map(({ type }) => type === on))
+      .pipe(
+        filter(isChange),
+        map(({ type }) => type === on),
+      )
       .subscribe(subscriber);
   });
 }

@@ -7,6 +7,7 @@
  * - Of the rows with one `latest`, all but the newest are claimed. So an older one that comes back
  *   from its consumer, in whatever way, is deleted, and can never follow a newer one.
  */
+import type { Body } from './codec.js';
 import { resultOf, summaryIn } from './connection.js';
 import { SUMMARY, type Row, type Summary } from './format.js';
 
@@ -52,8 +53,17 @@ export class Rows {
     return resultOf(this.#rows.get(seq));
   }
 
-  itemOf({ seq }: Row): Promise<unknown> {
-    return resultOf(this.#items.get(seq));
+  /** An item that the browser has lost for good must not fail the transaction, and so the queue. */
+  bodyOf({ seq }: Row): Promise<Body> {
+    const request = this.#items.get(seq);
+    return new Promise((resolve, reject) => {
+      request.onsuccess = () => resolve({ item: request.result });
+      request.onerror = (event) => {
+        if (request.error?.name !== 'NotReadableError') return reject(request.error);
+        event.preventDefault();
+        resolve({ item: undefined, loss: request.error });
+      };
+    });
   }
 
   oldest(limit: number): Promise<Row[]> {

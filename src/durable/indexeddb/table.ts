@@ -84,12 +84,13 @@ export class IndexedDbTable implements Shelf<Body> {
     return this.read(async (rows) => {
       const oldest = await rows.oldest(offset + limit + rows.summary.dead);
       const page = oldest.filter(({ state }) => state !== 'dead').slice(offset, offset + limit);
-      const show = async (row: Row): Promise<Listed> => {
+      const show = async (row: Row): Promise<Listed[]> => {
         const { id, attempts, dueAt = 0 } = row;
         const state = row.lease ? 'claimed' : dueAt > rows.time ? 'delayed' : 'ready';
-        return { id, item: await rows.itemOf(row), state, attempts };
+        const { item, loss } = await rows.bodyOf(row);
+        return loss ? [] : [{ id, item, state, attempts }];
       };
-      return Promise.all(page.map(show));
+      return (await Promise.all(page.map(show))).flat();
     });
   }
 
@@ -109,7 +110,7 @@ export class IndexedDbTable implements Shelf<Body> {
     return this.read(async (rows) => {
       const show = async (row: Row): Promise<StoredDeadLetter> => {
         const { at, reason, error } = (row as Required<Row>).death;
-        const body = print({ item: await rows.itemOf(row) });
+        const body = print(await rows.bodyOf(row));
         return withError({ id: row.id, body, reason, deadAt: new Date(at) }, error);
       };
       return Promise.all((await rows.inState('dead', offset + limit)).slice(offset).map(show));

@@ -2,15 +2,15 @@
  * A consumer's proof of life, for as long as it has claims.
  *
  * Invariants:
- * - The Web Lock is held before the first claim is made. A name is used once, so a holder whose
- *   lock is free has gone for good.
- * - An idle consumer has no tenure: a held lock keeps a page out of the back/forward cache.
+ * - The Web Lock is held before the first claim is made, and a holder whose lock is free has given
+ *   up its claims. It is freed as the page is left, since one in the back/forward cache keeps its locks.
+ * - An idle consumer has no tenure: a held lock may cost a page its place in that cache.
  * - A mark stands in `localStorage` while the page is in view, and a lost claim counts as a crash
  *   only if its holder's mark still stands. Reloading, closing and hiding a tab take the mark away,
  *   and only a synchronous store is sure to hear of that from a page that is being left.
  */
-import type { Subscription } from 'rxjs';
-import { whenInView } from './page.js';
+import { noop, type Subscription } from 'rxjs';
+import { whenAway, whenInView } from './page.js';
 
 /** Without `localStorage` no claim counts as a crash, which loses nothing. */
 function withMarks<R>(use: (marks: Storage) => R): R | undefined {
@@ -44,20 +44,24 @@ export async function outlive(holder: string, signal: AbortSignal): Promise<void
 }
 
 export class Tenure {
+  readonly holder = `rx-drain:holder:${crypto.randomUUID()}`;
+  #unlock: () => void = noop;
   #marking: Subscription | undefined;
+  readonly #absences = whenAway().subscribe((isAway) => {
+    this.#unlock();
+    // Without the lock, its claims are taken back, which loses nothing.
+    if (!isAway) this.#lock().catch(noop);
+  });
 
-  private constructor(
-    readonly holder: string,
-    private readonly unlock: () => void,
-  ) {}
-
-  static begin(): Promise<Tenure> {
-    const holder = `rx-drain:holder:${crypto.randomUUID()}`;
-    return new Promise((resolve, reject) => {
-      const hold = (): Promise<void> =>
-        new Promise((unlock) => resolve(new Tenure(holder, unlock)));
-      navigator.locks.request(holder, hold).catch(reject);
-    });
+  static async begin(): Promise<Tenure> {
+    const tenure = new Tenure();
+    try {
+      await tenure.#lock();
+      return tenure;
+    } catch (error) {
+      tenure.end();
+      throw error;
+    }
   }
 
   /** Handlers are about to run. */
@@ -71,6 +75,18 @@ export class Tenure {
   end(): void {
     this.#marking?.unsubscribe();
     if (this.#marking) unmark(this.holder);
-    this.unlock();
+    this.#absences.unsubscribe();
+    this.#unlock();
+  }
+
+  #lock(): Promise<void> {
+    const unlocked = new Promise<void>((unlock) => (this.#unlock = unlock));
+    return new Promise((resolve, reject) => {
+      const hold = (): Promise<void> => {
+        resolve();
+        return unlocked;
+      };
+      navigator.locks.request(this.holder, hold).catch(reject);
+    });
   }
 }
