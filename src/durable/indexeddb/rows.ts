@@ -13,6 +13,9 @@ import { SUMMARY, type Row, type Summary } from './format.js';
 
 type Index = 'id' | 'state' | 'turn' | 'latest' | 'dueAt';
 
+/** By `seq`, the items that the browser has lost for good. Reading one aborts a transaction. */
+export type Losses = Map<number, DOMException>;
+
 function countOf({ state }: Row): 'waiting' | 'claimed' | 'dead' {
   return state === 'claimed' || state === 'dead' ? state : 'waiting';
 }
@@ -33,14 +36,15 @@ export class Rows {
   private constructor(
     readonly transaction: IDBTransaction,
     readonly summary: Summary,
+    private readonly losses: Losses,
   ) {
     this.#rows = transaction.objectStore('rows');
     this.#items = transaction.objectStore('items');
     this.#summaryBefore = JSON.stringify(summary);
   }
 
-  static async in(transaction: IDBTransaction): Promise<Rows> {
-    return new Rows(transaction, await summaryIn(transaction));
+  static async in(transaction: IDBTransaction, losses: Losses): Promise<Rows> {
+    return new Rows(transaction, await summaryIn(transaction), losses);
   }
 
   /** Ends the work. A transaction that changed nothing writes nothing. */
@@ -53,17 +57,16 @@ export class Rows {
     return resultOf(this.#rows.get(seq));
   }
 
-  /** An item that the browser has lost for good must not fail the transaction, and so the queue. */
-  bodyOf({ seq }: Row): Promise<Body> {
-    const request = this.#items.get(seq);
-    return new Promise((resolve, reject) => {
-      request.onsuccess = () => resolve({ item: request.result });
-      request.onerror = (event) => {
-        if (request.error?.name !== 'NotReadableError') return reject(request.error);
-        event.preventDefault();
-        resolve({ item: undefined, loss: request.error });
-      };
-    });
+  async bodyOf({ seq }: Row): Promise<Body> {
+    const loss = this.losses.get(seq);
+    if (loss) return { item: undefined, loss };
+    try {
+      return { item: await resultOf(this.#items.get(seq)) };
+    } catch (error) {
+      const fault = error as DOMException;
+      if (fault.name === 'NotReadableError') this.losses.set(seq, fault);
+      throw error;
+    }
   }
 
   oldest(limit: number): Promise<Row[]> {

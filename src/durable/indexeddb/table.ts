@@ -13,7 +13,7 @@ import { insert } from './insert.js';
 import { Neighbours, type News } from './neighbours.js';
 import { freeReserve, hasReserve, makeReserve } from './reserve.js';
 import { evict } from './round.js';
-import { Rows } from './rows.js';
+import { Rows, type Losses } from './rows.js';
 import { goneAmong, unmark } from './tenure.js';
 
 export interface Listed {
@@ -21,6 +21,10 @@ export interface Listed {
   item: unknown;
   state: 'ready' | 'delayed' | 'claimed';
   attempts: number;
+}
+
+function isFull(error: unknown): boolean {
+  return (error as StoreError).reason === 'full';
 }
 
 /** Runs the work on one queue's rows in transactions, and tells the other tabs of it. */
@@ -41,15 +45,7 @@ export class IndexedDbTable implements Shelf<Body> {
     this.#puts = new GroupCommit({
       defer: (flush) => void Promise.resolve().then(flush),
       fit: ({ length }) => Math.min(length, STEP_ROWS),
-      commit: (parcels) =>
-        this.#write('strict', async (rows) => {
-          const [isReserved, results] = await Promise.all([
-            hasReserve(rows.transaction),
-            insert(rows, parcels, capacity),
-          ]);
-          if (rows.isNews && !isReserved) makeReserve(rows.transaction);
-          return results;
-        }),
+      commit: (parcels) => this.#insert(parcels, capacity),
       // One item may be too large for the quota, or hold a file that can no longer be read.
       remedy: (error) =>
         ['full', 'other'].includes((error as StoreError).reason) ? 'split' : undefined,
@@ -141,7 +137,7 @@ export class IndexedDbTable implements Shelf<Body> {
   }
 
   read<R>(work: (rows: Rows) => Promise<R>): Promise<R> {
-    return this.#connection.transact('read', (transaction) => Rows.in(transaction).then(work));
+    return this.#transact('read', work);
   }
 
   /** For all but puts: at a full quota, it frees the reserve and tries again. */
@@ -154,10 +150,29 @@ export class IndexedDbTable implements Shelf<Body> {
       try {
         return await this.#write(access, work, newsOf);
       } catch (error) {
-        if (isLast || (error as StoreError).reason !== 'full') throw error;
-        // If there is none, another consumer may have freed it just now.
-        isLast = !(await this.#connection.transact('relaxed', freeReserve));
+        if (!isFull(error)) throw error;
+        const isFreed = await this.#connection.transact('relaxed', freeReserve);
+        if (isLast) throw error;
+        // If there was none, another consumer may have freed it just now.
+        isLast = !isFreed;
       }
+    }
+  }
+
+  async #insert(parcels: Parcel<Body>[], capacity: number): Promise<boolean[]> {
+    try {
+      return await this.#write('strict', async (rows) => {
+        const [isReserved, results] = await Promise.all([
+          hasReserve(rows.transaction),
+          insert(rows, parcels, capacity),
+        ]);
+        if (rows.isNews && !isReserved) makeReserve(rows.transaction);
+        return results;
+      });
+    } catch (error) {
+      // After such a refusal, Firefox lets the next transaction only delete. This one takes that turn.
+      if (isFull(error)) await this.#connection.transact('relaxed', hasReserve);
+      throw error;
     }
   }
 
@@ -166,14 +181,28 @@ export class IndexedDbTable implements Shelf<Body> {
     work: (rows: Rows) => Promise<R>,
     newsOf: (result: R) => News = () => ({}),
   ): Promise<R> {
-    const { result, isNews } = await this.#connection.transact(access, async (transaction) => {
-      const rows = await Rows.in(transaction);
+    const { result, isNews } = await this.#transact(access, async (rows) => {
       const result = await work(rows);
       rows.finish();
       return { result, isNews: rows.isNews };
     });
     if (isNews) this.neighbours.announce(newsOf(result));
     return result;
+  }
+
+  /** Starts over when it meets a lost item, which would otherwise block the queue for ever. */
+  async #transact<R>(access: Access, work: (rows: Rows) => Promise<R>): Promise<R> {
+    const losses: Losses = new Map();
+    for (;;) {
+      const known = losses.size;
+      try {
+        return await this.#connection.transact(access, (transaction) =>
+          Rows.in(transaction, losses).then(work),
+        );
+      } catch (error) {
+        if (losses.size === known) throw error;
+      }
+    }
   }
 
   readonly fail = (error: unknown): never => {

@@ -21,6 +21,7 @@ async function bundle(file: string) {
     bundle: true,
     write: false,
     keepNames: true,
+    ignoreAnnotations: true,
     tsconfig: join(__dirname, '../../../tsconfig.json'),
     define: { __dirname: '""', global: 'globalThis' },
     plugins: [withoutNode],
@@ -30,8 +31,16 @@ async function bundle(file: string) {
 
 /** Serves a page that runs `file`, on loopback, to the tests of this file. `api` gets `/api/…`. */
 export function useSite(file: string, api?: RequestListener) {
-  const site = { origin: '' };
-  let script: string;
+  const site = {
+    origin: '',
+    script: '',
+    /** Moves to another port, and so to another origin. */
+    async move() {
+      server.close().closeAllConnections();
+      await once(server.listen(0, '127.0.0.1'), 'listening');
+      site.origin = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+    },
+  };
   const server = createServer((request, response) => {
     const { url } = request;
     if (url.startsWith('/api/')) return api(request, response);
@@ -39,7 +48,7 @@ export function useSite(file: string, api?: RequestListener) {
       'content-type',
       `text/${url === '/page.js' ? 'javascript' : 'html'}; charset=utf-8`,
     );
-    if (url === '/page.js') return void response.end(script);
+    if (url === '/page.js') return void response.end(site.script);
     // An opaque origin, to which the browser denies all storage.
     if (url === '/sandboxed')
       response.setHeader('content-security-policy', 'sandbox allow-scripts');
@@ -47,9 +56,8 @@ export function useSite(file: string, api?: RequestListener) {
     response.end(`<link rel="icon" href="data:,">${body}`);
   });
   beforeAll(async () => {
-    script = await bundle(file);
-    await once(server.listen(0, '127.0.0.1'), 'listening');
-    site.origin = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+    site.script = await bundle(file);
+    await site.move();
   });
   afterAll(() => server.close().closeAllConnections());
   return site;

@@ -45,7 +45,7 @@ export function administration(world) {
     if (can(world.target, 'list')) letters.push(...(await world.queue().deadLetters()));
     for (const { error, stack } of [letters[0], letters.at(-1)]) {
       expect(error).toBe('Error: declined (E42), caused by Error: expired');
-      expect(stack).toMatch(/^Error: declined .*\n +at chargeTheCard/);
+      expect(stack).toMatch(/^Error: declined .*\n( +at chargeTheCard|chargeTheCard@)/);
     }
   });
 
