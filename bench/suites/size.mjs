@@ -2,18 +2,20 @@ import { gzipSync } from 'node:zlib';
 import { buildSync } from 'esbuild';
 
 /** What the import adds to an app that has RxJS already. */
-const size = (names) => async () => {
-  const { outputFiles } = buildSync({
-    stdin: { contents: `export ${names} from 'rx-drain';`, resolveDir: import.meta.dirname },
-    bundle: true,
-    minify: true,
-    write: false,
-    format: 'esm',
-    external: ['rxjs'],
-    tsconfigRaw: {},
-  });
-  return gzipSync(outputFiles[0].contents, { level: 9 }).length / 1_000;
-};
+const size =
+  (names, entry = 'rx-drain') =>
+  async () => {
+    const { outputFiles } = buildSync({
+      stdin: { contents: `export ${names} from '${entry}';`, resolveDir: import.meta.dirname },
+      bundle: true,
+      minify: true,
+      write: false,
+      format: 'esm',
+      external: ['rxjs'],
+      tsconfigRaw: {},
+    });
+    return gzipSync(outputFiles[0].contents, { level: 9 }).length / 1_000;
+  };
 
 export default {
   title: 'A browser bundle without RxJS, minified by esbuild and gzipped',
@@ -22,6 +24,7 @@ export default {
   cases: {
     'pull and boundedConcatMap': size('{ pull, boundedConcatMap }'),
     'the whole main entry': size('*'),
+    'rx-drain/indexeddb': size('*', 'rx-drain/indexeddb'),
   },
   targets: [{ of: 'pull and boundedConcatMap', atMost: 13 }],
 };

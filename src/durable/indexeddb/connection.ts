@@ -7,7 +7,8 @@
  * - It never stands in the way of an upgrade or a deletion.
  * - A transaction's result is given only once it has committed.
  * - A frozen page has no transaction that needs its code, as that would block every tab. Such a one
- *   is rolled back and run again later, so work has no effect outside the database.
+ *   is rolled back and run again later, so work has no effect outside the database. Nor does one
+ *   begin, though a frozen page may still hear a message.
  */
 import { Subscription, firstValueFrom, noop } from 'rxjs';
 import { checkPlatform, clearedError, storeError } from './errors.js';
@@ -56,7 +57,8 @@ export class Connection {
 
   /** `work` may await nothing but the transaction's requests. */
   async transact<R>(access: Access, work: (transaction: IDBTransaction) => Promise<R>): Promise<R> {
-    if (this.#users++ === 0) this.#freezes = whenFrozen().subscribe(this.#onFreeze);
+    this.#users++;
+    if (this.#freezes.closed) this.#freezes = whenFrozen().subscribe(this.#onFreeze);
     try {
       for (;;) {
         const database = await (this.#database ??= this.#open());
@@ -80,8 +82,8 @@ export class Connection {
   }
 
   #rest(): void {
-    this.#freezes.unsubscribe();
     if (!this.#isClosed) return;
+    this.#freezes.unsubscribe();
     this.#database?.then((database) => database.close(), noop);
     this.#database = undefined;
   }
