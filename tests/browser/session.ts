@@ -48,7 +48,7 @@ afterEach(async () => {
 /** The bodies of one kind of request that the server has seen, oldest first. */
 export async function received(kind: 'begun' | 'upload' | 'save' | 'beacon' | 'cancelled') {
   const all = await (await fetch(`${origin}/api/received`)).json();
-  return (all as { kind: string; body: { id: number; text: string } }[])
+  return (all as { kind: string; body: { name: string; sha256: string; text: string } }[])
     .filter((request) => request.kind === kind)
     .map(({ body }) => body);
 }

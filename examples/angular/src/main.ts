@@ -5,6 +5,7 @@ import { provideRouter, type Routes } from '@angular/router';
 import { provideShutdown } from 'rx-drain/angular';
 import { App } from './app/app';
 import { Editor } from './app/editor/editor';
+import { NotFound } from './app/not-found';
 import { Uploads } from './app/uploads/uploads';
 
 const routes: Routes = [
@@ -15,7 +16,8 @@ const routes: Routes = [
     component: Editor,
     canDeactivate: [(editor: Editor) => editor.mayLeave()],
   },
-  { path: '**', redirectTo: 'uploads' },
+  { path: '', pathMatch: 'full', redirectTo: 'uploads' },
+  { path: '**', title: 'No such page · rx-drain', component: NotFound },
 ];
 
 bootstrapApplication(App, {

@@ -1,6 +1,7 @@
 import { Component, inject } from '@angular/core';
 import { RouterLink, RouterLinkActive, RouterOutlet } from '@angular/router';
 import { Outbox } from './editor/outbox';
+import { Uploader } from './uploads/uploader';
 
 @Component({
   selector: 'app-root',
@@ -15,16 +16,25 @@ import { Outbox } from './editor/outbox';
         <a routerLink="/uploads" routerLinkActive ariaCurrentWhenActive="page">Upload queue</a>
         <a routerLink="/editor" routerLinkActive ariaCurrentWhenActive="page">Editor</a>
       </nav>
-      <span role="status" aria-label="Autosave">
-        @if (outbox.summary(); as summary) {
-          <span class="badge" [attr.data-tone]="summary.tone">{{ summary.text }}</span>
-        }
-      </span>
+      <div class="statuses">
+        <span role="status" aria-label="Uploads">
+          @if (uploader.summary(); as summary) {
+            <span class="badge" [attr.data-tone]="summary.tone">{{ summary.text }}</span>
+          }
+        </span>
+        <span role="status" aria-label="Autosave">
+          <span class="badge" [attr.data-tone]="outbox.summary().tone">{{
+            outbox.summary().text
+          }}</span>
+        </span>
+      </div>
     </header>
     <main><router-outlet /></main>
   `,
   styleUrl: './app.css',
 })
 export class App {
+  // Injected here, so that both resume their stored work on every route.
+  protected readonly uploader = inject(Uploader);
   protected readonly outbox = inject(Outbox);
 }

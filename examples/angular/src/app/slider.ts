@@ -5,7 +5,7 @@ import { Component, input, model } from '@angular/core';
   template: `
     <label>
       <span class="row">
-        <span class="muted">{{ label() }}</span>
+        <span>{{ label() }}</span>
         <b aria-hidden="true">{{ value() }} {{ unit() }}</b>
       </span>
       <input
@@ -20,13 +20,12 @@ import { Component, input, model } from '@angular/core';
         (input)="value.set(range.valueAsNumber)"
       />
     </label>
+    <p class="hint"><ng-content /></p>
   `,
   styles: `
     .row {
-      flex-wrap: nowrap;
-      gap: 0.25rem;
+      gap: 0 0.25rem;
       font-size: 0.875rem;
-      white-space: nowrap;
     }
     input {
       display: block;

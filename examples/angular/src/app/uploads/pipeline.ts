@@ -1,47 +1,89 @@
-import { Component, computed, input } from '@angular/core';
-import type { Photo } from './photos';
+import { NgTemplateOutlet } from '@angular/common';
+import { Component, computed, inject, linkedSignal } from '@angular/core';
+import { FileStore } from './file-store';
+import { Settings } from './settings';
 import { Tile } from './tile';
-import type { Upload, UploadRun } from './upload-run';
+import type { Upload } from './upload';
+import { MAX_FAILED } from './upload-run';
+import { Uploader } from './uploader';
 
-/** Draws the source, the buffer's slots and the workers, and the ledger under them. */
+const SHOWN = 6;
+type Slots = (Upload | undefined)[];
+
+const pad = (uploads: Slots, length: number): Slots =>
+  Array.from({ length: Math.max(length, uploads.length) }, (_, slot) => uploads[slot]);
+
+/** Draws where each file is, and the ledger under that. */
 @Component({
   selector: 'app-pipeline',
-  imports: [Tile],
+  imports: [NgTemplateOutlet, Tile],
   templateUrl: './pipeline.html',
   styleUrl: './pipeline.css',
   host: { class: 'card' },
 })
 export class Pipeline {
-  readonly run = input<UploadRun>();
-  readonly upcoming = input.required<Photo[]>();
-  /** The shape to draw while nothing runs. */
-  readonly capacity = input.required<number>();
-  readonly concurrency = input.required<number>();
+  private readonly store = inject(FileStore);
+  private readonly settings = inject(Settings);
+  private readonly uploader = inject(Uploader);
+  private readonly live = this.uploader.liveRun;
 
-  private readonly live = computed(() => (this.run()?.report() ? undefined : this.run()));
-  protected readonly stats = computed(() => this.run()?.queue.stats());
-  protected readonly slots = computed(() => {
-    const length = this.live()?.settings.capacity ?? this.capacity();
-    return Array.from({ length }, (_, slot) => this.live()?.buffer().at(slot));
+  protected readonly totals = computed(() => this.uploader.run()?.totals());
+  protected readonly progress = computed(() => this.live()?.progress() ?? {});
+  protected readonly capacity = computed(() => this.live()?.capacity ?? this.settings.capacity());
+  protected readonly concurrency = this.settings.concurrency;
+  protected readonly uploaded = computed(() => pad(this.uploader.run()?.uploaded() ?? [], SHOWN));
+
+  private readonly places = computed(() => {
+    const places = { source: [] as Upload[], queued: [] as Upload[], running: [] as Upload[] };
+    for (const { id, item, state } of this.store.unfinished()) {
+      if (this.uploaded().some((upload) => upload?.key === id)) continue;
+      if (this.progress()[id]) places.running.push(item);
+      else places[this.live() && state === 'claimed' ? 'queued' : 'source'].push(item);
+    }
+    return places;
   });
-  protected readonly workers = computed<(Upload | undefined)[]>(
-    () => this.live()?.workers() ?? Array.from({ length: this.concurrency() }),
-  );
-  protected readonly uploaded = computed(() =>
-    Array.from({ length: 6 }, (_, slot) => this.run()?.uploaded().at(slot)),
-  );
-  protected readonly source = computed(() => {
-    const run = this.run();
+  protected readonly source = computed(() => this.places().source);
+  protected readonly upcoming = computed(() => {
+    const length =
+      this.live() && !this.uploader.makesUpFiles() && !this.live()?.isStopping()
+        ? 0
+        : SHOWN - this.source().length;
+    return Array.from({ length }, (_, ahead) => ({ number: this.store.nextNumber() + ahead }));
+  });
+  protected readonly queued = computed(() => pad(this.places().queued, this.capacity()));
+
+  /** A file keeps its row, so that its Cancel button does not move. */
+  protected readonly running = linkedSignal<[Upload[], number], Slots>({
+    source: () => [this.places().running, this.concurrency()],
+    computation: ([uploads, concurrency], previous) => {
+      const rows = (previous?.value ?? []).map((old) =>
+        uploads.find(({ key }) => key === old?.key),
+      );
+      const fresh = uploads.filter((upload) => !rows.includes(upload));
+      const filled = [...rows.map((row) => row ?? fresh.shift()), ...fresh];
+      return pad(filled.slice(0, filled.findLastIndex(Boolean) + 1), concurrency);
+    },
+  });
+
+  protected readonly sourceState = computed(() => {
+    const run = this.uploader.run();
+    if (this.uploader.isElsewhere()) return { text: 'in another tab', tone: 'running' };
     if (!run) return { text: 'ready', tone: null };
     if (run.isStopping()) return { text: 'stopped', tone: 'warn' };
-    const isFull = run.queue.stats().queued === run.settings.capacity;
-    return isFull ? { text: 'held back', tone: 'queued' } : { text: 'reading', tone: 'running' };
+    if (run.totals().queued >= run.capacity) return { text: 'held back', tone: 'queued' };
+    if (this.store.failed().length >= MAX_FAILED) return { text: 'too many failed', tone: 'bad' };
+    return { text: 'reading', tone: 'running' };
   });
   protected readonly terms = [
-    { name: 'queued', tone: 'queued' },
-    { name: 'running', tone: 'running' },
-    { name: 'completed', tone: 'good' },
-    { name: 'abandoned', tone: 'warn' },
-    { name: 'failed', tone: 'bad' },
+    { count: 'queued', name: 'queued', tone: 'queued' },
+    { count: 'running', name: 'running', tone: 'running' },
+    { count: 'completed', name: 'uploaded', tone: 'good' },
+    { count: 'abandoned', name: 'handed back', tone: 'warn' },
+    { count: 'failed', name: 'failed', tone: 'bad' },
+    { count: 'dropped', name: 'cancelled', tone: null },
   ] as const;
+
+  protected cancel({ key }: Upload): void {
+    void this.uploader.attempt(this.store.queue.remove(key));
+  }
 }

@@ -1,83 +1,58 @@
-import { Component, computed, input, output } from '@angular/core';
-import type { Abandoned } from 'rx-drain';
-import type { Photo } from './photos';
+import { Component, computed, inject, output } from '@angular/core';
+import { FileStore } from './file-store';
 import { Tile } from './tile';
-import type { UploadRun } from './upload-run';
+import { Uploader } from './uploader';
 
+/** How the run ended, and the files that wait for the user's decision. */
 @Component({
   selector: 'app-report',
   imports: [Tile],
-  template: `
-    <div class="row">
-      <h2>Report</h2>
-      @if (report(); as report) {
-        <span class="badge" [attr.data-tone]="report.ok ? 'good' : 'bad'">
-          {{ report.totals.failed > 0 ? 'failed' : report.outcome }}
-        </span>
-      }
-    </div>
-    <p role="status" aria-label="Report" [class.muted]="!report()">{{ summary() }}</p>
-    @if (handedBack().length > 0) {
-      <ul aria-label="Handed back">
-        @for (abandoned of handedBack(); track abandoned.item.id) {
-          <li>
-            <app-tile [photo]="abandoned.item" />
-            <span [attr.data-tone]="tones[abandoned.state] ?? 'warn'">{{ abandoned.state }}</span>
-          </li>
-        }
-      </ul>
-      <button (click)="requeue.emit()">
-        Requeue {{ handedBack().length }} {{ run() && !report() ? '' : 'and start' }}
-      </button>
-    }
-  `,
-  styles: `
-    :host {
-      gap: 0.75rem;
-    }
-    ul {
-      display: flex;
-      flex-wrap: wrap;
-      gap: 0.375rem;
-    }
-    li {
-      display: grid;
-      grid-template-columns: 1.75rem auto;
-      align-items: center;
-      gap: 0.375rem;
-      padding-right: 0.5rem;
-      border-radius: 0.5rem;
-      background: var(--page);
-    }
-    li span {
-      color: var(--tone);
-      font-size: 0.8125rem;
-    }
-    button {
-      justify-self: start;
-    }
-  `,
+  templateUrl: './report.html',
+  styleUrl: './report.css',
   host: { class: 'card' },
 })
 export class Report {
-  readonly run = input<UploadRun>();
-  /** From this run and earlier ones, until they are requeued. */
-  readonly handedBack = input.required<Abandoned<Photo>[]>();
-  readonly requeue = output();
+  /** A button was pressed that is about to go away, and with it the keyboard's focus. */
+  readonly decided = output();
 
-  protected readonly tones: Partial<Record<string, string>> = { queued: 'queued', failed: 'bad' };
-  protected readonly report = computed(() => this.run()?.report());
-  protected readonly summary = computed(() => {
-    const report = this.report();
-    if (!report) {
-      if (!this.run()) return 'Press Start. Then drain the queue, or force it to stop.';
-      return this.run()?.isStopping()
-        ? 'Draining: the source has stopped, and the accepted photos are still going up. Whatever is left at the deadline comes back here.'
-        : 'Drain stops the source and finishes what was accepted. Force cancels the requests and hands the photos back.';
-    }
-    const { accepted, completed, failed, abandoned } = report.totals;
-    const seconds = (report.durationMs / 1000).toFixed(1);
-    const counts = `${accepted} accepted, ${completed} uploaded, ${failed + abandoned} handed back`;
-    return `Stopped in ${seconds} s: ${counts}.${failed ? ' An upload failed. Is the server up?' : ''}`;
+  protected readonly store = inject(FileStore);
+  protected readonly uploader = inject(Uploader);
+  protected readonly report = computed(() => this.uploader.run()?.report());
+  protected readonly groups = computed(() => {
+    const id = this.uploader.run()?.id;
+    const all = this.store.handedBack();
+    return [
+      { title: 'Handed back by this run', files: all.filter(({ runId }) => runId === id) },
+      { title: 'Handed back by an earlier run', files: all.filter(({ runId }) => runId !== id) },
+    ].filter(({ files }) => files.length > 0);
   });
+
+  protected readonly summary = computed(() => {
+    const run = this.uploader.run();
+    const report = this.report();
+    if (this.uploader.isElsewhere())
+      return 'Another tab is uploading. If it closes, this one goes on with its files.';
+    if (!run) return 'Add files of your own, or press Start for an endless source of made-up ones.';
+    if (!report) {
+      return run.isStopping()
+        ? 'Draining: the source has stopped, and the accepted files are still going up. Whatever is left at the deadline is handed back here.'
+        : 'Drain stops the source and finishes the accepted files. Force interrupts them and hands them back. A reload loses none.';
+    }
+    const { accepted, completed, abandoned, failed, dropped } = report.totals;
+    const unread = this.store
+      .handedBack()
+      .filter(({ runId, state }) => runId === run.id && state === 'unread').length;
+    return [
+      `Stopped in ${(report.durationMs / 1000).toFixed(1)} s: `,
+      `${accepted} accepted, ${completed} uploaded, ${abandoned} handed back`,
+      failed ? `, ${failed} failed` : '',
+      dropped ? `, ${dropped} cancelled` : '',
+      unread ? `. The source handed back ${unread} more, unread.` : '.',
+    ].join('');
+  });
+
+  protected decide(change: Promise<unknown>): void {
+    void this.uploader.attempt(change);
+    this.decided.emit();
+  }
 }

@@ -1,15 +1,21 @@
-import { Component, input } from '@angular/core';
-import type { Photo } from './photos';
+import { Component, computed, input } from '@angular/core';
 
+/** Stands in for a thumbnail: a made-up file's number, or a real one's name. */
 @Component({
   selector: 'app-tile',
-  template: '{{ photo().id }}',
-  host: { '[style.--hue]': 'photo().hue', '[style.--digits]': 'photo().id.toString().length' },
+  template: '<bdi>{{ label() }}</bdi>',
+  host: {
+    '[style.--hue]': '(upload().number ?? label().length) * 47',
+    '[style.--digits]': 'label().length',
+    '[title]': 'upload().file?.name ?? ""',
+  },
   styles: `
     :host {
       display: grid;
       place-items: center;
       aspect-ratio: 1;
+      min-height: 0;
+      overflow: hidden;
       border-radius: 0.5rem;
       background: linear-gradient(
         150deg,
@@ -17,11 +23,16 @@ import type { Photo } from './photos';
         oklch(0.72 0.12 calc(var(--hue) + 40))
       );
       color: var(--page);
-      font-size: min(0.875rem, 2.125rem / var(--digits));
+      font-size: clamp(0.625rem, 2.125rem / var(--digits), 0.875rem);
       font-weight: 700;
+      line-height: 1.1;
+      text-align: center;
     }
   `,
 })
 export class Tile {
-  readonly photo = input.required<Photo>();
+  readonly upload = input.required<{ number?: number; file?: File }>();
+  protected readonly label = computed(() =>
+    String(this.upload().number ?? this.upload().file?.name),
+  );
 }

@@ -11,6 +11,10 @@ import { PHASES, type UploadRun } from './upload-run';
       <h2>Phases</h2>
       <span class="muted">{{ caption() }}</span>
     </div>
+    <p class="hint">
+      A stop goes through five phases in order, so that nothing closes while it is still needed. All
+      five share the grace, and the red line is the deadline.
+    </p>
     <ol aria-label="Phases">
       @for (phase of phases(); track phase.name) {
         <li [attr.aria-current]="phase.isCurrent ? 'step' : null" [attr.data-tone]="phase.tone">
@@ -19,6 +23,7 @@ import { PHASES, type UploadRun } from './upload-run';
             <span class="span" [style.--from]="phase.from" [style.--share]="phase.share"></span>
           </span>
           <span class="time">{{ phase.isReached ? phase.ms + ' ms' : '–' }}</span>
+          <span class="hint">{{ meanings[phase.name] }}</span>
         </li>
       }
     </ol>
@@ -31,7 +36,15 @@ export class Timeline {
   /** The scale before the first run. */
   readonly graceMs = input.required<number>();
 
-  private readonly grace = computed(() => this.run()?.settings.graceMs ?? this.graceMs());
+  protected readonly meanings = {
+    traffic: 'A server turns new visitors away. A page has none.',
+    requests: 'A server answers its open requests. A page has none.',
+    producers: 'The source stops.',
+    consumers: 'The queued and running files finish.',
+    resources: 'The run closes its storage.',
+  };
+
+  private readonly grace = computed(() => this.run()?.graceMs ?? this.graceMs());
 
   /** A clock that ticks only during a drain. */
   private readonly now = toSignal(
@@ -54,7 +67,7 @@ export class Timeline {
     const leftMs = this.now() && !run?.report() ? run?.shutdown.snapshot().timeLeftMs : null;
     return typeof leftMs === 'number'
       ? `${(leftMs / 1000).toFixed(1)} s to the deadline`
-      : `One deadline for all: ${this.grace() / 1000} s`;
+      : `Grace: ${this.grace()} ms`;
   });
 
   protected readonly phases = computed(() => {
