@@ -111,7 +111,7 @@ export class Connection {
     let fault: unknown;
     try {
       const result = await work(transaction);
-      transaction.commit();
+      // No `commit()`: after it, Firefox commits even if a write fails, as at a full quota.
       if (await committed) {
         this.#running.delete(transaction);
         return { result };
