@@ -44,10 +44,8 @@ export class Pipeline {
   });
   protected readonly source = computed(() => this.places().source);
   protected readonly upcoming = computed(() => {
-    const length =
-      this.live() && !this.uploader.makesUpFiles() && !this.live()?.isStopping()
-        ? 0
-        : SHOWN - this.source().length;
+    const hasOnlyStored = this.live()?.isStopping() === false && !this.uploader.makesUpFiles();
+    const length = hasOnlyStored ? 0 : SHOWN - this.source().length;
     return Array.from({ length }, (_, ahead) => ({ number: this.store.nextNumber() + ahead }));
   });
   protected readonly queued = computed(() => pad(this.places().queued, this.capacity()));
@@ -72,6 +70,8 @@ export class Pipeline {
     if (run.isStopping()) return { text: 'stopped', tone: 'warn' };
     if (run.totals().queued >= run.capacity) return { text: 'held back', tone: 'queued' };
     if (this.store.failed().length >= MAX_FAILED) return { text: 'too many failed', tone: 'bad' };
+    if (!this.uploader.makesUpFiles() && this.source().length === 0)
+      return { text: 'empty', tone: null };
     return { text: 'reading', tone: 'running' };
   });
   protected readonly terms = [

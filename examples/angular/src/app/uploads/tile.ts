@@ -5,9 +5,9 @@ import { Component, computed, input } from '@angular/core';
   selector: 'app-tile',
   template: '<bdi>{{ label() }}</bdi>',
   host: {
-    '[style.--hue]': '(upload().number ?? label().length) * 47',
+    '[style.--hue]': '(upload().number ?? name().length) * 47',
     '[style.--digits]': 'label().length',
-    '[title]': 'upload().file?.name ?? ""',
+    '[title]': 'name()',
   },
   styles: `
     :host {
@@ -32,7 +32,12 @@ import { Component, computed, input } from '@angular/core';
 })
 export class Tile {
   readonly upload = input.required<{ number?: number; file?: File }>();
-  protected readonly label = computed(() =>
-    String(this.upload().number ?? this.upload().file?.name),
-  );
+  /** A small tile has room only for the name's ending. */
+  readonly isSmall = input(false);
+
+  protected readonly name = computed(() => this.upload().file?.name ?? '');
+  protected readonly label = computed(() => {
+    const ending = /\.(\w{1,4})$/.exec(this.name())?.[1] ?? 'file';
+    return String(this.upload().number ?? (this.isSmall() ? ending : this.name()));
+  });
 }

@@ -37,9 +37,9 @@ export class Timeline {
   readonly graceMs = input.required<number>();
 
   protected readonly meanings = {
-    traffic: 'A server turns new visitors away. A page has none.',
-    requests: 'A server answers its open requests. A page has none.',
-    producers: 'The source stops.',
+    traffic: 'On a server, new visitors are turned away.',
+    requests: 'On a server, open requests are answered.',
+    producers: 'The source ends.',
     consumers: 'The queued and running files finish.',
     resources: 'The run closes its storage.',
   };

@@ -56,29 +56,30 @@ export class Uploader {
     });
   }
 
-  start(makesUpFiles = true): void {
+  /** Starts a run with an endless source. Stored files start one by themselves. */
+  start(): void {
     if (this.liveRun() || this.isElsewhere()) return;
-    if (this.turn() === 'failed') this.turn.set('none');
-    this.makesUpFiles.set(makesUpFiles);
+    this.clearProblem();
+    this.makesUpFiles.set(true);
   }
 
   async add(files: File[]): Promise<void> {
-    this.problem.set('');
+    this.clearProblem();
     const puts = await Promise.allSettled(files.map((file) => this.store.add(uploadOf(file))));
     const names = files.filter((_, at) => puts[at].status === 'rejected').map(({ name }) => name);
     const refusal = puts.find((put) => put.status === 'rejected');
     if (refusal) this.problem.set(`Not added: ${names.join(', ')}. ${refusal.reason}`);
   }
 
-  requeue(): Promise<void> {
-    const hasMadeUp = this.store.handedBack().some(({ number }) => number);
-    return this.attempt(this.store.requeue().then(() => this.start(hasMadeUp)));
-  }
-
   /** Shows the user why a change to the stored files failed. */
   async attempt(change: Promise<unknown>): Promise<void> {
-    this.problem.set('');
+    this.clearProblem();
     await change.catch((error) => this.problem.set(String(error)));
+  }
+
+  private clearProblem(): void {
+    this.problem.set('');
+    if (this.turn() === 'failed') this.turn.set('none');
   }
 
   /** If another tab has the lock, this one goes on with the files that it leaves when it closes. */
