@@ -3,7 +3,7 @@ import { connect, createServer } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Shutdown, formatReport } from 'rx-drain';
 import { throwing } from '../../marble-tests/helpers';
-import { summarize } from '../../src/shutdown/printable';
+import { summarize } from '../../src/support/printable';
 
 async function printed(work) {
   const shutdown = new Shutdown();
