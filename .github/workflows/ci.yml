@@ -11,9 +11,9 @@ permissions:
 jobs:
   ci:
     runs-on: ubuntu-latest
-    # Debian packages the browser and the servers that .ci/run installs. It also fetches Node 24.
+    # Debian packages the browsers and the servers that .ci/run installs. It also fetches Node 24.
     container: node:20-bookworm
-    timeout-minutes: 60
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
       - uses: mamba-org/setup-micromamba@v2
