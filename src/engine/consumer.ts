@@ -298,8 +298,8 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
 
   /** Promises that timed out or were cancelled get the time to settle that interrupted ones get. */
   private awaitLingering(lingering: Slot<T>[]): void {
-    const { supervisor } = this.stage;
-    if (!supervisor || lingering.length === 0) return;
+    const { supervisor, isEnded } = this.stage;
+    if (!supervisor || isEnded || lingering.length === 0) return;
     const report = (): void => supervisor.reportOpen(`${this.name}/handler`);
     this.handBack(undefined, (handBack) => {
       for (const slot of lingering) slot.whenFree(handBack.waitFor(() => report()));

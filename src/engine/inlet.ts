@@ -91,12 +91,20 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
     return (this.stage.plan.overflow ?? 'error') === 'error';
   }
 
-  /** A paced source keeps the buffer full, so what is pushed beside it gets a second bound. */
+  /** Starts what can start, to make room. A paced source must not take that room and overtake. */
   private squeeze(entry: Entry<T>): void {
     const { stage } = this;
-    const { item } = entry;
-    stage.handOff();
     const isShared = this.demand.tracer.isSharing(stage.oldest?.index);
+    if (isShared) stage.stopServing();
+    stage.handOff();
+    this.fit(entry, isShared);
+    if (isShared) stage.resumeServing();
+  }
+
+  /** A paced source keeps the buffer full, so what is pushed beside it gets a second bound. */
+  private fit(entry: Entry<T>, isShared: boolean): void {
+    const { stage } = this;
+    const { item } = entry;
     if (!stage.isClosed) {
       const isFull = isShared && !this.demand.isServing ? stage.isFullTwice : stage.isFull;
       if (!isFull || stage.replaces(entry)) {

@@ -11,6 +11,7 @@ import {
   pipe,
   retry,
   share,
+  tap,
   throwError,
   timer,
 } from 'rxjs';
@@ -88,6 +89,24 @@ describe('broadcast', () => {
     expect(result.end).toBe('complete');
     expect(result.values).toContain('click');
   });
+});
+
+test('a paced source does not overtake a pushed item, to be replaced by it', async () => {
+  const pushed = new Subject();
+  const emitted = [];
+  setTimeout(() => pushed.next('pushed'), 2);
+  const result = record(
+    merge(pull(['a', 'b', 'c']), pushed).pipe(
+      tap((item) => emitted.push(item)),
+      boundedConcatMap((item) => of(item), {
+        capacity: 1,
+        latestBy: () => 0,
+        rate: { limit: 1, perMs: 2 },
+      }),
+    ),
+  );
+  await clock.tick(20);
+  expect(result.values.at(-1)).toBe(emitted.at(-1));
 });
 
 test('deadLetter may return a pipeline, while the failed item holds results', async () => {

@@ -75,6 +75,16 @@ describe('a promise that timed out and was dead-lettered', () => {
       0,
     ]);
   });
+
+  test('sets no timer when its dead letter ends after the shutdown', async () => {
+    const shutdown = new Shutdown({ cleanupMs: 100 });
+    const options = { capacity: 1, timeoutMs: 5, deadLetter: () => sleep(500), shutdown };
+    record(of('a').pipe(boundedConcatMap(forever, options)));
+    await tick(8);
+    shutdown.force();
+    await tick(500);
+    expect(timers()).toBe(0);
+  });
 });
 
 describe("a failed source's error", () => {
