@@ -1,6 +1,6 @@
 /* An `onCheckpoint` that holds each call against the books. */
 import { fateOf } from './fates.js';
-import { precedes } from './order.js';
+import { isAhead, precedes } from './order.js';
 import type { Entry } from './stage-book.js';
 import type { WorkerBook } from './worker-book.js';
 import type { Auditor, Item } from './world.js';
@@ -76,8 +76,11 @@ export class Checkpoints implements Auditor {
       (entry) =>
         !entry.refused && (!isDone(entry) || entry.cancelled === 'perhaps' || isOthers(entry)),
     );
+    // Under `ordered`, an item also waits for a younger one that has taken over a place before it.
+    const isBefore = (entry: Entry, gap: Entry) =>
+      precedes(entry, gap) && (!worker.plan.ordered || !gap.inherits || isAhead(entry, gap));
     const due = entries.findLast(
-      (entry) => entry.run?.worker === worker && gaps.every((gap) => precedes(entry, gap)),
+      (entry) => entry.run?.worker === worker && gaps.every((gap) => isBefore(entry, gap)),
     );
     if (due && (!last || precedes(last, due))) {
       worker.stage.broke('checkpoint', due.item, 'is done, and no checkpoint has reached it');

@@ -231,12 +231,13 @@ function watchSignal(run: Run, signal: AbortSignal) {
         worker.broke('timeout', run, 'timed out, though it was in time');
       }
       call.timeOut(signal.reason);
-      worker.breaker?.ended(run, call, 'failed');
       expectFailure(run);
     } else if (world.isCalm && !run.mayBeCancelled) {
       worker.broke('needless stop', run, 'had its signal aborted');
     }
     world.inside('signal');
+    // The breaker hears of a timeout after the signal, whose listener may cancel the item.
+    if (call.timedOut) worker.breaker?.ended(run, call, 'failed');
   });
 }
 

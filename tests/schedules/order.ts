@@ -32,7 +32,11 @@ export function overtook({ plan, workers }: StageBook, entry: Entry, other: Entr
   if (other.inherits && !precedes(other, entry)) {
     if (plan.prioritized || other.acceptedBy > (run?.startedFrom ?? 0)) return false;
   }
-  if (plan.prioritized) return precedes(other, entry) && isAhead(other, entry);
+  if (plan.prioritized) {
+    // `other` lost its inherited place if its priority differs from that of the item it replaced.
+    const first = typeof entry.inherits === 'object' ? entry.inherits : entry;
+    return precedes(other, first) && isAhead(other, entry);
+  }
   if (!workers.some((worker) => worker.plan.keyed)) return isAhead(other, entry);
   const sharesKey = run?.worker.plan.keyed && other.item.key === item.key;
   return !!sharesKey && precedes(other, entry) && isAhead(other, entry);

@@ -191,7 +191,9 @@ export class StageBook implements Auditor {
       if (entry.handedBack || entry.droppedAt) this.broke('exactly once', item, 'came back twice');
       if (entry.cancelled === 'surely') this.broke('cancel', item, 'came back');
       if (this.world.isCalm) this.broke('needless stop', item, 'came back, though nothing stopped');
-      if (isPrompt && previous && isAhead(entry, previous)) {
+      // A broadcast may yet have to tell which place an item took over.
+      const mayHaveMoved = this.bound.isBranch && this.plan.latestBy;
+      if (isPrompt && previous && !mayHaveMoved && isAhead(entry, previous)) {
         this.broke('order', item, 'came back after a younger item');
       }
       this.accepted(entry);

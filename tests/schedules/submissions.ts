@@ -146,7 +146,8 @@ function misanswer({ entry, answer, results, reason }: Submission) {
   }
   const { error } = answer;
   if (reason && error === reason) return handedBack ? 'was cancelled, yet came back' : undefined;
-  if (reason && cancelled === 'surely' && fate !== 'refused') return 'did not reject as cancelled';
+  const wasGone = fate === 'refused' || entry.droppedAt;
+  if (reason && cancelled === 'surely' && !wasGone) return 'did not reject as cancelled';
   const isDropped = (error as { code?: string }).code === 'ITEM_DROPPED';
   if (isDropped !== !!entry.droppedAt) return `is ${fate}, but was rejected with ${error}`;
   // An abort answers at once, and what was pending may still end in any way.
