@@ -125,6 +125,39 @@ describe('tabs that share a queue', () => {
     await emptied(other);
     expect(await callsOf(other)).toEqual([{ item: 3, redelivered: false }]);
   });
+
+  it.each(['finish', 'fail'])(
+    'lets no version with another key overtake an older one, which will %s',
+    async (end) => {
+      const page = await world.open();
+      await page.evaluate(() => {
+        tab.open({ latestBy: (text) => text[0] });
+        tab.hold({ concurrency: 4, retry: { attempts: 2, delayMs: 1, requeue: true } });
+        return tab.put('a1', { key: 'inbox' });
+      });
+      await sees(page, () => tab.calls.length === 1);
+      await page.evaluate(async () => {
+        await tab.put('a2', { key: 'drafts' });
+        await tab.put('b1', { key: 'archive' });
+        await tab.put('a3', { key: 'archive' });
+        await tab.put('c1', { key: 'archive' });
+      });
+      const started = () => page.evaluate(() => tab.calls.map(({ item }) => item));
+      await until(async () => (await started()).includes('b1'));
+      await page.evaluate(() => tab.calls.find(({ item }) => item === 'b1').finish());
+      await sees(page, async () => (await tab.queue.list()).every(({ item }) => item !== 'b1'));
+      expect(await started()).toEqual(['a1', 'b1']);
+      expect(await statsOf(page)).toEqual({ ...EMPTY, claimed: 1, ready: 2 });
+
+      await page.evaluate((end) => tab.calls[0][end](), end);
+      for (const index of [2, 3]) {
+        await until(async () => (await started())[index]);
+        await page.evaluate((index) => tab.calls[index].finish(), index);
+      }
+      await emptied(page);
+      expect(await started()).toEqual(['a1', 'b1', 'a3', 'c1']);
+    },
+  );
 });
 
 describe('the life of a page', () => {
@@ -149,6 +182,18 @@ describe('the life of a page', () => {
     await other.evaluate(() => tab.put('meanwhile'));
     const valueOf = await goBack(page);
     await until(() => valueOf('tab.calls[1]?.item === "meanwhile"'));
+  });
+
+  it("stays in the cache while idle, though it was waiting for another tab's items", async () => {
+    const [holder, heir] = await holderAndHeir(FOR_EVER);
+    await sees(heir, async () => {
+      const { held, pending } = await navigator.locks.query();
+      return held.length === 1 && pending.length === 1;
+    });
+    await heir.goto(`${world.site.origin}/elsewhere`);
+    await holder.close();
+    const valueOf = await goBack(heir);
+    await until(() => valueOf('tab.calls[0]?.item === "a"'));
   });
 
   it('starts its items afresh when it comes back from the cache, and holds them again', async () => {
@@ -222,5 +267,22 @@ describe('the life of a page', () => {
     expect(calls).toEqual([]);
     await emptied(page);
     expect(heard).toEqual(['a/1', 'b/1']);
+  });
+
+  it('spends no more attempts on an item that was in flight when the network went', async () => {
+    const page = await world.open();
+    await page.evaluate(() => {
+      tab.hold({ paused$: tab.offline$, retry: { attempts: 2, delayMs: 1 } });
+      return tab.put('a');
+    });
+    await sees(page, () => tab.calls.length === 1);
+    await world.browser.setOffline(true);
+    await sees(page, () => !navigator.onLine);
+    await page.evaluate(() => tab.calls[0].fail(new Error('offline')));
+    await sleep(300);
+    const calls = await callsOf(page);
+    await world.browser.setOffline(false);
+    expect(calls).toHaveLength(1);
+    await sees(page, () => tab.calls[1]?.attempt === 2);
   });
 });

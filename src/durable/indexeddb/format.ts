@@ -20,7 +20,7 @@ export const RESERVE = 1;
 export interface Row {
   readonly seq: number;
   readonly id: string;
-  /** `blocked` waits for an earlier row of its key, and may have a `dueAt` as well. */
+  /** `blocked` waits for an earlier row of its `key` or `latest`, and may have a `dueAt` as well. */
   readonly state: 'ready' | 'delayed' | 'blocked' | 'claimed' | 'dead';
   readonly claims: number;
   readonly crashes: number;

@@ -31,27 +31,35 @@ async function replace(
   latest: string,
   capacity: number,
 ): Promise<boolean> {
-  const old = (await rows.find('latest', latest)).find(({ state }) => state !== 'claimed');
+  const versions = await rows.versionsOf(latest);
+  const old = versions.find(({ state }) => state !== 'claimed');
   const isWaiting = old && old.state !== 'dead';
   if (isWaiting && old.key === keyOf(parcel)) {
     rows.add(rowOf(parcel, old.seq, old.state === 'blocked', rows.time), parcel.body.item, old);
     return true;
   }
-  const isStored = await append(rows, parcel, isWaiting ? Infinity : capacity);
+  const isBehind = versions.some(({ state }) => state === 'claimed');
+  const isStored = await append(rows, parcel, isWaiting ? Infinity : capacity, isBehind);
   if (isStored && old) await rows.delete(old);
   return isStored;
 }
 
-async function append(rows: Rows, parcel: Parcel<Body>, capacity: number): Promise<boolean> {
+/** @param isBehind - Whether it must wait for an older version that a consumer holds. */
+async function append(
+  rows: Rows,
+  parcel: Parcel<Body>,
+  capacity: number,
+  isBehind = false,
+): Promise<boolean> {
   const { summary } = rows;
   if (summary.waiting + summary.claimed >= capacity) return false;
   const key = keyOf(parcel);
-  const isBlocked = key !== undefined && (await rows.firstOf(key)) !== undefined;
+  const isBlocked = isBehind || (key !== undefined && (await rows.firstOf(key)) !== undefined);
   rows.add(rowOf(parcel, ++summary.serial, isBlocked, rows.time), parcel.body.item);
   return true;
 }
 
-/** A newer item must not overtake the running one that it could not replace. */
+/** A row that waits for an older version gets its turn through a key, so it needs one. */
 function keyOf({ key, body }: Parcel<Body>): string | undefined {
   return key ?? body.latest;
 }

@@ -3,9 +3,10 @@
  *
  * Invariants:
  * - The summary counts the rows, and `turn` follows from `key` and `state`.
- * - Of a key's rows that are not dead, exactly one is not blocked.
- * - Of the rows with one `latest`, all but the newest are claimed. So an older one that comes back
- *   from its consumer, in whatever way, is deleted, and can never follow a newer one.
+ * - Of the rows with one `latest`, the older is claimed and the newer is blocked, whatever their
+ *   keys. An older one that comes back from its consumer, in whatever way, is deleted. So it can
+ *   never follow a newer one.
+ * - Of a key's rows that are not dead, exactly one is not blocked, unless the first is such a newer one.
  */
 import type { Body } from './codec.js';
 import { resultOf, summaryIn } from './connection.js';
@@ -97,6 +98,11 @@ export class Rows {
     return (await this.find('turn', IDBKeyRange.bound([key, 0], [key, 1]), 1))[0];
   }
 
+  /** The rows for which `latestBy` gave this, oldest first. */
+  async versionsOf(latest: string | undefined): Promise<Row[]> {
+    return latest === undefined ? [] : this.find('latest', latest);
+  }
+
   /** Stores a new row with its item, in the place of `old` if given. */
   add(row: Row, item: unknown, old?: Row): void {
     this.change(old, row);
@@ -118,12 +124,13 @@ export class Rows {
     this.summary[countOf(row)]--;
     this.isNews = true;
     await this.#passTurn(row);
+    for (const version of await this.versionsOf(row.latest)) await this.#passTurn(version);
   }
 
   /** Ends a claim that did not finish its row. With a `death` the row is buried. */
   async takeBack(row: Row, changes: Partial<Row>): Promise<void> {
-    const rivals = row.latest === undefined ? [] : await this.find('latest', row.latest);
-    if (rivals.some(({ seq }) => seq > row.seq)) return this.delete(row);
+    const versions = await this.versionsOf(row.latest);
+    if (versions.some(({ seq }) => seq > row.seq)) return this.delete(row);
     const next = { ...row, ...changes, lease: undefined };
     if (!next.death) return this.change(row, unblocked(next));
     this.change(row, { ...next, state: 'dead' });
@@ -142,7 +149,9 @@ export class Rows {
 
   async #passTurn({ key }: Row): Promise<void> {
     const first = key === undefined ? undefined : await this.firstOf(key);
-    if (first?.state === 'blocked') this.change(first, unblocked(first));
+    if (first?.state !== 'blocked') return;
+    const versions = await this.versionsOf(first.latest);
+    if (versions.every(({ state }) => state !== 'claimed')) this.change(first, unblocked(first));
   }
 }
 
