@@ -4,8 +4,8 @@
  * Invariants:
  * - It has a tenure from before a round that may claim until it has no claims, or its tap closes.
  *   What it could not settle by then is taken back like the claims of a closed tab.
- * - A claim that it learns to be lost is revoked, so that two tabs do not go on with one item.
- *   So is every claim of a page that comes back from the cache: others may have finished it.
+ * - A claim whose item was removed is revoked at once, without waiting for its renewal. So is every
+ *   claim of a page that comes back from the cache: others may have finished it.
  */
 import type { Answer, ClaimSource, Round } from '../lease/table.js';
 import { whenAway } from './page.js';
@@ -67,7 +67,6 @@ export class Claimant implements ClaimSource<Lease> {
       for (const lease of answer.claimed) this.#held.set(lease.number, lease);
       if (answer.claimed.length > 0) tenure.expose();
       table.neighbours.follow(holders.filter((other) => other !== holder));
-      this.#lose([...answer.lost].map(({ number }) => number));
       return answer;
     } finally {
       if (this.#held.size === 0 || !this.#revoke) this.#retire();
