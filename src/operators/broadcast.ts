@@ -21,8 +21,8 @@ import { Fork } from './fork.js';
  * ```text
  * source      -a---b-|
  * branch 1    --A---B|
- * branch 2    ----1---2|
- * result      --A-1-B-2|
+ * branch 2    ----1---(2|)
+ * result      --A-1-B-(2|)     an item takes 1 in branch 1, and 3 in branch 2
  * ```
  *
  * All branches accept an item before any starts on it, so at any stop each one finishes it or hands

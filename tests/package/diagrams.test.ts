@@ -63,6 +63,20 @@ test('shield', () =>
     expectObservable(seen$).toBe(source);
   }));
 
+test('broadcast', () =>
+  inVirtualTime(({ cold, expectObservable }) => {
+    const lanes = lanesOf('broadcast');
+    const branch = (ms, results) =>
+      drain.boundedConcatMap((item: string) => timer(ms).pipe(map(() => results[item])), {
+        capacity: 8,
+      });
+    const first = branch(1, { a: 'A', b: 'B' });
+    const second = branch(3, { a: '1', b: '2' });
+    expectObservable(cold(lanes.source).pipe(first)).toBe(lanes['branch 1']);
+    expectObservable(cold(lanes.source).pipe(second)).toBe(lanes['branch 2']);
+    expectObservable(cold(lanes.source).pipe(drain.broadcast(first, second))).toBe(lanes.result);
+  }));
+
 const byHand$ = drain.withDemand((demand) => {
   const items = [...'abcd'];
   return new Observable<string>((subscriber) =>
