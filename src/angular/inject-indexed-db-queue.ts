@@ -2,10 +2,11 @@
  * An `IndexedDbQueue` with an owner and signals.
  *
  * Invariants:
- * - `state` only moves forwards: opening, open, failed, closed. It may skip any but the last.
+ * - `state` is open or failed as the latest count went, from the first one until the queue has closed.
  * - With no page, or no owner left, no storage is opened: the caller gets a closed stand-in.
  */
 import { NgZone, PLATFORM_ID, signal, untracked, type Injector, type Signal } from '@angular/core';
+import { retry, tap } from 'rxjs';
 import { IndexedDbQueue, type IndexedDbQueueOptions } from '../durable/indexeddb/index.js';
 import type { DurableStats } from '../durable/port.js';
 import { checkDurableOptions } from '../durable/queue.js';
@@ -15,6 +16,9 @@ import { closedQueue, noCounts } from './closed-queue.js';
 import { ownQueue } from './queue-owner.js';
 import { checkAngularVersion } from './version.js';
 import { ZoneBorder } from './zone-border.js';
+
+/** How long after a failed count the storage is tried again. */
+const RECOUNT_MS = 5_000;
 
 export interface InjectIndexedDbQueueOptions<T> extends IndexedDbQueueOptions<T> {
   /**
@@ -33,9 +37,9 @@ export interface SignalIndexedDbQueue<T> extends IndexedDbQueue<T> {
    * in any tab, so a `resource` or an `effect` that reads it can call `list` again.
    */
   readonly counts: Signal<DurableStats>;
-  /** `'opening'` until the counts are known, and `'failed'` if the storage cannot be used. */
+  /** `'opening'` until the counts are known, and `'failed'` while the storage cannot be read. */
   readonly state: Signal<'opening' | 'open' | 'failed' | 'closed'>;
-  /** Why the storage cannot be used, or else `undefined`. */
+  /** Why the storage cannot be read, or else `undefined`. */
   readonly error: Signal<unknown>;
 }
 
@@ -108,21 +112,23 @@ function withSignals<T>(
   const state = signal<'opening' | 'open' | 'failed' | 'closed'>('opening');
   const error = signal<unknown>(undefined);
   // A signal brings its own change detection, and only to the views that read it.
+  const show = tap<DurableStats>({
+    next: (latest) => {
+      counts.set({ ...latest });
+      error.set(undefined);
+      state.set('open');
+    },
+    // This one may come at once, while a template or a `computed` runs, where writes are forbidden.
+    error: (cause: unknown) =>
+      untracked(() => {
+        error.set(cause);
+        state.set('failed');
+      }),
+  });
   const watch = border.outside(() =>
-    queue.stats$.subscribe({
-      next: (latest) => {
-        counts.set({ ...latest });
-        state.set('open');
-      },
-      // This one may come at once, while a template or a `computed` runs, where writes are forbidden.
-      error: (cause: unknown) =>
-        untracked(() => {
-          error.set(cause);
-          state.set('failed');
-        }),
-    }),
+    queue.stats$.pipe(show, retry({ delay: RECOUNT_MS })).subscribe(),
   );
-  // Not at the end of `stats$`, which a failed queue has had already.
+  // Not at the end of `stats$`, which a failed queue is not following.
   const close = queue.close.bind(queue);
   return Object.assign(queue, {
     counts: counts.asReadonly(),

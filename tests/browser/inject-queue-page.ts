@@ -61,6 +61,15 @@ function countTransactions() {
   return seen;
 }
 
+/** Until `mend` is called, reads fail, as they do when the disk has a fault. */
+function breakReads() {
+  const { get } = IDBObjectStore.prototype;
+  IDBObjectStore.prototype.get = () => {
+    throw new DOMException('Internal error.', 'UnknownError');
+  };
+  return { mend: () => void (IDBObjectStore.prototype.get = get) };
+}
+
 const open = (options = {}) => injectIndexedDbQueue<string>({ name: 'test', ...options });
 
 const scenes = {
@@ -210,6 +219,18 @@ const scenes = {
     return [it.error().reason, await it.put('b').catch(({ reason }) => reason)];
   },
 
+  async recovered() {
+    const reads = breakReads();
+    const { app, it } = await start(() => open(), '{{ it.state() }} {{ it.counts().ready }}');
+    await until(() => document.body.innerText === 'failed 0');
+    const { reason } = it.error();
+    await app.whenStable();
+    reads.mend();
+    await it.put('a');
+    await until(() => document.body.innerText === 'open 1');
+    return [reason, it.error()];
+  },
+
   async outbox() {
     const template = `{{ it.queue.state() }}:
       @for (note of it.unsent(); track note.id) { {{ note.item.text }} }`;
@@ -223,4 +244,4 @@ const scenes = {
   },
 };
 
-Object.assign(globalThis, { scenes });
+Object.assign(globalThis, { scenes, breakReads });

@@ -148,6 +148,27 @@ describe.each([
     expect(await play('cleared()')).toEqual(['disconnected', 'disconnected']);
   });
 
+  it('is open again, with its counts, once a storage that failed can be read', async () => {
+    const tab = await openTab();
+    await call(tab, 'void scenes.recovered().then((result) => (globalThis.result = result))');
+    await shows(tab, 'open 1');
+    await tab.waitForFunction('globalThis.result');
+    expect(await call(tab, 'result')).toEqual(['other', undefined]);
+  });
+
+  it("lists and sends the docs' notes again after the storage has failed for a while", async () => {
+    const tab = await openTab();
+    await call(tab, 'void (globalThis.reads = breakReads())');
+    await call(tab, 'scenes.outbox()');
+    await shows(tab, 'failed:');
+    await until(() => errors.length > 0);
+    await call(tab, 'reads.mend()');
+    await call(tab, "outbox.send({ id: 'a', text: 'a' })");
+    await shows(tab, 'open: a');
+    await until(() => calls[0]);
+    expect(errors.splice(0)).toContainEqual(expect.stringContaining('StoreError'));
+  });
+
   it("sends each note of the docs' outbox once, past being offline, a closed tab and two more", async () => {
     const tabs = [await openTab(), await openTab(), await openTab()];
     await context.setOffline(true);
