@@ -1,6 +1,7 @@
 import {
   errors,
   eventually,
+  failNextList,
   holdRequests,
   openDevice,
   origin,
@@ -70,6 +71,20 @@ it('saves an edit that failed once the user comes back', async () => {
 
   await sees('Autosave', 'All edits saved');
   expect(await texts('save')).toEqual(['a']);
+});
+
+it('shows that an edit is saved although one read of the storage failed', async () => {
+  await openEditor();
+  await isSaved('a');
+  await sees('Autosave', 'All edits saved');
+  await page.context().setOffline(true);
+  await sees('Outbox', 'Nothing is waiting');
+  await failNextList('edits');
+  await draft().fill('ab');
+  await sees('Outbox', /ab\s*queued/);
+  await page.context().setOffline(false);
+  await isSaved('ab');
+  await sees('Autosave', 'All edits saved');
 });
 
 it('says so when it cannot load the draft', async () => {

@@ -76,6 +76,18 @@ export async function holdRequests(path: string) {
   return (fate: Fate = (route) => route.continue()) => open(fate);
 }
 
+/** Makes the page's next list of a queue fail, as at a passing fault of the disk. */
+export function failNextList(queue: string) {
+  return page.evaluate((name) => {
+    const { getAll } = IDBObjectStore.prototype;
+    IDBObjectStore.prototype.getAll = function (...args) {
+      if (this.transaction.db.name !== name) return getAll.apply(this, args);
+      IDBObjectStore.prototype.getAll = getAll;
+      throw new DOMException('Internal error.', 'UnknownError');
+    };
+  }, `rx-drain:${queue}`);
+}
+
 export async function set(sliders: Record<string, number>) {
   for (const [name, value] of Object.entries(sliders)) {
     await page.getByRole('slider', { name }).fill(String(value));

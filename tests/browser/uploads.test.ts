@@ -1,5 +1,14 @@
 import { createHash, randomBytes } from 'node:crypto';
-import { eventually, holdRequests, page, press, received, sees, set } from './session.js';
+import {
+  eventually,
+  failNextList,
+  holdRequests,
+  page,
+  press,
+  received,
+  sees,
+  set,
+} from './session.js';
 
 const ids = async (kind: 'begun' | 'upload' | 'cancelled') =>
   (await received(kind)).map(({ name }) => Number(name.slice('IMG_'.length))).sort((a, b) => a - b);
@@ -293,6 +302,14 @@ describe('with real files', () => {
     await sees('Report', '3 accepted, 2 uploaded, 0 handed back, 1 failed');
     await sees('Failed', 'broken');
     await hasArrived(files[1], files[2]);
+  });
+
+  it('uploads a file although one read of the storage failed', async () => {
+    await sees('Autosave', 'All edits saved');
+    await failNextList('files');
+    const file = fileOf('patient.jpg');
+    await add(file);
+    await hasArrived(file);
   });
 
   it('waits while offline, and fails nothing', async () => {

@@ -3,7 +3,7 @@ import { Injectable, computed, effect, inject, signal } from '@angular/core';
 import { toSignal } from '@angular/core/rxjs-interop';
 import { injectIndexedDbQueue, injectShutdown } from 'rx-drain/angular';
 import type { StoredItem } from 'rx-drain/indexeddb';
-import { EMPTY, Subject, catchError, defer, fromEvent, merge, switchMap } from 'rxjs';
+import { Subject, defer, fromEvent, merge, retry, switchMap } from 'rxjs';
 import { mayPass, offline$ } from '../network';
 import { covers, type Edit } from './edit';
 
@@ -36,11 +36,11 @@ export class Outbox {
   readonly saveMs = signal(1_500);
   readonly error = computed(() => this.queue.error() ?? this.consumerError() ?? this.putError());
 
-  /** Read again after each change in any tab. If the storage fails, `error` tells. */
+  /** Read again after each change in any tab, and after a failure. If that lasts, `error` tells. */
   readonly contents = toSignal(
     merge(this.queue.stats$, this.stored$).pipe(
       switchMap(() => this.read()),
-      catchError(() => EMPTY),
+      retry({ delay: 1_000 }),
     ),
   );
   /** This tab has an edit that `contents` does not show yet. */

@@ -2,7 +2,7 @@ import { Injectable, computed, signal, type Signal } from '@angular/core';
 import { toSignal } from '@angular/core/rxjs-interop';
 import { injectIndexedDbQueue } from 'rx-drain/angular';
 import type { IndexedDbQueue } from 'rx-drain/indexeddb';
-import { EMPTY, catchError, switchMap } from 'rxjs';
+import { retry, switchMap } from 'rxjs';
 import { makeUp, type Upload } from './upload';
 
 export const FILES = { name: 'files', capacity: 500 };
@@ -61,12 +61,9 @@ export class FileStore {
   }
 }
 
-/** Reads again after each change in any tab. If the storage fails, the queue's `error` tells. */
+/** Reads again after each change in any tab, and after a failure. If that lasts, `error` tells. */
 function follow<T, R>(queue: IndexedDbQueue<T>, read: () => Promise<R[]>): Signal<R[]> {
-  const lists$ = queue.stats$.pipe(
-    switchMap(read),
-    catchError(() => EMPTY),
-  );
+  const lists$ = queue.stats$.pipe(switchMap(read), retry({ delay: 1_000 }));
   return toSignal(lists$, { initialValue: [] });
 }
 
