@@ -197,6 +197,15 @@ describe.each(Object.entries(hosts))('in %s', (_, host) => {
   });
 
   describe('retry', () => {
+    test('goes on until it succeeds under attempts: Infinity', () => {
+      marbles({
+        retry: { attempts: Infinity, delayMs: 1, maxDelayMs: 1 },
+        handler: failingUntil({ a: 6 }),
+        source: '  a|',
+        expected: '-----------(a|)',
+      });
+    });
+
     test('doubles its delay up to the cap', () => {
       marbles({
         retry: { attempts: 5, delayMs: 2, maxDelayMs: 5 },

@@ -6,7 +6,7 @@ import { Repeater, type Turnstile } from './turnstile.js';
 
 /** Retries with a delay that doubles each time. */
 export interface RetryOptions {
-  /** How many attempts an item gets, the first included. */
+  /** How many attempts an item gets, the first included. It may be `Infinity`. */
   attempts: number;
   /** The delay before the second attempt. The default is 100. */
   delayMs?: number;
@@ -30,7 +30,7 @@ const MAX_DELAY_MS = 30_000;
 
 export function checkRetry(options: RetryOptions): void {
   const { attempts, delayMs, maxDelayMs, jitter = 0, when, delay, requeue } = options;
-  checkCount('retry.attempts', attempts);
+  if (attempts !== Infinity) checkCount('retry.attempts', attempts);
   if (delayMs !== undefined) checkDuration('retry.delayMs', delayMs);
   if (maxDelayMs !== undefined) checkDuration('retry.maxDelayMs', maxDelayMs, delayMs);
   const valid = typeof jitter === 'number' && jitter >= 0 && jitter <= 1;

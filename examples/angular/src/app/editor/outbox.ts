@@ -68,7 +68,13 @@ export class Outbox {
       .consume((edit) => this.save(edit), {
         paused$: offline$,
         timeoutMs: 15_000,
-        retry: { attempts: 1e9, delayMs: 500, maxDelayMs: 5_000, requeue: true, when: mayPass },
+        retry: {
+          attempts: Infinity,
+          delayMs: 500,
+          maxDelayMs: 5_000,
+          requeue: true,
+          when: mayPass,
+        },
       })
       .subscribe({ error: (error) => this.consumerError.set(error) });
 
