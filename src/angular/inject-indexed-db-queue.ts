@@ -7,6 +7,7 @@
  */
 import { NgZone, PLATFORM_ID, signal, untracked, type Injector, type Signal } from '@angular/core';
 import { retry, tap } from 'rxjs';
+import type { StoreError } from '../durable/errors.js';
 import { IndexedDbQueue, type IndexedDbQueueOptions } from '../durable/indexeddb/index.js';
 import type { DurableStats } from '../durable/port.js';
 import { checkDurableOptions } from '../durable/queue.js';
@@ -40,7 +41,7 @@ export interface SignalIndexedDbQueue<T> extends IndexedDbQueue<T> {
   /** `'opening'` until the counts are known, and `'failed'` while the storage cannot be read. */
   readonly state: Signal<'opening' | 'open' | 'failed' | 'closed'>;
   /** Why the storage cannot be read, or else `undefined`. */
-  readonly error: Signal<unknown>;
+  readonly error: Signal<StoreError | undefined>;
 }
 
 /**
@@ -110,7 +111,7 @@ function withSignals<T>(
 ): SignalIndexedDbQueue<T> {
   const counts = signal(noCounts());
   const state = signal<'opening' | 'open' | 'failed' | 'closed'>('opening');
-  const error = signal<unknown>(undefined);
+  const error = signal<StoreError | undefined>(undefined);
   // A signal brings its own change detection, and only to the views that read it.
   const show = tap<DurableStats>({
     next: (latest) => {
@@ -119,7 +120,7 @@ function withSignals<T>(
       state.set('open');
     },
     // This one may come at once, while a template or a `computed` runs, where writes are forbidden.
-    error: (cause: unknown) =>
+    error: (cause: StoreError) =>
       untracked(() => {
         error.set(cause);
         state.set('failed');

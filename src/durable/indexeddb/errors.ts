@@ -24,7 +24,8 @@ export function storeError(queue: string, error: unknown): StoreError {
 }
 
 export function clearedError(queue: string): StoreError {
-  const advice = "The site's storage was cleared, with every item. Reload, or make a new queue.";
+  const advice =
+    "The site's storage was cleared, with every item. To reconnect, reload or make a new queue.";
   return new StoreError(queue, 'disconnected', new Error(advice));
 }
 

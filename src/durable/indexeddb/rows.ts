@@ -129,8 +129,10 @@ export class Rows {
 
   /** Ends a claim that did not finish its row. With a `death` the row is buried. */
   async takeBack(row: Row, changes: Partial<Row>): Promise<void> {
-    const versions = await this.versionsOf(row.latest);
-    if (versions.some(({ seq }) => seq > row.seq)) return this.delete(row);
+    const newer = (await this.versionsOf(row.latest)).find(({ seq }) => seq > row.seq);
+    // It stands in for this row, so the rows of their key that came between go on waiting.
+    if (newer && newer.key === row.key) this.change(newer, unblocked(newer));
+    if (newer) return this.delete(row);
     const next = { ...row, ...changes, lease: undefined };
     if (!next.death) return this.change(row, unblocked(next));
     this.change(row, { ...next, state: 'dead' });

@@ -76,6 +76,23 @@ export function features() {
     expect(await world.deadIds()).toEqual([]);
   });
 
+  it.each([
+    ['fails', 'a1 a2 b1 c1'],
+    ['succeeds', 'a1 b1 c1 a2'],
+  ])('keeps the order of a key when an item with a newer version %s', async (end, order) => {
+    const queue = notes();
+    const seen = [];
+    for (const text of ['a1', 'b1', 'c1']) await queue.put(text, { key: 'book' });
+    const handler = async (text) => {
+      if (seen.push(text) > 1) return;
+      await queue.put('a2', { key: 'book' });
+      if (end === 'fails') throw new Error('no');
+    };
+    outcomeOf(queue.consume(handler, { concurrency: 2, retry: { attempts: 5, requeue: true } }));
+    await until(async () => (await world.stored()) === 0);
+    expect(seen.join(' ')).toBe(order);
+  });
+
   it('refuses a newer format, leaves it alone, and does not block the upgrade', async () => {
     const running = await world.fill([0]);
     (await resultOf(indexedDB.open(`rx-drain:${world.name}`, 2))).close();
