@@ -17,7 +17,6 @@ describe.each([
   'tests/control/bound',
   'tests/control/combinations',
   'tests/control/complaints',
-  'tests/control/async-context',
   'tests/engine/context',
   'tests/engine/finalize',
   'tests/engine/faulty-demand',
@@ -28,6 +27,8 @@ describe.each([
   'tests/compose/binding',
   'tests/compose/sources',
   'tests/compose/warnings',
+  'tests/compose/edges',
+  'tests/shutdown/errors',
   'tests/shutdown/phases',
   'tests/shutdown/limits',
   'tests/engine/pull',
@@ -46,4 +47,6 @@ describe.each([
   'marble-tests/lanes',
   'marble-tests/exits',
   'tests/engine/time-slice',
+  'tests/observe/spans',
+  'tests/control/async-context',
 ])('%s', (file) => void jest.requireActual(`../../${file}.test`));
