@@ -134,6 +134,23 @@ describe('storage that is taken away', () => {
     expect(await busy.evaluate(() => (tab.open({}), tab.put('c')))).toBe('stored');
   });
 
+  it('says that it was cleared, to a put whose transaction was under way', async () => {
+    const page = await world.open();
+    await page.evaluate(async () => {
+      await tab.put('a');
+      // The put waits behind a transaction that never ends.
+      const database = await tab.resultOf(indexedDB.open('rx-drain:jobs'));
+      const summary = database.transaction('summary', 'readwrite').objectStore('summary');
+      const spin = () => (summary.count().onsuccess = spin);
+      spin();
+      globalThis.answer = tab.put('b');
+    });
+    await world.clear(page);
+    expect(await page.evaluate(() => globalThis.answer)).toEqual(
+      failure('disconnected', 'cleared'),
+    );
+  });
+
   it('stops the consumer of an old tab when another tab stores a newer format', async () => {
     const [old, newer] = [await world.open(), await world.open()];
     await old.evaluate(() => (tab.hold(), tab.queue.stats()));

@@ -99,6 +99,21 @@ describe('tabs that share a queue', () => {
     },
   );
 
+  it("counts no crash when a tab's mark is seen to go only after its lock", async () => {
+    const [holder, heir] = await holderAndHeir(FOR_EVER);
+    await sees(heir, async () => (await navigator.locks.query()).pending.length === 1);
+    await holder.evaluate(() => {
+      const { removeItem } = Storage.prototype;
+      Storage.prototype.removeItem = (key) =>
+        void setTimeout(() => removeItem.call(localStorage, key), 100);
+      dispatchEvent(new Event('pagehide'));
+    });
+    await sees(heir, () => tab.calls.length > 0);
+    expect(await heir.evaluate(() => tab.recordsOf('jobs', 'rows'))).toMatchObject([
+      { crashes: 0 },
+    ]);
+  });
+
   it('aborts the handler of an item that another tab removes, and shows both the counts', async () => {
     const [holder, other] = await holderAndHeir(FOR_EVER);
     await holder.evaluate(

@@ -11,6 +11,7 @@
  *   begin, though a frozen page may still hear a message.
  */
 import { Subscription, firstValueFrom, noop } from 'rxjs';
+import type { StoreError } from '../errors.js';
 import { checkPlatform, clearedError, storeError } from './errors.js';
 import { STORES, SUMMARY, VERSION, addressOf, create, type Summary } from './format.js';
 import { whenFrozen } from './page.js';
@@ -61,7 +62,7 @@ export class Connection {
     if (this.#freezes.closed) this.#freezes = whenFrozen().subscribe(this.#onFreeze);
     try {
       for (;;) {
-        const database = await (this.#database ??= this.#open());
+        const database = await (this.#database ??= this.#open().catch(this.#forget));
         if (this.#thawed) await this.#thawed;
         else {
           const done = await this.#attempt(database, access, work);
@@ -69,7 +70,7 @@ export class Connection {
         }
       }
     } catch (error) {
-      throw storeError(this.queue, error);
+      throw await this.#explain(error);
     } finally {
       if (--this.#users === 0) this.#rest();
     }
@@ -79,6 +80,24 @@ export class Connection {
   close(): void {
     this.#isClosed = true;
     if (this.#users === 0) this.#rest();
+  }
+
+  readonly #forget = (error: unknown): never => {
+    this.#database = undefined;
+    throw error;
+  };
+
+  /** Clearing the storage aborts transactions with errors that do not say so, but opening does. */
+  async #explain(error: unknown): Promise<StoreError> {
+    const failure = storeError(this.queue, error);
+    if (failure.reason !== 'other') return failure;
+    try {
+      (await this.#open()).close();
+    } catch (refusal) {
+      const cause = storeError(this.queue, refusal);
+      if (cause.reason === 'disconnected') return cause;
+    }
+    return failure;
   }
 
   #rest(): void {
@@ -145,7 +164,6 @@ export class Connection {
       return opened;
     } catch (error) {
       database?.close();
-      this.#database = undefined;
       throw error;
     }
   }

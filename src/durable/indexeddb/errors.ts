@@ -13,6 +13,7 @@ const FAULTS: Record<string, [StoreError['reason'], string?]> = {
   ],
   NotFoundError: ['incompatible'],
   InvalidStateError: ['disconnected', CLOSED],
+  AbortError: ['disconnected', CLOSED],
   DataError: ['other', 'A file in the item may have been changed or deleted since it was chosen'],
   SecurityError: ['other', DENIED],
 };

@@ -9,8 +9,11 @@
  *   only if its holder's mark still stands. Reloading, closing and hiding a tab take the mark away,
  *   and only a synchronous store is sure to hear of that from a page that is being left.
  */
-import { noop, type Subscription } from 'rxjs';
+import { firstValueFrom, noop, timer, type Subscription } from 'rxjs';
 import { whenAway, whenInView } from './page.js';
+
+/** `localStorage` reaches other tabs by its own route, so a mark may be seen to outlast its lock. */
+const MARK_LAG_MS = 500;
 
 /** Without `localStorage` no claim counts as a crash, which loses nothing. */
 function withMarks<R>(use: (marks: Storage) => R): R | undefined {
@@ -29,8 +32,15 @@ export function unmark(holder: string): void {
   withMarks((marks) => marks.removeItem(holder));
 }
 
-/** Those of the holders whose lock is free. */
+/** Those of the holders whose lock is free, once their marks can be believed. */
 export async function goneAmong(holders: string[]): Promise<string[]> {
+  const gone = await unlockedAmong(holders);
+  if (!gone.some(isMarked)) return gone;
+  await firstValueFrom(timer(MARK_LAG_MS));
+  return unlockedAmong(gone);
+}
+
+async function unlockedAmong(holders: string[]): Promise<string[]> {
   if (holders.length === 0) return [];
   const { held = [] } = await navigator.locks.query();
   return holders.filter(
