@@ -20,13 +20,17 @@ export interface Member<T> extends ConsumerView<T> {
   end(failure: Failure | undefined): void;
 }
 
-interface Queued {
-  readonly queued: number;
+/** What members share. */
+interface Supply {
+  readonly counts: { readonly queued: number };
+  readonly isOutOfTime: boolean;
 }
 
 interface Seat<T> extends Link<Seat<T>> {
   member: Member<T>;
   bench: List<Seat<T>> | undefined;
+  /** The rota's last pass in which it was tried. */
+  pass: number;
 }
 
 /** A stage's consumers. Most stages only ever have one, which needs no rota. */
@@ -80,8 +84,8 @@ export class Crew<T> {
   }
 
   /** Lets one of several members take one step. */
-  step(counts: Queued, home: object | undefined): boolean {
-    return this.rota !== undefined && this.rota.step(counts, home);
+  step(supply: Supply, home: object | undefined): boolean {
+    return this.rota !== undefined && this.rota.step(supply, home);
   }
 }
 
@@ -94,9 +98,11 @@ class Rota<T> {
   private readonly choosy = new List<Seat<T>>();
   /** These found the buffer empty. */
   private readonly hungry = new List<Seat<T>>();
+  private pass = 0;
 
   add(member: Member<T>): void {
-    this.seats.set(member, { previous: undefined, next: undefined, member, bench: undefined });
+    const seat = { previous: undefined, next: undefined, member, bench: undefined, pass: 0 };
+    this.seats.set(member, seat);
     this.wake(member);
   }
 
@@ -116,18 +122,23 @@ class Rota<T> {
     if (seat && seat.bench !== this.woken) move(seat, this.choosy);
   }
 
-  step(counts: Queued, home: object | undefined): boolean {
+  /** Without time, only those that have been woken can have anything to do. */
+  step(supply: Supply, home: object | undefined): boolean {
     const { hungry, choosy, woken } = this;
-    const passedOver = choosy.first && choosy.toArray();
-    while (counts.queued > 0 && hungry.first) if (this.try(hungry.first, counts, home)) return true;
-    if (passedOver?.some((seat) => seat.bench === choosy && this.try(seat, counts, home)))
-      return true;
-    while (woken.first) if (this.try(woken.first, counts, home)) return true;
+    const pass = ++this.pass;
+    while (hungry.first && supply.counts.queued > 0 && !supply.isOutOfTime) {
+      if (this.try(hungry.first, supply, home)) return true;
+    }
+    while (choosy.first && choosy.first.pass !== pass && !supply.isOutOfTime) {
+      if (this.try(choosy.first, supply, home)) return true;
+    }
+    while (woken.first) if (this.try(woken.first, supply, home)) return true;
     return false;
   }
 
-  private try(seat: Seat<T>, counts: Queued, home: object | undefined): boolean {
+  private try(seat: Seat<T>, { counts }: Supply, home: object | undefined): boolean {
     const { member } = seat;
+    seat.pass = this.pass;
     move(seat, undefined);
     const stepped = member.step(member === home);
     if (seat.bench || !member.isAlert || !this.seats.has(member)) return stepped;

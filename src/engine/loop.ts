@@ -168,6 +168,11 @@ export abstract class Loop<T> implements Room {
     return this.pacer.step() || this.isHandingOff;
   }
 
+  /** It has been refused time, and will run again in a later slice. */
+  get isOutOfTime(): boolean {
+    return this.pacer.isWaiting && !this.mayWork();
+  }
+
   /** Moves an entry, or a batch, that was taken from the buffer to whoever will run it. */
   start(first: Entry<T>, holder: NonNullable<Entry<T>['holder']>): void {
     this.isHandingOff = false;
@@ -245,9 +250,7 @@ export abstract class Loop<T> implements Room {
       if (this.errands !== undefined) this.runErrands(this.errands);
       const { only } = crew;
       const stepped =
-        only === undefined
-          ? crew.step(this.counts, home)
-          : only.isAlert && only.step(only === home);
+        only === undefined ? crew.step(this, home) : only.isAlert && only.step(only === home);
       if (ledger.room > 0 && demand.isWanted && this.subscribing === 0 && this.pacer.step()) {
         demand.serve();
       } else if (!this.isDirty && !(stepped && (only === undefined || only.isAlert))) {

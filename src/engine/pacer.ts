@@ -23,6 +23,10 @@ export class Pacer {
     return this.slice.time;
   }
 
+  get isWaiting(): boolean {
+    return this.wait !== undefined;
+  }
+
   /** Counts one step of work, and says whether there is time for it. If not, the owner is run later. */
   step(): boolean {
     return this.slice.stepBlind() || this.look();

@@ -1,31 +1,11 @@
 // Many consumers on one queue, and many stages in one pipeline.
-import { Session } from 'node:inspector/promises';
-import { join } from 'node:path';
 import { concat, lastValueFrom, merge, throwError, toArray } from 'rxjs';
 import { Shutdown, WorkQueue, boundedConcatMap, pull } from 'rx-drain';
 import { follow, forever, record, useFakeClock } from '../../marble-tests/helpers';
+import { callsDuring } from './calls';
 import { numbers } from './cpu-clock';
 
 const { tick, timers } = useFakeClock();
-
-/** How many calls `work` makes to the library's functions. Unlike its time, that never varies. */
-async function callsDuring(work) {
-  const source = join(__dirname, '../../src');
-  const session = new Session();
-  session.connect();
-  try {
-    await session.post('Profiler.enable');
-    await session.post('Profiler.startPreciseCoverage', { callCount: true });
-    await work();
-    const { result } = await session.post('Profiler.takePreciseCoverage');
-    return result
-      .filter(({ url }) => url.includes(source))
-      .flatMap(({ functions }) => functions)
-      .reduce((calls, { ranges }) => calls + ranges[0].count, 0);
-  } finally {
-    session.disconnect();
-  }
-}
 
 describe('1,000 consumers on one queue cost about as much as one with that concurrency', () => {
   const ITEMS = 5_000;
