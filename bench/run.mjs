@@ -90,7 +90,12 @@ if (flags.case) {
     print(result);
     if (!flags.save) continue;
     const saved = existsSync(file) ? JSON.parse(readFileSync(file, 'utf8')) : {};
-    writeFileSync(file, `${JSON.stringify({ ...saved, [name]: result }, null, 2)}\n`);
+    const { targets, ...figures } = result;
+    const ratios = targets
+      .filter(({ label }) => label.includes('÷'))
+      .map(({ label, median, min, max }) => ({ label, median, min, max }));
+    saved[name] = { ...figures, ratios };
+    writeFileSync(file, `${JSON.stringify(saved, null, 2)}\n`);
   }
   if (flags.save) await import('./chart.mjs');
 }
