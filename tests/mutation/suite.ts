@@ -1,6 +1,9 @@
 // The engine's in-process tests as one file, quickest first, so that each mutant loads it once.
 // They all run in virtual time: a test that takes long has hung.
 import { setTimeout as sleep } from 'node:timers/promises';
+import * as library from 'rx-drain';
+import { generate } from '../schedules/generate.js';
+import { play } from '../schedules/play.js';
 
 jest.setTimeout(4_000);
 
@@ -49,4 +52,16 @@ describe.each([
   'tests/engine/time-slice',
   'tests/observe/spans',
   'tests/control/async-context',
+  'tests/testing/warnings',
+  'tests/compose/rxjs-exports',
 ])('%s', (file) => void jest.requireActual(`../../${file}.test`));
+
+// The seeds of `npm test`, a few at a time.
+test.each(Array.from({ length: 30 }, (_, index) => index * 10))(
+  'schedules from %d',
+  async (first) => {
+    for (let seed = first; seed < first + 10; seed++) {
+      expect(await play(library, generate(seed))).toEqual([]);
+    }
+  },
+);
