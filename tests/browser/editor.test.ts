@@ -214,6 +214,25 @@ describe('with a second writer', () => {
     await shows('newer');
   });
 
+  it('takes an edit whose answer was lost for a repeat, not for a conflict', async () => {
+    const release = await openWithHeldSave();
+    release(async (route) => void (await route.fetch()));
+    await isSaved('a');
+    const phone = await openDevice();
+    await phone.goto('/editor');
+    await draft(phone).fill('newer');
+    await isSaved('newer');
+    await page.unrouteAll();
+
+    acceptWarnings();
+    await page.reload();
+
+    await sees('Autosave', /All edits saved|An edit was refused/);
+    expect(await page.getByLabel('Autosave', { exact: true }).innerText()).toBe('All edits saved');
+    await shows('newer');
+    expect(await serverText()).toBe('newer');
+  });
+
   it('follows an edit from another tab, and adds to it', async () => {
     await openEditor();
     await isSaved('a');

@@ -8,8 +8,17 @@ const MAX_LENGTH = 10_000;
 /** `includes` is that of the edit which wrote it. See `Edit` in src/app/editor/edit.ts. */
 let draft = { revision: randomUUID(), text: '', includes: {} };
 
-const covers = (later, earlier) =>
-  Object.entries(earlier.includes).every(([session, count]) => later.includes[session] >= count);
+/**
+ * How many edits of each session have been saved. It outlives the text, because an edit whose
+ * answer was lost may come again after another device has written over it.
+ */
+const savedEdits = new Map();
+
+const isRepeat = (edit) =>
+  Object.entries(edit.includes).every(([session, count]) => savedEdits.get(session) >= count);
+
+const coversDraft = (edit) =>
+  Object.entries(draft.includes).every(([session, count]) => edit.includes[session] >= count);
 
 function isEdit(body) {
   const counts = Object.values(body?.includes ?? {});
@@ -21,16 +30,21 @@ function isEdit(body) {
 function objectionTo(edit) {
   if (!isEdit(edit)) return [400, 'An edit needs text, revision and includes.'];
   if (edit.text.length > MAX_LENGTH) return [413, `A draft has up to ${MAX_LENGTH} characters.`];
-  if (edit.revision === draft.revision || covers(edit, draft) || covers(draft, edit)) return;
+  if (edit.revision === draft.revision || coversDraft(edit) || isRepeat(edit)) return;
   return [409, 'The draft has changed since this edit began.'];
+}
+
+function write({ text, includes }) {
+  draft = { revision: randomUUID(), text, includes };
+  for (const [session, count] of Object.entries(includes))
+    savedEdits.set(session, Math.max(count, savedEdits.get(session) ?? 0));
 }
 
 function save(kind, edit, response) {
   const objection = objectionTo(edit);
   if (objection) return refuse(response, ...objection);
   // An edit can come twice, or after a beacon with a later one. It then changes nothing.
-  if (!covers(draft, edit))
-    draft = { revision: randomUUID(), text: edit.text, includes: edit.includes };
+  if (!isRepeat(edit)) write(edit);
   receive(kind, edit);
   response.status(204).end();
 }
