@@ -8,6 +8,8 @@ export type Wrapper = (run: () => void) => unknown;
 /** Hears what becomes of one item. It is told in the middle of a stage's work, so it must not call back. */
 export interface Receipt {
   result?(value: unknown): void;
+  /** Another attempt begins, so the results so far were those of a failed one. */
+  retried?(): void;
   /** The work was stopped, but a promise is pending, so `settled` will come later. */
   interrupted?(reason: unknown): void;
   /** Told once. `why` is the handler's error, or the reason for a stop or a cancellation. */

@@ -202,6 +202,7 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
     this.unpark();
     this.state = 'working';
     this.attempt = new Attempt(attempt, this.attempt.index);
+    for (const { label } of batchOf(this.entries)) label?.receipt?.retried?.();
   }
 
   bury(error: unknown): void {

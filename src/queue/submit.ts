@@ -45,6 +45,10 @@ class Submission<T> implements Receipt {
     if (!this.isOver) this.onResult?.(value as never);
   }
 
+  retried(): void {
+    this.last = undefined;
+  }
+
   interrupted(reason: unknown): void {
     if (this.end()) this.reject(reason);
   }

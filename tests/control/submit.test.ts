@@ -1,5 +1,5 @@
 import { getEventListeners } from 'node:events';
-import { NEVER, Observable, Subject, finalize, noop, of, take, throwError } from 'rxjs';
+import { NEVER, Observable, Subject, concat, finalize, noop, of, take, throwError } from 'rxjs';
 import { Shutdown, WorkQueue, boundedConcatMap } from 'rx-drain';
 import {
   abandonLog,
@@ -39,6 +39,14 @@ describe('submit resolves', () => {
     const result = follow(served(handler, { retry: { attempts: 3 } }).queue.submit('a'));
     await tick(300);
     expect(result).toEqual(resolved(3));
+  });
+
+  test.each([false, true])('with no result of a failed attempt (requeue: %s)', async (requeue) => {
+    const handler = (_, { attempt }) => (attempt === 1 ? concat(of('undone'), failing()) : []);
+    const { queue, consumer } = served(handler, { retry: { attempts: 2, requeue } });
+    const result = follow(queue.submit('a'));
+    await tick(100);
+    expect([result, consumer.values]).toEqual([resolved(undefined), ['undone']]);
   });
 
   test("with its batch's result", async () => {

@@ -134,14 +134,16 @@ function misanswer({ entry, answer, results, reason }: Submission) {
   if (!answer) return 'never settled';
   const { run, handedBack, cancelled } = entry;
   const fate = fateOf(entry);
-  const due = run?.results.filter(({ isOwed }) => isOwed).map(({ item }) => item) ?? [];
+  const owed = run?.results.filter(({ isOwed }) => isOwed) ?? [];
+  const due = owed.map(({ item }) => item);
   if (results?.some((result, place) => result !== due[place])) {
     return `emitted [${names(results)}] for [${names(due)}]`;
   }
   if (answer === 'unsubscribed') return undefined;
   if (!('error' in answer)) {
     if (fate !== 'completed') return `resolved, but is ${fate}`;
-    const isWhole = results ? results.length === due.length : answer.value === due.at(-1);
+    const last = owed.filter(({ call }) => call === run?.last).at(-1)?.item;
+    const isWhole = results ? results.length === due.length : answer.value === last;
     return isWhole ? undefined : 'lacks its last result';
   }
   const { error } = answer;
