@@ -2,7 +2,7 @@ import type { Subscriber } from 'rxjs';
 import type { Consumer } from '../engine/consumer.js';
 import { Context } from '../engine/context.js';
 import type { Entry } from '../engine/entry.js';
-import { reasonToLeave, relayAfter, type Failure } from '../engine/relay.js';
+import { reasonToLeave, type Failure } from '../engine/relay.js';
 import type { CallListener, CallMaker, Late, Recipient, Task, Work } from '../engine/task.js';
 import { ask } from '../support/user-code.js';
 import { Layer } from './layer.js';
@@ -89,7 +89,8 @@ export class ClaimCall<T> extends Layer<T> implements Recipient {
       return ticket.failure ? subscriber.error(ticket.failure.error) : subscriber.complete();
     }
     const { consumer } = this;
-    this.isPaced = !this.isWorkOfNext(subscriber);
+    // A job that runs inside the next stage would wait for room there in vain.
+    this.isPaced = !consumer.outlet.isInsideNext;
     const outer = consumer.enter();
     this.isOpen = false;
     this.subscriber = subscriber;
@@ -136,14 +137,6 @@ export class ClaimCall<T> extends Layer<T> implements Recipient {
     // A `run` is usually torn down right after its stage. One that is not must not hang.
     if (reason === undefined || subscriber?.closed !== false) return;
     subscriber.add(this.consumer.stage.after(0, () => subscriber.error(reason)));
-  }
-
-  /** A job that the next stage runs as its own work would wait for room there in vain. */
-  private isWorkOfNext(subscriber: Subscriber<unknown>): boolean {
-    const { outlet, downstream } = this.consumer;
-    if (!outlet.isInsideNext) return false;
-    // That stage may only have set it going, as by resuming it. Its results then still lead there.
-    return downstream === undefined || relayAfter(subscriber) !== downstream;
   }
 
   private release(): Subscriber<unknown> | undefined {
