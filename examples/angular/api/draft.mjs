@@ -10,7 +10,8 @@ let draft = { revision: randomUUID(), text: '', includes: {} };
 
 /**
  * How many edits of each session have been saved. It outlives the text, because an edit whose
- * answer was lost may come again after another device has written over it.
+ * answer was lost may come again after another device has written over it. It gains an entry for
+ * each session, so a real server would forget those that have long been silent.
  */
 const savedEdits = new Map();
 
