@@ -127,7 +127,7 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
 
 function adviceFor(hasPacedSource: boolean): string {
   if (hasPacedSource) {
-    return 'Its source is paced, but an operator in between multiplies or delays items, or another source pushes. Make that operator a stage, and expand a generator; else raise capacity.';
+    return 'Its source is paced, but an operator in between multiplies or delays items, or another source pushes. Make that operator a stage (for expand, use a generator), or raise capacity.';
   }
   return isInPacedEmission()
     ? 'Its source is paced by another stage. Replace share or connect with broadcast, and groupBy with key.'

@@ -46,6 +46,11 @@ export class Outlet {
     return line !== undefined && line.room.isEntered && !line.isServing;
   }
 
+  /** Hears of the first value to reach the next stage within an emission, and maybe of more. */
+  onArrival(listener: (item: unknown) => void): void {
+    this.binding?.onArrival(listener);
+  }
+
   keep(order: Order): void {
     this.order = order;
   }
@@ -84,8 +89,13 @@ export class Outlet {
     return this.line.has(slot);
   }
 
+  /** One that needs no room goes ahead of those that may have to wait for it. */
   add(slot: Source): void {
-    if (!this.has(slot)) this.line.push(slot);
+    if (this.has(slot)) return;
+    if (slot.isPaced) return this.line.push(slot);
+    let before = this.line.last;
+    while (before?.isPaced) before = before.previous;
+    this.line.insertAfter(before, slot);
   }
 
   remove(slot: Source): void {

@@ -20,6 +20,7 @@ export interface Trace {
   /** A stage that only the published demand has bound may have nothing to do with this one. */
   readonly isGuess: boolean;
   hasArrived: boolean;
+  onArrival: ((item: unknown) => void) | undefined;
   sent: number;
   /** The first and the last item sent since the latest arrival. */
   first: unknown;
@@ -73,6 +74,7 @@ export class Tracer {
       source,
       isGuess,
       hasArrived: false,
+      onArrival: undefined,
       sent: 0,
       first: undefined,
       last: undefined,
@@ -118,6 +120,7 @@ export class Tracer {
   arrived(item: unknown): void {
     if (this.sending) {
       this.sending.hasArrived = true;
+      this.sending.onArrival?.(item);
       return this.forget(this.sending);
     }
     for (const trace of this.traces) {

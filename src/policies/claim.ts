@@ -82,15 +82,18 @@ export class ClaimCall<T> extends Layer<T> implements Recipient {
     this.task.abandon(reason);
   }
 
-  /** Runs a handler on an open claim. For any other, it repeats how that ended. */
-  run(ticket: Ticket, handler: Work, subscriber: Subscriber<unknown>): void {
+  /**
+   * Runs a handler on an open claim. For any other, it repeats how that ended.
+   *
+   * @param isPaced - Whether the results wait for room in the next stage.
+   */
+  run(ticket: Ticket, handler: Work, subscriber: Subscriber<unknown>, isPaced: boolean): void {
     if (ticket !== this.ticket || !this.isOpen || this.late) {
       this.letGo(ticket, undefined);
       return ticket.failure ? subscriber.error(ticket.failure.error) : subscriber.complete();
     }
     const { consumer } = this;
-    // A job that runs inside the next stage would wait for room there in vain.
-    this.isPaced = !consumer.outlet.isInsideNext;
+    this.isPaced = isPaced;
     const outer = consumer.enter();
     this.isOpen = false;
     this.subscriber = subscriber;

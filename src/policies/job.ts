@@ -1,5 +1,6 @@
 import { Observable, noop } from 'rxjs';
-import type { ConsumerPlan } from '../engine/consumer.js';
+import type { Consumer, ConsumerPlan } from '../engine/consumer.js';
+import { relayAfter } from '../engine/relay.js';
 import type { Work } from '../engine/task.js';
 import { checkType } from '../support/checks.js';
 import { CallClaim, ClaimCall, type Claim, type Ticket } from './claim.js';
@@ -17,11 +18,49 @@ export interface Job<T> extends Claim<T> {
 }
 
 class CallJob<T> extends CallClaim<T> implements Job<T> {
+  constructor(
+    call: ClaimCall<T>,
+    value: T,
+    ticket: Ticket,
+    readonly dispatcher: Dispatcher<T>,
+  ) {
+    super(call, value, ticket);
+  }
+
   run<R>(handler: Handler<T, R>): Observable<R> {
     checkType('handler', handler, 'function');
-    return new Observable<R>((subscriber) =>
-      this.call.run(this.ticket, handler as Work, subscriber),
-    );
+    return new Observable<R>((subscriber) => {
+      const isPaced = !this.dispatcher.isWorkOfNext(subscriber);
+      this.call.run(this.ticket, handler as Work, subscriber, isPaced);
+    });
+  }
+}
+
+/** Emits a consumer's jobs, and follows where they go. */
+class Dispatcher<T> {
+  /** One of its jobs has entered the next stage as an item. */
+  private hasPassedOn = false;
+  /** It is emitting from inside the next stage, which can start nothing until that is over. */
+  private isHoldingNext = false;
+
+  constructor(private readonly consumer: Consumer<T>) {
+    consumer.outlet.onArrival((item) => {
+      this.hasPassedOn ||= item instanceof CallJob && item.dispatcher === this;
+    });
+  }
+
+  readonly give = (call: ClaimCall<T>, item: T, ticket: Ticket): void => {
+    const { outlet } = this.consumer;
+    this.isHoldingNext = outlet.isInsideNext;
+    outlet.emit(new CallJob(call, item, ticket, this));
+    this.isHoldingNext = false;
+  };
+
+  /** The results of such a job would wait for room in vain, behind jobs that wait for its end. */
+  isWorkOfNext(subscriber: object): boolean {
+    const { outlet, downstream } = this.consumer;
+    if (outlet.isInsideNext && !this.isHoldingNext) return true;
+    return this.hasPassedOn && relayAfter(subscriber) !== downstream;
   }
 }
 
@@ -33,8 +72,7 @@ export function jobPlan<T>(options: ConsumeOptions<T>): ConsumerPlan<T> {
       pick: () => (outlet.hasRoom() ? stage.buffer.take() : undefined),
     }),
     claims(consumer) {
-      const give = (call: ClaimCall<T>, item: T, ticket: Ticket): void =>
-        consumer.outlet.emit(new CallJob(call, item, ticket));
+      const { give } = new Dispatcher(consumer);
       return (...own) => new ClaimCall(...own, consumer, give, buries);
     },
   });

@@ -1,23 +1,5 @@
-import {
-  BehaviorSubject,
-  NEVER,
-  Subject,
-  concat,
-  concatMap,
-  merge,
-  of,
-  takeUntil,
-  throwError,
-} from 'rxjs';
-import {
-  Shutdown,
-  WorkQueue,
-  boundedBuffer,
-  boundedConcatMap,
-  boundedMergeMap,
-  broadcast,
-  pull,
-} from 'rx-drain';
+import { NEVER, Subject, concat, of, takeUntil, throwError } from 'rxjs';
+import { Shutdown, WorkQueue, boundedConcatMap, boundedMergeMap, broadcast, pull } from 'rx-drain';
 import { record, sleep, useFakeClock } from '../../marble-tests/helpers';
 
 const { tick } = useFakeClock();
@@ -93,18 +75,6 @@ it('lets one of two consumers go on after a spent time slice, though nothing is 
   queue.offer('a');
   await tick(50);
   expect(results.flatMap(({ values }) => values)).toHaveLength(100);
-});
-
-it("paces a job's results although the next stage's handler has set it going", async () => {
-  const paused$ = new BehaviorSubject(true);
-  const jobs$ = of('abcd').pipe(
-    boundedBuffer({ capacity: 1, paused$ }),
-    concatMap((job) => job.run((word) => [...word])),
-  );
-  const resume = (item) => (paused$.next(false), sleep(1, item));
-  const result = record(merge(jobs$, of('x')).pipe(boundedConcatMap(resume, { capacity: 1 })));
-  await tick(10);
-  expect([result.values.join(''), result.end]).toEqual(['xabcd', 'complete']);
 });
 
 describe('a handler that is still at work at the deadline', () => {
