@@ -40,10 +40,6 @@ export class Binding {
     return !this.isCertain && !this.line?.room.isFullTwice;
   }
 
-  onArrival(listener: Trace['onArrival']): void {
-    if (this.trace) this.trace.onArrival = listener;
-  }
-
   /** Gets in line, with the same listener each time. */
   wait(listener: Turn['listener']): void {
     if (this.line) this.line.join((this.turn ??= turnFor(listener)));

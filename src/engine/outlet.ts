@@ -3,6 +3,7 @@ import { List, type Link } from '../support/list.js';
 import type { Binding } from './binding.js';
 import type { Failure } from './relay.js';
 import type { Host, Recipient } from './task.js';
+import type { Tagged } from './tracer.js';
 
 /** What the outlet sees of a slot. */
 export interface Source extends Link<Source> {
@@ -46,11 +47,6 @@ export class Outlet {
     return line !== undefined && line.room.isEntered && !line.isServing;
   }
 
-  /** Hears of the first value to reach the next stage within an emission, and maybe of more. */
-  onArrival(listener: (item: unknown) => void): void {
-    this.binding?.onArrival(listener);
-  }
-
   keep(order: Order): void {
     this.order = order;
   }
@@ -89,13 +85,8 @@ export class Outlet {
     return this.line.has(slot);
   }
 
-  /** One that needs no room goes ahead of those that may have to wait for it. */
   add(slot: Source): void {
-    if (this.has(slot)) return;
-    if (slot.isPaced) return this.line.push(slot);
-    let before = this.line.last;
-    while (before?.isPaced) before = before.previous;
-    this.line.insertAfter(before, slot);
+    if (!this.has(slot)) this.line.push(slot);
   }
 
   remove(slot: Source): void {
@@ -125,6 +116,14 @@ export class Outlet {
     } catch (error) {
       this.host.report('teardown', error);
     }
+  }
+
+  /** Emits a value, and tells it if it enters the next stage on the way. */
+  emitTagged(value: Tagged): void {
+    const tracer = this.binding?.line?.tracer;
+    const outer = tracer?.expect(value);
+    this.emit(value);
+    tracer?.expect(outer);
   }
 
   end(failure: Failure | undefined): void {

@@ -20,7 +20,6 @@ export interface Trace {
   /** A stage that only the published demand has bound may have nothing to do with this one. */
   readonly isGuess: boolean;
   hasArrived: boolean;
-  onArrival: ((item: unknown) => void) | undefined;
   sent: number;
   /** The first and the last item sent since the latest arrival. */
   first: unknown;
@@ -28,6 +27,11 @@ export interface Trace {
   late: number;
   /** How many sources were bound before it, once one has been bound within its emission. */
   boundBefore: number;
+}
+
+/** A value that wants to know whether it has itself become an item of the room. */
+export interface Tagged {
+  arrived(): void;
 }
 
 export interface Traced {
@@ -48,6 +52,7 @@ export class Tracer {
   private upstream: Tracer | undefined = undefined;
   private traces: Trace[] = [];
   private sending: Trace | undefined = undefined;
+  private tagged: Tagged | undefined = undefined;
   private isCompleting = false;
 
   constructor(private readonly room: Traced) {}
@@ -74,7 +79,6 @@ export class Tracer {
       source,
       isGuess,
       hasArrived: false,
-      onArrival: undefined,
       sent: 0,
       first: undefined,
       last: undefined,
@@ -100,6 +104,14 @@ export class Tracer {
     if (isHoarded || (trace.late > 0 && trace.sent >= MANY)) this.warn(trace);
   }
 
+  /** Watches for one value, or for none. @returns What to watch for again after its emission. */
+  expect(value: Tagged | undefined): Tagged | undefined {
+    const outer = this.tagged;
+    this.tagged = value;
+    this.keep(this.traces);
+    return outer;
+  }
+
   /** Completes a source. What an aggregate, such as `reduce`, emits in answer is not late. */
   complete(to: { complete(): void }): void {
     this.isCompleting = true;
@@ -118,9 +130,9 @@ export class Tracer {
   }
 
   arrived(item: unknown): void {
+    if (item === this.tagged) this.tagged?.arrived();
     if (this.sending) {
       this.sending.hasArrived = true;
-      this.sending.onArrival?.(item);
       return this.forget(this.sending);
     }
     for (const trace of this.traces) {
@@ -154,6 +166,6 @@ export class Tracer {
   private keep(traces: Trace[]): void {
     // Sources that have ended stay for their late items, so only the latest are followed.
     this.traces = traces.length > MANY ? traces.slice(1) : traces;
-    this.isActive = traces.length > 0;
+    this.isActive = traces.length > 0 || this.tagged !== undefined;
   }
 }

@@ -85,15 +85,16 @@ export class ClaimCall<T> extends Layer<T> implements Recipient {
   /**
    * Runs a handler on an open claim. For any other, it repeats how that ended.
    *
-   * @param isPaced - Whether the results wait for room in the next stage.
+   * @param isPassedOn - Whether the claim has entered the next stage as an item.
    */
-  run(ticket: Ticket, handler: Work, subscriber: Subscriber<unknown>, isPaced: boolean): void {
+  run(ticket: Ticket, handler: Work, subscriber: Subscriber<unknown>, isPassedOn: boolean): void {
     if (ticket !== this.ticket || !this.isOpen || this.late) {
       this.letGo(ticket, undefined);
       return ticket.failure ? subscriber.error(ticket.failure.error) : subscriber.complete();
     }
     const { consumer } = this;
-    this.isPaced = isPaced;
+    // A job that is the next stage's own work would wait for room there in vain.
+    this.isPaced = !isPassedOn && !consumer.outlet.isInsideNext;
     const outer = consumer.enter();
     this.isOpen = false;
     this.subscriber = subscriber;

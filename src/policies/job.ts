@@ -1,7 +1,7 @@
 import { Observable, noop } from 'rxjs';
-import type { Consumer, ConsumerPlan } from '../engine/consumer.js';
-import { relayAfter } from '../engine/relay.js';
+import type { ConsumerPlan } from '../engine/consumer.js';
 import type { Work } from '../engine/task.js';
+import type { Tagged } from '../engine/tracer.js';
 import { checkType } from '../support/checks.js';
 import { CallClaim, ClaimCall, type Claim, type Ticket } from './claim.js';
 import { compose } from './compose.js';
@@ -17,50 +17,18 @@ export interface Job<T> extends Claim<T> {
   run<R>(handler: Handler<T, R>): Observable<R>;
 }
 
-class CallJob<T> extends CallClaim<T> implements Job<T> {
-  constructor(
-    call: ClaimCall<T>,
-    value: T,
-    ticket: Ticket,
-    readonly dispatcher: Dispatcher<T>,
-  ) {
-    super(call, value, ticket);
+class CallJob<T> extends CallClaim<T> implements Job<T>, Tagged {
+  private isPassedOn = false;
+
+  arrived(): void {
+    this.isPassedOn = true;
   }
 
   run<R>(handler: Handler<T, R>): Observable<R> {
     checkType('handler', handler, 'function');
-    return new Observable<R>((subscriber) => {
-      const isPaced = !this.dispatcher.isWorkOfNext(subscriber);
-      this.call.run(this.ticket, handler as Work, subscriber, isPaced);
-    });
-  }
-}
-
-/** Emits a consumer's jobs, and follows where they go. */
-class Dispatcher<T> {
-  /** One of its jobs has entered the next stage as an item. */
-  private hasPassedOn = false;
-  /** It is emitting from inside the next stage, which can start nothing until that is over. */
-  private isHoldingNext = false;
-
-  constructor(private readonly consumer: Consumer<T>) {
-    consumer.outlet.onArrival((item) => {
-      this.hasPassedOn ||= item instanceof CallJob && item.dispatcher === this;
-    });
-  }
-
-  readonly give = (call: ClaimCall<T>, item: T, ticket: Ticket): void => {
-    const { outlet } = this.consumer;
-    this.isHoldingNext = outlet.isInsideNext;
-    outlet.emit(new CallJob(call, item, ticket, this));
-    this.isHoldingNext = false;
-  };
-
-  /** The results of such a job would wait for room in vain, behind jobs that wait for its end. */
-  isWorkOfNext(subscriber: object): boolean {
-    const { outlet, downstream } = this.consumer;
-    if (outlet.isInsideNext && !this.isHoldingNext) return true;
-    return this.hasPassedOn && relayAfter(subscriber) !== downstream;
+    return new Observable<R>((subscriber) =>
+      this.call.run(this.ticket, handler as Work, subscriber, this.isPassedOn),
+    );
   }
 }
 
@@ -72,7 +40,8 @@ export function jobPlan<T>(options: ConsumeOptions<T>): ConsumerPlan<T> {
       pick: () => (outlet.hasRoom() ? stage.buffer.take() : undefined),
     }),
     claims(consumer) {
-      const { give } = new Dispatcher(consumer);
+      const give = (call: ClaimCall<T>, item: T, ticket: Ticket): void =>
+        consumer.outlet.emitTagged(new CallJob(call, item, ticket));
       return (...own) => new ClaimCall(...own, consumer, give, buries);
     },
   });

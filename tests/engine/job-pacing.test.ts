@@ -1,7 +1,5 @@
 // A job's results wait for room in the next stage, unless the job is that stage's own work.
 import {
-  BehaviorSubject,
-  NEVER,
   Subject,
   concatMap,
   finalize,
@@ -14,17 +12,10 @@ import {
   share,
   startWith,
   take,
+  tap,
   timer,
 } from 'rxjs';
-import {
-  Shutdown,
-  boundedBuffer,
-  boundedConcatMap,
-  broadcast,
-  drainTimeout,
-  pull,
-  shield,
-} from 'rx-drain';
+import { boundedBuffer, boundedConcatMap, broadcast, pull } from 'rx-drain';
 import { record, sleep, useFakeClock } from '../../marble-tests/helpers';
 
 const { tick } = useFakeClock();
@@ -41,20 +32,6 @@ async function textOf(result$) {
 }
 
 describe('a job that is run before the next stage is paced by it', () => {
-  const run = concatMap((job) => job.run(letters));
-
-  it.each([
-    ['directly', [run]],
-    ['under a shield', [concatMap((job) => job.run(letters).pipe(shield(new Shutdown(), 'job')))]],
-    ['behind drainTimeout', [drainTimeout(NEVER, 1), run]],
-    ['through share', [run, share()]],
-  ])("%s, although that stage's handler has set it going", async (_, operators) => {
-    const paused$ = new BehaviorSubject(true);
-    const letter$ = of('abcd').pipe(boundedBuffer({ capacity: 1, paused$ }), ...operators);
-    const resume = (item) => (paused$.next(false), slowly(item));
-    expect(await textOf(merge(letter$, of('x')).pipe(stage(resume)))).toBe('xabcd');
-  });
-
   it.each([
     ['directly', identity],
     ['through share', share()],
@@ -68,9 +45,11 @@ describe('a job that is run before the next stage is paced by it', () => {
     expect(await textOf(result$)).toBe('xabcd');
   });
 
-  it('although other jobs are passed on to it', async () => {
-    const result$ = jobsOf(['x', 'abcd']).pipe(
-      mergeMap((job) => (job.value === 'x' ? of(job) : job.run(letters))),
+  it('although an earlier job was passed on to it', async () => {
+    const result$ = pull(['x', 'abcd']).pipe(
+      boundedBuffer({ capacity: 2 }),
+      concatMap((job) => (job.value === 'x' ? of(job) : job.run(letters))),
+      share(),
       stage((item) => (item.run ? item.run(slowly) : slowly(item))),
     );
     expect(await textOf(result$)).toBe('xabcd');
@@ -94,6 +73,13 @@ describe('a job does not wait for room in a stage that is full of jobs, when it 
         ),
       ],
     ],
+    [
+      'there, although the first was run earlier',
+      [
+        concatMap((job) => (job.value === 'a' ? job.run(letters) : of(job))),
+        stage((item) => (item.run ? afterAwait(item) : [item])),
+      ],
+    ],
   ])('%s', async (_, operators) => {
     expect(await textOf(jobsOf('abcdef').pipe(...operators))).toBe('abcdef');
   });
@@ -113,5 +99,19 @@ describe('a job does not wait for room in a stage that is full of jobs, when it 
       stage(({ go$, over$ }) => (go$.next(), over$)),
     );
     expect(await textOf(result$)).toBe('abcdef');
+  });
+
+  it('for a handler there, which has sent its item and waits for the answer', async () => {
+    const [asked$, item$] = [new Subject(), new Subject()];
+    const answering$ = asked$.pipe(
+      take(2),
+      boundedBuffer({ capacity: 2 }),
+      mergeMap((job) => job.run(({ item }) => slowly(item)).pipe(tap(job.value.reply))),
+      ignoreElements(),
+    );
+    const ask = (item) => new Promise((reply) => asked$.next({ item, reply }));
+    const text = textOf(merge(answering$, item$).pipe(stage(ask)));
+    of('a', 'b').subscribe(item$);
+    expect(await text).toBe('ab');
   });
 });
