@@ -130,7 +130,17 @@ export class Tracer {
   }
 
   arrived(item: unknown): void {
-    if (item === this.tagged) this.tagged?.arrived();
+    this.tagOf(item)?.arrived();
+    this.passed(item);
+  }
+
+  /** The item itself, if it is the value that is watched for. */
+  tagOf(item: unknown): Tagged | undefined {
+    return item === this.tagged ? this.tagged : undefined;
+  }
+
+  /** An item has come as far as the room, which need not keep it. */
+  passed(item: unknown): void {
     if (this.sending) {
       this.sending.hasArrived = true;
       return this.forget(this.sending);

@@ -124,15 +124,20 @@ export class Fork<T> implements Sink<T>, Room {
 
   next(item: T): void {
     const { branches, demand } = this;
-    if (demand.tracer.isActive) demand.tracer.arrived(item);
+    if (demand.tracer.isActive) demand.tracer.passed(item);
+    // A tagged value has arrived only when it enters a branch's stage.
+    const tagged = demand.tracer.tagOf(item);
     this.sent++;
     const sendToAll = (): void => {
       for (const { binding, subscriber } of branches) {
+        const tracer = tagged && binding.line?.tracer;
+        const outer = tracer?.expect(tagged);
         try {
           binding.forward(item, subscriber);
         } catch (error) {
           this.report('teardown', error);
         }
+        tracer?.expect(outer);
       }
     };
     this.inside(() => holdingDrops(sendToAll));

@@ -2,6 +2,7 @@
 import {
   Subject,
   concatMap,
+  filter,
   finalize,
   identity,
   ignoreElements,
@@ -9,6 +10,7 @@ import {
   merge,
   mergeMap,
   of,
+  pipe,
   share,
   startWith,
   take,
@@ -53,6 +55,20 @@ describe('a job that is run before the next stage is paced by it', () => {
       stage((item) => (item.run ? item.run(slowly) : slowly(item))),
     );
     expect(await textOf(result$)).toBe('xabcd');
+  });
+
+  it('in a branch of a broadcast', async () => {
+    const branchFor = (word) =>
+      pipe(
+        filter((job) => job.value === word),
+        concatMap((job) => job.run(letters)),
+        stage(slowly),
+      );
+    const result$ = pull(['abcd', 'efgh']).pipe(
+      boundedBuffer({ capacity: 2 }),
+      broadcast(branchFor('abcd'), branchFor('efgh')),
+    );
+    expect([...(await textOf(result$))].sort().join('')).toBe('abcdefgh');
   });
 });
 
