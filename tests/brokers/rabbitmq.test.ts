@@ -136,6 +136,40 @@ describe('RabbitQueue and its broker', () => {
     await queue.close();
   });
 
+  describe('when the connection is lost, with an amqplib that then leaves requests unanswered', () => {
+    async function frozenQueue() {
+      const line = await world.line();
+      const connection = (await connect(line.url)).on('error', () => {});
+      const channel = await connection.createConfirmChannel();
+      const createConfirmChannel = async () => channel;
+      const queue = new RabbitQueue({ createConfirmChannel }, { name: world.name });
+      await queue.put(0);
+      line.freeze();
+      return { line, channel, queue };
+    }
+
+    it('ends a close that is under way', async () => {
+      const { line, channel, queue } = await frozenQueue();
+      const close = jest.spyOn(channel, 'close');
+      const closed = queue.close();
+      await until(() => close.mock.calls.length === 1);
+      line.cut();
+      await expect(closed).resolves.toBeUndefined();
+    });
+
+    it('fails the puts on both sides of one that was confirmed out of order', async () => {
+      const { line, channel, queue } = await frozenQueue();
+      const send = jest.spyOn(channel, 'sendToQueue');
+      const puts = Promise.allSettled([1, 2, 3].map((item) => queue.put(item)));
+      await until(() => send.mock.calls.length === 3);
+      // A broker cannot be made to choose this order.
+      channel.emit('ack', { deliveryTag: 3, multiple: false });
+      line.cut();
+      const lost = { status: 'rejected', reason: failure('disconnected') };
+      expect(await puts).toEqual([lost, { status: 'fulfilled', value: undefined }, lost]);
+    });
+  });
+
   it('acknowledges no put to a deleted queue, and then declares it again', async () => {
     const queue = await world.fill([0]);
     const handler = jest.fn();

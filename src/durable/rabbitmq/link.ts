@@ -5,8 +5,11 @@
  *   when a later request has been answered.
  * - A `Link` is one channel for good. Delivery tags mean nothing on another, so after a reconnect
  *   a stale acknowledgement has nowhere to go.
+ * - The channel's `close` event answers whatever still waits. When the connection is lost, amqplib
+ *   0.10 answers neither a close, nor a publication behind one that was confirmed out of order.
  */
 import type { ConfirmChannel, Options } from 'amqplib';
+import { noop } from 'rxjs';
 import { after, now } from '../../support/clock.js';
 import { StoreError } from '../errors.js';
 import { Acks } from './acks.js';
@@ -47,6 +50,8 @@ export class Link {
   /** Resolves with `failure` when the channel has closed, for whatever reason. */
   readonly closed: Promise<StoreError>;
   readonly acks: Acks;
+  /** The callbacks of the publications that the broker has not answered. */
+  readonly #unanswered = new Set<(error: Error) => void>();
   #confirmation: Promise<boolean> | undefined;
   #confirmedAt = -Infinity;
 
@@ -60,6 +65,7 @@ export class Link {
     // A return comes before its confirmation, which would otherwise pass for success.
     channel.on('return', () => this.abandon(new Error('The queue has been deleted.')));
     this.closed = new Promise((resolve) => channel.on('close', () => resolve(this.#fail())));
+    void this.closed.then((failure) => this.#unanswered.forEach((confirm) => confirm(failure)));
   }
 
   static open(connection: RabbitConnection, topology: Topology): Promise<Link> {
@@ -92,12 +98,14 @@ export class Link {
   publish(queue: string, content: Buffer, options: SafeOptions): Promise<boolean> {
     return new Promise((resolve, reject) => {
       const confirm = (error: Error | null): void => {
+        this.#unanswered.delete(confirm);
         if (this.failure) reject(this.failure);
         else if (!error || error.message === 'message nacked') resolve(!error);
         else reject(this.#fail(error));
       };
       try {
         this.channel.sendToQueue(queue, content, options, confirm);
+        this.#unanswered.add(confirm);
       } catch (error) {
         reject(this.failure ?? storeError(this.topology.name, error));
       }
@@ -137,7 +145,8 @@ export class Link {
   /** The broker's answer also tells that it has read all that was sent before. */
   async close(): Promise<void> {
     this.acks.flush();
-    await this.channel.close().catch(() => this.closed);
+    this.channel.close().catch(noop);
+    await this.closed;
   }
 
   async #confirm(): Promise<boolean> {
