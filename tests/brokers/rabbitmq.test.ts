@@ -170,6 +170,23 @@ describe('RabbitQueue and its broker', () => {
     });
   });
 
+  // The broker does this now and then, when our close crosses one of its own.
+  it('fails a cancelled consumer though its last request and its close get no answer', async () => {
+    await world.fill([0]);
+    const line = await world.line();
+    const channel = await line.client.connection.createConfirmChannel();
+    const check = jest.spyOn(channel, 'checkQueue').mockReturnValue(gate().opened);
+    const close = channel.close.bind(channel);
+    channel.close = () => (line.freeze(), close());
+    const createConfirmChannel = async () => channel;
+    const queue = new RabbitQueue({ createConfirmChannel }, { name: world.name });
+    const outcome = outcomeOf(queue.consume(() => {}));
+    await until(() => check.mock.calls.length === 1);
+    await world.client.remove(world.name);
+    expect((await outcome).error.message).toMatch('cancelled the consumer');
+    await queue.close();
+  });
+
   it('acknowledges no put to a deleted queue, and then declares it again', async () => {
     const queue = await world.fill([0]);
     const handler = jest.fn();

@@ -61,10 +61,12 @@ export function useBackend(backend: Backend) {
     world.folder = newFolder();
     world.target = backend.target(world.folder);
     world.client = await connect(world.target);
+    // A clean-up that outlives its time limit must not remove the next test's queue.
+    const { client, name, folder } = world;
     cleanups = [
-      () => world.client.remove(world.name),
-      () => world.client.close(),
-      () => rmSync(world.folder, { recursive: true }),
+      () => client.remove(name),
+      () => client.close(),
+      () => rmSync(folder, { recursive: true }),
     ];
   });
   afterEach(async () => {

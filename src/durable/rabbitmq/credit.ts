@@ -67,10 +67,10 @@ export class Credit {
   }
 
   async #cancel(): Promise<void> {
-    const { channel, topology } = this.link;
+    const { link } = this;
     await wait(QUIET_MS);
-    await channel.checkQueue(topology.name);
-    for (const tag of this.#tags) await channel.cancel(tag);
+    await link.count(link.topology.name);
+    for (const tag of this.#tags) await link.ask((channel) => channel.cancel(tag));
     this.#tags.clear();
     this.#carried += this.#held;
     this.#held = this.#prefetch = 0;
@@ -83,13 +83,13 @@ export class Credit {
     this.#tags.add(consumerTag);
     this.#prefetch += prefetch;
     link.acks.flush();
-    await link.channel.prefetch(prefetch);
+    await link.ask((channel) => channel.prefetch(prefetch));
     const receive = (message: ConsumeMessage | null): void => {
       if (!message) return link.abandon(new Error('The broker cancelled the consumer.'));
       this.#held++;
       link.acks.expect(message);
       this.receive(message);
     };
-    await link.channel.consume(link.topology.name, receive, { consumerTag });
+    await link.ask((channel) => channel.consume(link.topology.name, receive, { consumerTag }));
   }
 }

@@ -5,8 +5,9 @@
  *   when a later request has been answered.
  * - A `Link` is one channel for good. Delivery tags mean nothing on another, so after a reconnect
  *   a stale acknowledgement has nowhere to go.
- * - The channel's `close` event answers whatever still waits. When the connection is lost, amqplib
- *   0.10 answers neither a close, nor a publication behind one that was confirmed out of order.
+ * - A failure ends all that waits, at once. The broker may never answer a close that crosses its
+ *   own, and amqplib ignores other answers while it waits for that one. On a lost connection,
+ *   amqplib 0.10 also forgets a close, and a publication behind one confirmed out of order.
  */
 import type { ConfirmChannel, Options } from 'amqplib';
 import { noop } from 'rxjs';
@@ -47,11 +48,11 @@ export function wait(delayMs: number): Promise<void> {
 export class Link {
   /** Why it can no longer be used. */
   failure: StoreError | undefined;
-  /** Resolves with `failure` when the channel has closed, for whatever reason. */
-  readonly closed: Promise<StoreError>;
+  /** Resolves with `failure`, when the channel has closed or has been abandoned. */
+  readonly ended: Promise<StoreError>;
   readonly acks: Acks;
-  /** The callbacks of the publications that the broker has not answered. */
-  readonly #unanswered = new Set<(error: Error) => void>();
+  /** Tells each that waits for the broker of a failure. */
+  readonly #waiting = new Set<(failure: StoreError) => void>();
   #confirmation: Promise<boolean> | undefined;
   #confirmedAt = -Infinity;
 
@@ -64,8 +65,8 @@ export class Link {
     channel.on('error', (error) => this.#fail(error));
     // A return comes before its confirmation, which would otherwise pass for success.
     channel.on('return', () => this.abandon(new Error('The queue has been deleted.')));
-    this.closed = new Promise((resolve) => channel.on('close', () => resolve(this.#fail())));
-    void this.closed.then((failure) => this.#unanswered.forEach((confirm) => confirm(failure)));
+    channel.on('close', () => this.#fail());
+    this.ended = new Promise((resolve) => this.#waiting.add(resolve));
   }
 
   static open(connection: RabbitConnection, topology: Topology): Promise<Link> {
@@ -98,28 +99,29 @@ export class Link {
   publish(queue: string, content: Buffer, options: SafeOptions): Promise<boolean> {
     return new Promise((resolve, reject) => {
       const confirm = (error: Error | null): void => {
-        this.#unanswered.delete(confirm);
-        if (this.failure) reject(this.failure);
-        else if (!error || error.message === 'message nacked') resolve(!error);
-        else reject(this.#fail(error));
+        if (!error || error.message === 'message nacked') resolve(!error);
+        else this.#fail(error);
+        this.#waiting.delete(reject);
       };
+      if (this.failure) return reject(this.failure);
       try {
         this.channel.sendToQueue(queue, content, options, confirm);
-        this.#unanswered.add(confirm);
+        this.#waiting.add(reject);
       } catch (error) {
-        reject(this.failure ?? storeError(this.topology.name, error));
+        reject(storeError(this.topology.name, error));
       }
     });
   }
 
   /** Runs a request, which fails with `StoreError`. */
-  async ask<T>(request: (channel: ConfirmChannel) => Promise<T>): Promise<T> {
-    try {
-      return await request(this.channel);
-    } catch (error) {
-      this.abandon(error);
-      throw this.#fail();
-    }
+  ask<T>(request: (channel: ConfirmChannel) => Promise<T>): Promise<T> {
+    return new Promise((resolve, reject) => {
+      if (this.failure) return reject(this.failure);
+      this.#waiting.add(reject);
+      void new Promise<T>((answer) => answer(request(this.channel)))
+        .then(resolve, (error) => this.abandon(error))
+        .finally(() => this.#waiting.delete(reject));
+    });
   }
 
   /** How many of a queue's messages no consumer holds. */
@@ -146,7 +148,7 @@ export class Link {
   async close(): Promise<void> {
     this.acks.flush();
     this.channel.close().catch(noop);
-    await this.closed;
+    await this.ended;
   }
 
   async #confirm(): Promise<boolean> {
@@ -163,8 +165,10 @@ export class Link {
     }
   }
 
-  #fail(cause?: unknown): StoreError {
-    return (this.failure ??= storeError(this.topology.name, cause));
+  #fail(cause?: unknown): void {
+    const failure = (this.failure ??= storeError(this.topology.name, cause));
+    for (const tell of this.#waiting) tell(failure);
+    this.#waiting.clear();
   }
 }
 

@@ -62,7 +62,7 @@ export class RabbitTap implements Tap {
       if (this.#isClosed) return await link.close();
       this.#links.push(link);
       use(link);
-      throw await link.closed;
+      throw await link.ended;
     } catch (failure) {
       if (!this.#isClosed) this.sink.fail(failure);
     }
