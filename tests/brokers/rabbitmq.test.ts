@@ -187,6 +187,26 @@ describe('RabbitQueue and its broker', () => {
     await queue.close();
   });
 
+  it('ends a close that gets no answer', async () => {
+    const line = await world.line();
+    const queue = world.queue({}, line.client);
+    await queue.put(0);
+    line.freeze();
+    await expect(queue.close()).resolves.toBeUndefined();
+  });
+
+  it('fails a returned put only once no frame of its channel can overtake a retry', async () => {
+    const channel = await world.client.connection.createConfirmChannel();
+    const closed = jest.fn();
+    channel.on('close', closed);
+    const createConfirmChannel = async () => channel;
+    const queue = new RabbitQueue({ createConfirmChannel }, { name: world.name });
+    await queue.put(0);
+    await world.client.remove(world.name);
+    await expect(queue.put(1)).rejects.toThrow('The queue has been deleted');
+    expect(closed).toHaveBeenCalled();
+  });
+
   it('acknowledges no put to a deleted queue, and then declares it again', async () => {
     const queue = await world.fill([0]);
     const handler = jest.fn();

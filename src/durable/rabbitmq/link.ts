@@ -5,9 +5,8 @@
  *   when a later request has been answered.
  * - A `Link` is one channel for good. Delivery tags mean nothing on another, so after a reconnect
  *   a stale acknowledgement has nowhere to go.
- * - A failure ends all that waits, at once. The broker may never answer a close that crosses its
- *   own, and amqplib ignores other answers while it waits for that one. On a lost connection,
- *   amqplib 0.10 also forgets a close, and a publication behind one confirmed out of order.
+ * - The channel's end fails all that still waits. No sooner, or its last frames could land behind
+ *   a retry. And not through amqplib, whose 0.10 forgets some callbacks on a lost connection.
  */
 import type { ConfirmChannel, Options } from 'amqplib';
 import { noop } from 'rxjs';
@@ -33,6 +32,8 @@ const CONFIRM_MS = 10;
  * if that closes. No request tells when it has passed them on.
  */
 const LINGER_MS = 100;
+/** The broker may never answer a close that crosses its own, and amqplib would wait for ever. */
+const CLOSE_MS = 5_000;
 
 /**
  * Each connection's latest declaration. They take turns: while one channel creates a queue, the
@@ -48,10 +49,10 @@ export function wait(delayMs: number): Promise<void> {
 export class Link {
   /** Why it can no longer be used. */
   failure: StoreError | undefined;
-  /** Resolves with `failure`, when the channel has closed or has been abandoned. */
+  /** Resolves with `failure`, when the channel has closed, or its close has had no answer. */
   readonly ended: Promise<StoreError>;
   readonly acks: Acks;
-  /** Tells each that waits for the broker of a failure. */
+  /** The callbacks of all that waits for the broker. */
   readonly #waiting = new Set<(failure: StoreError) => void>();
   #confirmation: Promise<boolean> | undefined;
   #confirmedAt = -Infinity;
@@ -65,7 +66,7 @@ export class Link {
     channel.on('error', (error) => this.#fail(error));
     // A return comes before its confirmation, which would otherwise pass for success.
     channel.on('return', () => this.abandon(new Error('The queue has been deleted.')));
-    channel.on('close', () => this.#fail());
+    channel.on('close', () => this.#end());
     this.ended = new Promise((resolve) => this.#waiting.add(resolve));
   }
 
@@ -99,16 +100,16 @@ export class Link {
   publish(queue: string, content: Buffer, options: SafeOptions): Promise<boolean> {
     return new Promise((resolve, reject) => {
       const confirm = (error: Error | null): void => {
-        if (!error || error.message === 'message nacked') resolve(!error);
-        else this.#fail(error);
         this.#waiting.delete(reject);
+        if (this.failure) reject(this.failure);
+        else if (!error || error.message === 'message nacked') resolve(!error);
+        else reject(this.#fail(error));
       };
-      if (this.failure) return reject(this.failure);
       try {
         this.channel.sendToQueue(queue, content, options, confirm);
         this.#waiting.add(reject);
       } catch (error) {
-        reject(storeError(this.topology.name, error));
+        reject(this.failure ?? storeError(this.topology.name, error));
       }
     });
   }
@@ -119,7 +120,7 @@ export class Link {
       if (this.failure) return reject(this.failure);
       this.#waiting.add(reject);
       void new Promise<T>((answer) => answer(request(this.channel)))
-        .then(resolve, (error) => this.abandon(error))
+        .then(resolve, (error) => (this.abandon(error), reject(this.failure)))
         .finally(() => this.#waiting.delete(reject));
     });
   }
@@ -148,7 +149,9 @@ export class Link {
   async close(): Promise<void> {
     this.acks.flush();
     this.channel.close().catch(noop);
+    const limit = after(CLOSE_MS, () => this.#end());
     await this.ended;
+    limit.unsubscribe();
   }
 
   async #confirm(): Promise<boolean> {
@@ -165,8 +168,12 @@ export class Link {
     }
   }
 
-  #fail(cause?: unknown): void {
-    const failure = (this.failure ??= storeError(this.topology.name, cause));
+  #fail(cause?: unknown): StoreError {
+    return (this.failure ??= storeError(this.topology.name, cause));
+  }
+
+  #end(): void {
+    const failure = this.#fail();
     for (const tell of this.#waiting) tell(failure);
     this.#waiting.clear();
   }
