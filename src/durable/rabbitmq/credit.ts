@@ -83,13 +83,11 @@ export class Credit {
     this.#tags.add(consumerTag);
     this.#prefetch += prefetch;
     link.acks.flush();
-    await link.ask((channel) => channel.prefetch(prefetch));
-    const receive = (message: ConsumeMessage | null): void => {
-      if (!message) return link.abandon(new Error('The broker cancelled the consumer.'));
+    const receive = (message: ConsumeMessage): void => {
       this.#held++;
       link.acks.expect(message);
       this.receive(message);
     };
-    await link.ask((channel) => channel.consume(link.topology.name, receive, { consumerTag }));
+    await link.consume(link.topology.name, prefetch, receive, { consumerTag });
   }
 }

@@ -8,7 +8,7 @@
  * - The channel's end fails all that still waits. No sooner, or its last frames could land behind
  *   a retry. And not through amqplib, whose 0.10 forgets some callbacks on a lost connection.
  */
-import type { ConfirmChannel, Options } from 'amqplib';
+import type { ConfirmChannel, ConsumeMessage, Options } from 'amqplib';
 import { noop } from 'rxjs';
 import { after, now } from '../../support/clock.js';
 import { StoreError } from '../errors.js';
@@ -123,6 +123,21 @@ export class Link {
         .then(resolve, (error) => (this.abandon(error), reject(this.failure)))
         .finally(() => this.#waiting.delete(reject));
     });
+  }
+
+  /** Starts a consumer that holds at most `prefetch` messages. The link ends if it is cancelled. */
+  async consume(
+    queue: string,
+    prefetch: number,
+    receive: (message: ConsumeMessage) => void,
+    options?: Options.Consume,
+  ): Promise<void> {
+    const deliver = (message: ConsumeMessage | null): void => {
+      if (message) receive(message);
+      else this.abandon(new Error('The broker cancelled the consumer.'));
+    };
+    await this.ask((channel) => channel.prefetch(prefetch));
+    await this.ask((channel) => channel.consume(queue, deliver, options));
   }
 
   /** How many of a queue's messages no consumer holds. */

@@ -34,14 +34,10 @@ export class Ferry {
     overflow: string,
   ) {
     const fail = (error: unknown): void => link.abandon(error);
-    const receive = (message: Message | null): void => {
-      if (!message) fail(new Error('The broker cancelled the consumer.'));
-      else if (!this.#isStopped) this.#moving = this.#move(message).catch(fail);
+    const receive = (message: Message): void => {
+      if (!this.#isStopped) this.#moving = this.#move(message).catch(fail);
     };
-    link.channel
-      .prefetch(1)
-      .then(() => link.channel.consume(overflow, receive))
-      .catch(fail);
+    link.consume(overflow, 1, receive).catch(fail);
   }
 
   /** Resolves when the link may be closed, which returns the message that it still holds. */
