@@ -24,6 +24,8 @@ describe('RabbitQueue', () => {
 describe('RabbitQueue and its broker', () => {
   const world = useBackend(backend);
   const peek = (name) => world.client.onChannel((channel) => channel.get(name));
+  const queueOn = (channel) =>
+    new RabbitQueue({ createConfirmChannel: async () => channel }, { name: world.name });
 
   it('sends persistent JSON messages that carry the id', async () => {
     await world.fill(['é']);
@@ -141,8 +143,7 @@ describe('RabbitQueue and its broker', () => {
       const line = await world.line();
       const connection = (await connect(line.url)).on('error', () => {});
       const channel = await connection.createConfirmChannel();
-      const createConfirmChannel = async () => channel;
-      const queue = new RabbitQueue({ createConfirmChannel }, { name: world.name });
+      const queue = queueOn(channel);
       await queue.put(0);
       line.freeze();
       return { line, channel, queue };
@@ -178,8 +179,7 @@ describe('RabbitQueue and its broker', () => {
     const check = jest.spyOn(channel, 'checkQueue').mockReturnValue(gate().opened);
     const close = channel.close.bind(channel);
     channel.close = () => (line.freeze(), close());
-    const createConfirmChannel = async () => channel;
-    const queue = new RabbitQueue({ createConfirmChannel }, { name: world.name });
+    const queue = queueOn(channel);
     const outcome = outcomeOf(queue.consume(() => {}));
     await until(() => check.mock.calls.length === 1);
     await world.client.remove(world.name);
@@ -199,8 +199,7 @@ describe('RabbitQueue and its broker', () => {
     const channel = await world.client.connection.createConfirmChannel();
     const closed = jest.fn();
     channel.on('close', closed);
-    const createConfirmChannel = async () => channel;
-    const queue = new RabbitQueue({ createConfirmChannel }, { name: world.name });
+    const queue = queueOn(channel);
     await queue.put(0);
     await world.client.remove(world.name);
     await expect(queue.put(1)).rejects.toThrow('The queue has been deleted');
