@@ -22,6 +22,8 @@ import { Tally } from './tally.js';
 
 /** Observes a scope. With the `StageWatcher`s that it attaches, this is all the seam there is. */
 export interface ScopeWatcher extends SequenceWatcher {
+  /** What it tells the user of, in this scope and its descendants, so that it need not be printed. */
+  readonly hears?: 'failures' | 'everything';
   /** A stage of this scope or of a descendant, with its name as the report gives it. */
   adopted?(stage: Stoppable, name: string): void;
   /** A member of this scope or of a descendant. */
