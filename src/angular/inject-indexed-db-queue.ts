@@ -8,7 +8,11 @@
 import { NgZone, PLATFORM_ID, signal, untracked, type Injector, type Signal } from '@angular/core';
 import { retry, tap } from 'rxjs';
 import type { StoreError } from '../durable/errors.js';
-import { IndexedDbQueue, type IndexedDbQueueOptions } from '../durable/indexeddb/index.js';
+import {
+  INDEXED_DB_KEYS,
+  IndexedDbQueue,
+  type IndexedDbQueueOptions,
+} from '../durable/indexeddb/indexeddb-queue.js';
 import type { DurableStats } from '../durable/port.js';
 import { checkDurableOptions } from '../durable/queue.js';
 import { scopeOf } from '../shutdown/scope-of.js';
@@ -62,7 +66,7 @@ export function injectIndexedDbQueue<T>(
   options: InjectIndexedDbQueueOptions<T>,
 ): SignalIndexedDbQueue<T> {
   checkAngularVersion();
-  checkDurableOptions(options);
+  checkDurableOptions('injectIndexedDbQueue', options, [...INDEXED_DB_KEYS, 'injector']);
   const { injector, shutdown, release } = ownQueue(injectIndexedDbQueue, options);
   const standIn = (advice: string): SignalIndexedDbQueue<T> => {
     release();
@@ -81,6 +85,7 @@ export function injectIndexedDbQueue<T>(
 
   const border = new ZoneBorder(injector.get(NgZone));
   const own = { ...options, shutdown, onDeadLetter: border.admit(options.onDeadLetter) };
+  delete own.injector;
   const queue = border.outside(() => new IndexedDbQueue<T>(own));
   guard(queue, border);
   return withSignals(queue, border, release);

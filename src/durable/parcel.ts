@@ -1,4 +1,4 @@
-import { check, checkType, refuse } from '../support/checks.js';
+import { check, checkKeys, refuse } from '../support/checks.js';
 import { checkLabel, codecOf, newId } from './encoding.js';
 import { need } from './features.js';
 import type { DurablePutOptions } from './port.js';
@@ -6,13 +6,13 @@ import type { Parcel, Store } from './store.js';
 
 /** A stored delay needs no timer. Past this, it is a mistake of units. */
 const MAX_DELAY_MS = 100 * 365.25 * 24 * 3_600_000;
+const PUT_KEYS = ['id', 'key', 'delayMs', 'runAt', 'signal', 'transaction'];
 
 /** Checks a put against what the store can do, and encodes its item. */
 export function pack<B>(store: Store, item: unknown, options: DurablePutOptions): Parcel<B> {
-  checkType('options', options, 'object');
+  checkKeys('put', options, PUT_KEYS);
   const { id, key, delayMs, runAt } = options;
   const { transaction } = options as { transaction?: unknown };
-  refuse('delay' in options, 'put has no delay. Pass delayMs.');
   if (id !== undefined) checkLabel('id', id);
   if (key !== undefined) {
     need(store, 'key', 'key');

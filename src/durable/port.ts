@@ -5,7 +5,8 @@ import type { Shutdown } from '../shutdown/shutdown.js';
 
 /**
  * A queue that outlives its process. Delivery is at least once, so handlers must be idempotent.
- * Items are stored as JSON, or in IndexedDB as structured clones.
+ * Items are stored as JSON, or in IndexedDB as structured clones. What a backend cannot do, it
+ * rejects with a `TypeError`.
  */
 export interface DurableQueue<T> {
   /**
@@ -26,19 +27,6 @@ export interface DurableQueue<T> {
     handler: DurableHandler<T, R>,
     options?: DurableConsumeOptions<T>,
   ): Observable<R>;
-  /**
-   * Drains the consumers, whose handlers may still `put`, and then refuses new items. Resolves when
-   * every `put` has settled; your connection, which it leaves open, may then be closed. It has no
-   * deadline of its own. Stored items stay stored.
-   */
-  close(): Promise<void>;
-}
-
-/**
- * A `DurableQueue` that also has batches, that can be counted, and whose dead letters can be looked after. All of this
- * package's durable queues are one. What a backend cannot do, it rejects with a `TypeError`.
- */
-export interface ManagedQueue<T> extends DurableQueue<T> {
   /** Like `consume`, for up to `size` items at once. They succeed or fail together. */
   consumeBatches<R = never>(
     handler: DurableBatchHandler<T, R>,
@@ -72,6 +60,12 @@ export interface ManagedQueue<T> extends DurableQueue<T> {
    * @returns How many there were.
    */
   deleteDeadLetters(): Promise<number>;
+  /**
+   * Drains the consumers, whose handlers may still `put`, and then refuses new items. Resolves when
+   * every `put` has settled; your connection, which it leaves open, may then be closed. It has no
+   * deadline of its own. Stored items stay stored.
+   */
+  close(): Promise<void>;
 }
 
 /** How many items a store holds. Each item is in one count. */

@@ -8,7 +8,7 @@
  * - The store is closed last, after every `put` and every consumer.
  */
 import { Observable, type Subscriber } from 'rxjs';
-import { check, checkCount, checkOptional, checkType } from '../support/checks.js';
+import { check, checkCount, checkKeys, checkOptional } from '../support/checks.js';
 import { QueueClosedError, QueueFullError } from '../support/errors.js';
 import { optionalScopeOf } from '../shutdown/scope-of.js';
 import { checkLabel } from './encoding.js';
@@ -23,17 +23,35 @@ import type {
   DurableConsumeOptions,
   DurableHandler,
   DurablePutOptions,
+  DurableQueue,
   DurableQueueOptions,
   DurableStats,
-  ManagedQueue,
   StoredDeadLetter,
 } from './port.js';
 import { SUSPECT_CRASHES, Session } from './session.js';
 import type { Parcel, Store } from './store.js';
 
-/** Backends call it first, so that bad options leave the store untouched. */
-export function checkDurableOptions<T>(options: DurableQueueOptions<T>): void {
-  checkType('options', options, 'object');
+const QUEUE_KEYS = [
+  'name',
+  'capacity',
+  'shutdown',
+  'maxWaiting',
+  'maxCrashes',
+  'decode',
+  'onDeadLetter',
+];
+
+/**
+ * Backends call it first, so that bad options leave the store untouched.
+ *
+ * @param ownKeys - The options that only this backend takes.
+ */
+export function checkDurableOptions<T>(
+  owner: string,
+  options: DurableQueueOptions<T>,
+  ownKeys: readonly string[] = [],
+): void {
+  checkKeys(owner, options, [...QUEUE_KEYS, ...ownKeys]);
   const { name, capacity, maxWaiting, maxCrashes, decode, onDeadLetter } = options;
   checkLabel('name', name, 200);
   if (capacity !== undefined) checkCount('capacity', capacity);
@@ -44,7 +62,7 @@ export function checkDurableOptions<T>(options: DurableQueueOptions<T>): void {
 }
 
 /** What every durable queue is, whatever its store. */
-export abstract class StoreQueue<T> implements ManagedQueue<T> {
+export abstract class StoreQueue<T> implements DurableQueue<T> {
   readonly #store: Store;
   readonly #options: DurableQueueOptions<T>;
   /** The puts that the store has yet to answer, each as its `reject`. */
@@ -127,7 +145,7 @@ export abstract class StoreQueue<T> implements ManagedQueue<T> {
   }
 
   async deadLetters(page: { limit?: number; offset?: number } = {}): Promise<StoredDeadLetter[]> {
-    checkType('options', page, 'object');
+    checkKeys('deadLetters', page, ['limit', 'offset']);
     const { limit = 100, offset = 0 } = page;
     checkCount('limit', limit);
     checkCount('offset', offset, 0);

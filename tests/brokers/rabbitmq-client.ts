@@ -43,7 +43,8 @@ export async function connect(url): Promise<Client> {
   return {
     connection,
     onChannel,
-    queue: (options) => new RabbitQueue(connection, options),
+    // The shared tests give every store a lease, and here the connection is the lease.
+    queue: ({ leaseMs: _, ...options }) => new RabbitQueue(connection, options),
     putRaw: (name, messageId, body) =>
       onChannel((channel) => {
         channel.sendToQueue(name, Buffer.from(body), { messageId });

@@ -1,4 +1,4 @@
-import type { DurableQueueOptions, ManagedQueue } from 'rx-drain/sqlite';
+import type { DurableQueue, DurableQueueOptions } from 'rx-drain/sqlite';
 
 /** Where a queue lives, in a form that can be given to another process. */
 export interface Target {
@@ -8,7 +8,7 @@ export interface Target {
 }
 
 export interface Client {
-  queue<T>(options: DurableQueueOptions<T> & { leaseMs?: number }): ManagedQueue<T>;
+  queue<T>(options: DurableQueueOptions<T> & { leaseMs?: number }): DurableQueue<T>;
   /** Stores a body as another program would. */
   putRaw(name: string, id: string, body: string): Promise<unknown>;
   /** How many items are ready to be claimed. */

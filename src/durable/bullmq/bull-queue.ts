@@ -31,7 +31,7 @@ export class BullQueue<T> extends StoreQueue<T> {
     checkBullVersion();
     checkType('connection', connection, 'object');
     refuse(hasKeyPrefix(connection), "BullMQ cannot use the connection's keyPrefix. Use prefix.");
-    checkDurableOptions(options);
+    checkDurableOptions('BullQueue', options, ['leaseMs', 'prefix', 'jobName']);
     const { name, capacity, leaseMs = 30_000, prefix = 'bull', jobName = name } = options;
     refuse(name.includes(':'), 'name must have no colon, which BullMQ uses in its keys.');
     checkDuration('leaseMs', leaseMs, 100);

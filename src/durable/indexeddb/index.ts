@@ -12,7 +12,6 @@ export type {
   DurableQueue,
   DurableQueueOptions,
   DurableStats,
-  ManagedQueue,
   StoredDeadLetter,
 } from '../port.js';
 export { IndexedDbQueue, type IndexedDbQueueOptions, type StoredItem } from './indexeddb-queue.js';

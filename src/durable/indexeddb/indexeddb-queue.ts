@@ -1,5 +1,5 @@
 import { ReplaySubject, takeUntil, type Observable } from 'rxjs';
-import { checkCount, checkOptional, checkType } from '../../support/checks.js';
+import { checkCount, checkKeys, checkOptional } from '../../support/checks.js';
 import { checkLabel } from '../encoding.js';
 import { shelfStore, timingOf } from '../lease/store.js';
 import { LeaseTap } from '../lease/tap.js';
@@ -14,6 +14,9 @@ import { IndexedDbTable } from './table.js';
 
 /** Tabs tell each other of changes. This only finds the put of a tab that died before it could. */
 const POLL_MS = 5_000;
+
+/** @internal */
+export const INDEXED_DB_KEYS = ['latestBy', 'leaseMs'];
 
 /** The options of an `IndexedDbQueue`. */
 export interface IndexedDbQueueOptions<T> extends DurableQueueOptions<T> {
@@ -61,7 +64,7 @@ export class IndexedDbQueue<T> extends StoreQueue<T> {
 
   /** Touches no storage yet. If that is missing or denied, each use fails with `StoreError`. */
   constructor(options: IndexedDbQueueOptions<T>) {
-    checkDurableOptions(options);
+    checkDurableOptions('IndexedDbQueue', options, INDEXED_DB_KEYS);
     const { name, capacity = Infinity, latestBy, leaseMs = 10_000 } = options;
     checkOptional('function', { latestBy });
     const timing = timingOf({ leaseMs }, POLL_MS);
@@ -84,7 +87,7 @@ export class IndexedDbQueue<T> extends StoreQueue<T> {
    * letters, and the items that `decode` refuses, which will become dead letters.
    */
   async list(page: { limit?: number; offset?: number } = {}): Promise<StoredItem<T>[]> {
-    checkType('options', page, 'object');
+    checkKeys('list', page, ['limit', 'offset']);
     const { limit = 100, offset = 0 } = page;
     const { decode = (item) => item as T } = this.#options;
     const listed = await this.#table.list(

@@ -58,7 +58,14 @@ export class PostgresQueue<T> extends StoreQueue<T> {
   /** Begins to set the schema up. Everything else waits for that. */
   constructor(pool: Pool, options: PostgresQueueOptions<T>) {
     check(isPool(pool), 'pool', 'a Pool of pg', pool);
-    checkDurableOptions(options);
+    checkDurableOptions('PostgresQueue', options, [
+      'schema',
+      'migrate',
+      'leaseMs',
+      'pollMs',
+      'notify',
+      'timeoutMs',
+    ]);
     const { name, capacity, schema = DEFAULT_SCHEMA } = options;
     const { migrate = true, notify = true, timeoutMs = 30_000 } = options;
     const timing = timingOf(options, 1_000);

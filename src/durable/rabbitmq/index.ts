@@ -12,7 +12,6 @@ export type {
   DurableQueue,
   DurableQueueOptions,
   DurableStats,
-  ManagedQueue,
   StoredDeadLetter,
 } from '../port.js';
 export type { RabbitConnection } from './link.js';

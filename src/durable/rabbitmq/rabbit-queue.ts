@@ -24,7 +24,7 @@ export class RabbitQueue<T> extends StoreQueue<T> {
   constructor(connection: RabbitConnection, options: DurableQueueOptions<T>) {
     const open = (connection as Partial<RabbitConnection> | null)?.createConfirmChannel;
     check(typeof open === 'function', 'connection', "what amqplib's connect gives", connection);
-    checkDurableOptions(options);
+    checkDurableOptions('RabbitQueue', options);
     const { name, capacity } = options;
     super(new RabbitStore(connection, topologyOf(name, capacity)), options);
   }

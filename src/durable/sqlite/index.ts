@@ -12,8 +12,7 @@ export type {
   DurableQueue,
   DurableQueueOptions,
   DurableStats,
-  ManagedQueue,
   StoredDeadLetter,
 } from '../port.js';
 export type { SqliteDatabase } from './database.js';
-export { SqliteQueue, type SqliteDeadLetter, type SqliteQueueOptions } from './sqlite-queue.js';
+export { SqliteQueue, type SqliteQueueOptions } from './sqlite-queue.js';

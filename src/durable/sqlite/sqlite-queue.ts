@@ -1,12 +1,9 @@
 import { check, checkDuration } from '../../support/checks.js';
 import { leaseStore, timingOf } from '../lease/store.js';
-import type { DurablePutOptions, DurableQueueOptions, StoredDeadLetter } from '../port.js';
+import type { DurablePutOptions, DurableQueueOptions } from '../port.js';
 import { StoreQueue, checkDurableOptions } from '../queue.js';
 import type { SqliteDatabase } from './database.js';
 import { SqliteTable } from './table.js';
-
-/** A dead letter as `SqliteQueue` lists it. */
-export type SqliteDeadLetter = StoredDeadLetter;
 
 /** The options of a `SqliteQueue`. */
 export interface SqliteQueueOptions<T> extends DurableQueueOptions<T> {
@@ -39,7 +36,7 @@ export class SqliteQueue<T> extends StoreQueue<T> {
   constructor(database: SqliteDatabase, options: SqliteQueueOptions<T>) {
     const isDatabase = typeof (database as Partial<SqliteDatabase> | null)?.prepare === 'function';
     check(isDatabase, 'database', 'an open SQLite connection', database);
-    checkDurableOptions(options);
+    checkDurableOptions('SqliteQueue', options, ['leaseMs', 'pollMs', 'lockTimeoutMs']);
     const { name, capacity, lockTimeoutMs = 5_000 } = options;
     const timing = timingOf(options, 100);
     checkDuration('lockTimeoutMs', lockTimeoutMs);
