@@ -24,7 +24,7 @@ const MAX_STACK_LENGTH = 3_000;
 /** How many errors of one chain of causes, or of one `AggregateError`, are looked at. */
 const MAX_ERRORS = 5;
 /** A line of V8's stack, or of Firefox's and Safari's. */
-const FRAME = /^ +at |@.*:\d+$/;
+const FRAME = /^ +at |^[^@]*@.*:\d+$/;
 
 /**
  * A reason or an error on one line, with its code and its causes. An object other than an error
@@ -33,8 +33,10 @@ const FRAME = /^ +at |@.*:\d+$/;
 export function summarize(value: unknown, { stack = false } = {}): string {
   const line = cut(printable(describe(value, new Set()).slice(0, MAX_LENGTH + 1)), MAX_LENGTH);
   if (!stack || !isError(value)) return line;
-  const frames = text(value, 'stack').split('\n');
-  const trace = frames.filter((frame) => FRAME.test(frame.slice(0, MAX_LENGTH))).map(printable);
+  // V8's stack begins with the message, which may be of any length.
+  const frames = text(value, 'stack').replace(`: ${text(value, 'message')}`, '');
+  const lines = frames.slice(0, MAX_LENGTH + MAX_STACK_LENGTH).split('\n');
+  const trace = lines.filter((frame) => FRAME.test(frame)).map(printable);
   return cut([line, ...trace].join('\n'), MAX_LENGTH + MAX_STACK_LENGTH);
 }
 
