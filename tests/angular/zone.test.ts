@@ -26,8 +26,11 @@ it('keeps its timers out of the zone, and lets them cause no change detection', 
   zone.run(() => {
     queue.consume(work.handler, { timeoutMs: 60_000 }).subscribe();
     queue.offer('a');
-    destroy();
   });
+  // If the time slice has just ended, the item starts a turn later, which does check for changes.
+  await work.started('a');
+  await turns();
+  zone.run(destroy);
   checks.count = 0;
 
   expect(zone.hasPendingMacrotasks).toBe(false);
