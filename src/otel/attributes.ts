@@ -8,10 +8,10 @@ export const ITEM_STATE = 'rx_drain.item.state';
 /** OpenTelemetry's word for a value that is not, or cannot be, told apart. */
 export const OTHER = '_OTHER';
 
-export function outcomeOf({ outcome, ok }: ShutdownReport): Attributes {
-  return { 'rx_drain.shutdown.outcome': outcome, 'rx_drain.shutdown.ok': ok };
-}
-
-export function verdictOf(report: ShutdownReport): Attributes {
-  return { ...outcomeOf(report), 'rx_drain.shutdown.drain_ok': report.drainOk };
+export function verdictOf({ outcome, ok, drainOk }: ShutdownReport): Attributes {
+  return {
+    'rx_drain.shutdown.outcome': outcome,
+    'rx_drain.shutdown.ok': ok,
+    'rx_drain.shutdown.drain_ok': drainOk,
+  };
 }

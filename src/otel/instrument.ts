@@ -1,7 +1,7 @@
 // A namespace, so that with an API that has no metrics a bundler leaves the error to `instrument`.
 import * as api from '@opentelemetry/api';
 import { diag, trace, type MeterProvider, type TracerProvider } from '@opentelemetry/api';
-import { check, checkOptional, checkType } from '../support/checks.js';
+import { check, checkKeys, checkOptional, checkType } from '../support/checks.js';
 import { scopeOf } from '../shutdown/scope-of.js';
 import type { Shutdown } from '../shutdown/shutdown.js';
 import { OTHER } from './attributes.js';
@@ -35,8 +35,10 @@ const LIBRARY = 'rx-drain';
  *
  * @example
  * ```ts
- * instrument(shutdown, { itemSpans: true });
- * handleSignals(shutdown, { kind: 'service', onReport: () => sdk.shutdown().catch(console.error) });
+ * runService((shutdown) => instrument(shutdown, { itemSpans: true }), {
+ *   logger: console,
+ *   onReport: () => sdk.shutdown().catch(console.error),
+ * });
  * ```
  */
 export function instrument(shutdown: Shutdown, options: InstrumentOptions = {}): void {
@@ -47,7 +49,7 @@ export function instrument(shutdown: Shutdown, options: InstrumentOptions = {}):
     );
   }
   const scope = scopeOf(shutdown);
-  checkType('options', options, 'object');
+  checkKeys('instrument', options, ['meterProvider', 'tracerProvider', 'itemSpans', 'stageLabel']);
   const { meterProvider = metrics, tracerProvider = trace, itemSpans, stageLabel } = options;
   const isMeterProvider = typeof meterProvider?.getMeter === 'function';
   const isTracerProvider = typeof tracerProvider?.getTracer === 'function';

@@ -7,7 +7,7 @@
  * - Counts and levels are read from the ledgers on collection. Only the histograms cost per item.
  */
 import * as api from '@opentelemetry/api';
-import type { Attributes, Counter, Histogram, Meter } from '@opentelemetry/api';
+import type { Attributes, Histogram, Meter } from '@opentelemetry/api';
 import type { Entry } from '../engine/entry.js';
 import { noCounts, type Counts } from '../engine/ledger.js';
 import type { StageView } from '../engine/faces.js';
@@ -20,7 +20,7 @@ import {
 } from '../shutdown/controls.js';
 import type { ShutdownReport } from '../shutdown/report.js';
 import { addCounts } from '../shutdown/tally.js';
-import { ITEM_OUTCOME, ITEM_STATE, OTHER, STAGE_NAME, outcomeOf, verdictOf } from './attributes.js';
+import { ITEM_OUTCOME, ITEM_STATE, OTHER, STAGE_NAME, verdictOf } from './attributes.js';
 
 /** With five outcomes each, this stays below the SDK's own limit of 2,000 series a metric. */
 const MAX_NAMES = 200;
@@ -74,8 +74,6 @@ class Metrics {
   readonly #wait: Histogram;
   readonly #work: Histogram;
   readonly #drain: Histogram;
-  /** An instrument of its own: another attribute would rename the histogram's series. */
-  readonly #reports: Counter;
 
   constructor(meter: Meter) {
     const advice = { explicitBucketBoundaries: SECONDS };
@@ -86,11 +84,6 @@ class Metrics {
     this.#drain = duration('shutdown', 'From the request of a shutdown to its report.');
 
     const valueType = api.ValueType.INT;
-    this.#reports = meter.createCounter('rx_drain.shutdown.reports', {
-      description: 'Shutdowns that have ended, by their verdict.',
-      unit: '{report}',
-      valueType,
-    });
     for (const [name, unit, description, read, type = 'INT'] of LEVELS) {
       const options = { description, unit, valueType: api.ValueType[type] };
       meter.createObservableUpDownCounter(`rx_drain.${name}`, options).addCallback((result) => {
@@ -157,8 +150,7 @@ class Metrics {
   }
 
   recordShutdown(report: ShutdownReport): void {
-    this.#drain.record(report.durationMs / 1000, outcomeOf(report));
-    this.#reports.add(1, verdictOf(report));
+    this.#drain.record(report.durationMs / 1000, verdictOf(report));
   }
 
   #seriesOf(wanted: string): Series {

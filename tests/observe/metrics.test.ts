@@ -71,8 +71,8 @@ describe('metrics', () => {
       'stage_items_total q refused': 1,
       'item_wait_duration_count q': 2,
       'item_work_duration_count q': 2,
-      'shutdown_duration_count forced false': 1,
-      'shutdown_duration_sum forced false': durationMs / 1000,
+      'shutdown_duration_count forced false false': 1,
+      'shutdown_duration_sum forced false false': durationMs / 1000,
     });
   });
 
@@ -111,7 +111,7 @@ describe('metrics', () => {
     await shutdown.spawn('warm-up', () => Promise.reject(new Error('no')), { critical: false });
     shutdown.request();
     expect(await text()).toMatch(
-      /^rx_drain_shutdown_reports_total\{.*_ok="false",rx_drain_shutdown_drain_ok="true"\} 1$/m,
+      /^rx_drain_shutdown_duration_count\{.*_ok="false",rx_drain_shutdown_drain_ok="true"\} 1$/m,
     );
   });
 
@@ -232,6 +232,7 @@ describe('instrument', () => {
   });
 
   it.each([
+    [{ itemSpan: true }, 'instrument has no option "itemSpan". Did you mean itemSpans?'],
     [{ meterProvider: createNoopMeter() }, 'meterProvider must be a MeterProvider'],
     [{ tracerProvider: null }, 'tracerProvider must be a TracerProvider; got null'],
     [{ itemSpans: 'yes' }, 'itemSpans must be a boolean'],
