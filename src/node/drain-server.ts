@@ -1,6 +1,6 @@
 import { Server } from 'node:net';
 import { Subscription, concatMap, first, fromEvent, repeat, timer, type Observable } from 'rxjs';
-import { check, checkDuration, checkType } from '../support/checks.js';
+import { check, checkDuration, checkKeys, checkType } from '../support/checks.js';
 import { now } from '../support/clock.js';
 import type { Member } from '../shutdown/member.js';
 import { scopeOf } from '../shutdown/scope-of.js';
@@ -57,7 +57,7 @@ export function drainServer(
   const takes = "an http, https or http2 server, such as Express's app.listen() or fastify.server";
   check(server instanceof Server, 'server', takes, server);
   const { graceMs } = scopeOf(shutdown).limits;
-  checkType('options', options, 'object');
+  checkKeys('drainServer', options, ['delayMs', 'idleMs', 'name']);
   const { delayMs = 0, idleMs = 500, name = 'server' } = options;
   checkDuration('delayMs', delayMs);
   const fits = delayMs === 0 || delayMs < graceMs;

@@ -13,15 +13,16 @@ export class ExitCode {
   private crashed = false;
   private cut: { why: string; code: number } | undefined;
 
-  constructor(private readonly kind: (typeof KINDS)[number] | undefined) {}
+  constructor(private readonly kind: (typeof KINDS)[number]) {}
 
   get hasCrashed(): boolean {
     return this.crashed;
   }
 
-  /** Why a job did not run to its own end, which its report does not tell. */
-  get whyUnfinished(): string | undefined {
-    return this.kind === 'job' ? this.cut?.why : undefined;
+  /** Why a job did not run to its own end, unless its report tells of a failure that stopped it. */
+  whyUnfinished({ problems, reason }: ShutdownReport): string | undefined {
+    const isTold = problems.some(({ state, error }) => state === 'failed' && error === reason);
+    return this.kind === 'job' && !isTold ? this.cut?.why : undefined;
   }
 
   crash(): void {

@@ -23,7 +23,7 @@ import {
   tap,
   timer,
 } from 'rxjs';
-import { checkChoice, checkDuration, checkOptional, checkType, refuse } from '../support/checks.js';
+import { checkChoice, checkDuration, checkKeys, checkOptional, refuse } from '../support/checks.js';
 import { now } from '../support/clock.js';
 import { awaitable } from '../support/user-code.js';
 import { printable } from '../support/printable.js';
@@ -34,17 +34,20 @@ import type { Shutdown } from '../shutdown/shutdown.js';
 import { primaryEnded } from './cluster-worker.js';
 import { ExitCode, KINDS } from './exit-code.js';
 import { DEFAULT_SIGNALS, checkSignals, deliberateSignals, exitCodeOf } from './signals.js';
+import { mainsAtWork, stuckWork } from './stuck-work.js';
 import { watchdog } from './watchdog.js';
 
 export interface HandleSignalsOptions {
   /**
    * What exit code 0 means. A `'service'` runs until it is stopped, and exits with 0 if that stop was
    * clean (`drainOk`). A `'job'` exits with 0 only if the report is `ok` and its work ran to its own
-   * end; cut short by a signal, it exits with 128 plus the signal's number. Without a kind, the code
-   * is 0 if the report is `ok`.
+   * end; cut short by a signal, it exits with 128 plus the signal's number.
    */
-  kind?: 'service' | 'job';
-  /** Gets the report before the process ends. A returned promise or Observable is waited for. */
+  kind: 'service' | 'job';
+  /**
+   * Gets the report before the process ends. A returned promise or Observable is waited for. Without
+   * it or a `logger`, failed tasks and a report that is not `ok` are printed on stderr.
+   */
   onReport?: (report: ShutdownReport) => unknown;
   /** The default is SIGINT, SIGTERM, SIGHUP and, on Windows, SIGBREAK. */
   signals?: readonly NodeJS.Signals[];
@@ -60,6 +63,12 @@ export interface HandleSignalsOptions {
   watchdog?: boolean;
 }
 
+/** The options other than `kind`. */
+export const PROCESS_OPTIONS = ['onReport', 'signals', 'flushMs', 'watchdog'];
+
+/** How long a process whose event loop ran empty gets to end by itself, after its shutdown. */
+const OWN_EXIT_MS = 1_000;
+
 /** Stopping a stage, a task or a child takes time too, and thousands of them are no blocked loop. */
 const OWN_WORK_MS = 0.5;
 
@@ -68,6 +77,7 @@ let isInstalled = false;
 /**
  * Drains on a signal, a crash or an empty event loop, and then ends the process, with the exit code
  * that suits its `kind`. A second signal forces, unless it is an echo of the first.
+ * `runJob` and `runService` call this for you.
  *
  * @returns A function that removes every listener, and calls off the exit.
  *
@@ -79,9 +89,10 @@ let isInstalled = false;
  * });
  * ```
  */
-export function handleSignals(shutdown: Shutdown, options: HandleSignalsOptions = {}): () => void {
+export function handleSignals(shutdown: Shutdown, options: HandleSignalsOptions): () => void {
   const scope = scopeOf(shutdown);
-  checkType('options', options, 'object');
+  checkChoice('kind', options?.kind, KINDS);
+  checkKeys('handleSignals', options, ['kind', ...PROCESS_OPTIONS]);
   const {
     kind,
     onReport,
@@ -89,7 +100,6 @@ export function handleSignals(shutdown: Shutdown, options: HandleSignalsOptions 
     flushMs = 10_000,
     watchdog: watches = true,
   } = options;
-  if (kind !== undefined) checkChoice('kind', kind, KINDS);
   checkOptional('function', { onReport });
   checkOptional('boolean', { watchdog: watches });
   checkDuration('flushMs', flushMs, 1);
@@ -105,6 +115,7 @@ export function handleSignals(shutdown: Shutdown, options: HandleSignalsOptions 
   const urged = new ReplaySubject<void>(1);
   const exitCode = new ExitCode(kind);
   let signalCount = 0;
+  let hasRunEmpty = false;
   isInstalled = true;
 
   function onSignal(signal: NodeJS.Signals): void {
@@ -124,18 +135,18 @@ export function handleSignals(shutdown: Shutdown, options: HandleSignalsOptions 
   }
 
   function onEmptyLoop(): void {
-    const stuck = mainsAtWork(scope);
+    hasRunEmpty = true;
+    const stuck = stuckWork(shutdown);
     if (stuck.length === 0) return shutdown.request('the event loop ran empty');
-    // The request may well complete such a task, through its `takeUntil`, with its work undone.
-    const error = new Error('The event loop ran empty, so what a main task awaits cannot come.');
-    for (const name of stuck) scope.addProblem({ kind: 'task', name, state: 'failed', error });
+    // The request may well end such work, through a `takeUntil` or a signal, with the rest undone.
+    const error = new Error('The event loop ran empty, so what this work waits for cannot come.');
+    for (const work of stuck) scope.addProblem({ ...work, state: 'failed', error });
     shutdown.request(error);
   }
 
   function onRequest(): void {
-    const [name] = mainsAtWork(scope);
-    if (name === undefined) return;
-    exitCode.cutShort(`the main task "${printable(name)}" was still at work`);
+    const [main] = mainsAtWork(shutdown);
+    if (main) exitCode.cutShort(`the main task "${printable(main.name)}" was still at work`);
   }
 
   function onCrash(name: string, error: unknown): void {
@@ -143,7 +154,10 @@ export function handleSignals(shutdown: Shutdown, options: HandleSignalsOptions 
     urged.next();
     console.error(error);
     if (shutdown.state === 'stopped') return;
+    // It was printed as Node would print it, whoever else hears, so the scope must not do so again.
+    const unwatch = scope.watch({ hears: 'failures' });
     scope.addProblem({ kind: 'task', name, state: 'failed', error });
+    unwatch();
     shutdown.request(error);
   }
 
@@ -169,7 +183,7 @@ export function handleSignals(shutdown: Shutdown, options: HandleSignalsOptions 
   }
 
   function finish(report: ShutdownReport): Observable<unknown> {
-    const why = exitCode.whyUnfinished;
+    const why = exitCode.whyUnfinished(report);
     if (why) console.error(`rx-drain: the job did not run to its end: ${why}.`);
     const reported$ = defer(() => awaitable(onReport?.(report)) ?? EMPTY).pipe(
       catchError((error: unknown) => of(onCrash('onReport', error))),
@@ -180,9 +194,15 @@ export function handleSignals(shutdown: Shutdown, options: HandleSignalsOptions 
       limited(reported$, 'onReport', shutdown.report$),
       limited(concat(settled$, timer(1)), 'a late resource', shutdown.report$),
       limited(merge(flushed(process.stdout), flushed(process.stderr)), 'the output', urged),
-    ).pipe(
-      tap({ complete: () => process.exit(Number(process.exitCode ?? 0) || exitCode.for(report)) }),
-    );
+    ).pipe(tap({ complete: () => exit(Number(process.exitCode ?? 0) || exitCode.for(report)) }));
+  }
+
+  function exit(code: number): void {
+    if (code !== 0 || !hasRunEmpty) return process.exit(code);
+    // Only Node knows of a top-level await that is stuck: left to end by itself, it then gives 13.
+    // The timer is for a handle that the shutdown itself has leaked.
+    const leakTimer = setTimeout(() => process.exit(), OWN_EXIT_MS).unref();
+    installed.add(() => clearTimeout(leakTimer));
   }
 
   function listen<T>(
@@ -196,7 +216,7 @@ export function handleSignals(shutdown: Shutdown, options: HandleSignalsOptions 
 
   installed.add(deliberateSignals(signals).subscribe(onSignal));
   installed.add(primaryEnded().subscribe(onPrimaryEnded));
-  installed.add(scope.watch({ requested: onRequest }));
+  installed.add(scope.watch({ requested: onRequest, hears: onReport && 'everything' }));
   listen(process, 'uncaughtException', (error) => onCrash('uncaughtException', error));
   listen(process, 'unhandledRejection', (error) => onCrash('unhandledRejection', error));
   listen(process, 'beforeExit', onEmptyLoop);
@@ -208,11 +228,6 @@ export function handleSignals(shutdown: Shutdown, options: HandleSignalsOptions 
   }
   installed.add(from(shutdown.done).pipe(concatMap(finish)).subscribe());
   return () => installed.unsubscribe();
-}
-
-/** The names of the main tasks that have not ended, those of children too. */
-function mainsAtWork(scope: Scope): string[] {
-  return [...scope.walk()].filter(([member]) => member.isMainAtWork).map(([, name]) => name);
 }
 
 /** The time that the shutdown has left, whenever that changes and before user code hears of it. */

@@ -1,5 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { checkOptional, checkType } from '../support/checks.js';
+import { checkKeys, checkOptional, checkType } from '../support/checks.js';
 import { isPromiseLike } from '../support/user-code.js';
 import { summarize } from '../support/printable.js';
 import { scopeOf } from '../shutdown/scope-of.js';
@@ -33,7 +33,7 @@ export function statusHandler(
   options: StatusHandlerOptions = {},
 ): (request: IncomingMessage, response: ServerResponse) => void {
   const { sequence } = scopeOf(shutdown);
-  checkType('options', options, 'object');
+  checkKeys('statusHandler', options, ['ready']);
   const { ready = () => true } = options;
   checkOptional('function', { ready });
   return ({ method, url = '' }, response) => {

@@ -7,12 +7,15 @@ import { Child, ROOT } from './process.js';
 
 /** Bundles a program once for a test file, which makes each start several times quicker than tsx. */
 export function bundled(file: string, external: string[] = []) {
+  const isModule = file.endsWith('.mts');
   let folder: string;
+  const outfile = () => join(folder, isModule ? 'main.mjs' : 'main.cjs');
   beforeAll(() => {
     folder = mkdtempSync(join(tmpdir(), 'rx-drain-'));
     buildSync({
       entryPoints: [join(ROOT, file)],
-      outfile: join(folder, 'main.cjs'),
+      outfile: outfile(),
+      format: isModule ? 'esm' : 'cjs',
       tsconfig: join(ROOT, 'tsconfig.json'),
       platform: 'node',
       bundle: true,
@@ -28,6 +31,6 @@ export function bundled(file: string, external: string[] = []) {
   const withFlags =
     (...flags: string[]) =>
     (...args: string[]) =>
-      new Child([...flags, join(folder, 'main.cjs'), ...args], { env });
+      new Child([...flags, outfile(), ...args], { env });
   return Object.assign(withFlags(), { withFlags });
 }

@@ -205,6 +205,9 @@ test('bad input is refused', () => {
   const shutdown = new Shutdown();
   expect(() => drainServer(express() as never, shutdown)).toThrow("Express's app.listen()");
   expect(() => drainServer(createServer(), {} as never)).toThrow('shutdown must be a Shutdown');
+  expect(() => drainServer(createServer(), shutdown, { delay: 1 } as never)).toThrow(
+    'Did you mean delayMs?',
+  );
   expect(() => drainServer(createServer(), shutdown, { idleMs: -1 })).toThrow('idleMs must be');
   expect(() => drainServer(createServer(), shutdown, { delayMs: NaN })).toThrow('delayMs must be');
   expect(() => drainServer(createServer(), shutdown, { delayMs: 8_000 })).toThrow(

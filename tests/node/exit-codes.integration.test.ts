@@ -107,20 +107,13 @@ describe('a job', () => {
   });
 });
 
-describe('without a kind, the exit code follows ok', () => {
-  test.each([
-    [['optionalTask', 'none'], 1],
-    [['import', 'none', 'waits'], 0],
-  ])('%j exits with %i', async (args, code) => {
-    expect(await (await ready(...args)).stop()).toMatchObject({ code, stderr: '' });
-  });
-});
-
-test.each(['service', 'job', 'none'])(
+test.each(['service', 'job'])(
   'kind %s: a main task that is open when the event loop runs empty has failed',
   async (kind) => {
     const { code, stdout } = await run('stuck', kind).ended;
-    expect(stdout).toMatch(/NOT OK\n[^]*task import failed: Error: The event loop ran empty/);
+    expect(stdout).toMatch(
+      /NOT OK\n[^]*(task import|source pull) failed: Error: The event loop ran empty/,
+    );
     expect(code).toBe(1);
   },
 );
@@ -154,8 +147,10 @@ describe('a cluster worker drains', () => {
   });
 });
 
-test('an unknown kind is refused', () => {
-  expect(() => handleSignals(new Shutdown(), { kind: 'cron' as never })()).toThrow(
-    'kind must be one of service, job; got "cron".',
-  );
+test.each([
+  [{ kind: 'cron' }, 'kind must be one of service, job; got "cron".'],
+  [{}, 'kind must be one of service, job; got undefined.'],
+  [undefined, 'kind must be one of service, job; got undefined.'],
+])('the kind of %j is refused', (options, message) => {
+  expect(() => handleSignals(new Shutdown(), options as never)()).toThrow(message);
 });

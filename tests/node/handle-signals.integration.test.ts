@@ -187,20 +187,23 @@ describe('output', () => {
 
 describe('bad input', () => {
   test.each([
-    [{ signals: 'SIGINT' }, 'signals must be an array of signal names; got "SIGINT".'],
+    [{ signals: 'SIGINT' }, 'signals must be an array of signal names; got a string.'],
     [{ signals: ['TERM'] }, 'must be a signal that can be caught; got "TERM".'],
     [{ signals: ['SIGKILL'] }, 'must be a signal that can be caught; got "SIGKILL".'],
     [{ flushMs: Infinity }, 'flushMs must be whole milliseconds'],
     [{ watchdog: 'no' }, 'watchdog must be a boolean'],
+    [{ onreport() {} }, 'handleSignals has no option "onreport". Did you mean onReport?'],
     [{ onReport: true }, 'onReport must be a function'],
   ])('%j is refused', (options, message) => {
-    expect(() => handleSignals(new Shutdown(), options as never)).toThrow(message);
+    expect(() => handleSignals(new Shutdown(), { kind: 'job', ...options } as never)()).toThrow(
+      message,
+    );
   });
 
   test('a second installation is refused until the first is removed', () => {
-    const uninstall = handleSignals(new Shutdown());
-    expect(() => handleSignals(new Shutdown())).toThrow('already installed');
+    const uninstall = handleSignals(new Shutdown(), { kind: 'job' });
+    expect(() => handleSignals(new Shutdown(), { kind: 'job' })).toThrow('already installed');
     uninstall();
-    handleSignals(new Shutdown())();
+    handleSignals(new Shutdown(), { kind: 'job' })();
   });
 });

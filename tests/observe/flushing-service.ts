@@ -44,6 +44,7 @@ const tracerProvider = new BasicTracerProvider({ spanProcessors: [spans] });
 const shutdown = new Shutdown({ graceMs: isStuck ? 50 : 30_000, cleanupMs: 10_000 });
 instrument(shutdown, { meterProvider, tracerProvider, itemSpans: true });
 handleSignals(shutdown, {
+  kind: 'service',
   onReport: () => Promise.all([meterProvider.shutdown(), tracerProvider.shutdown()]),
 });
 

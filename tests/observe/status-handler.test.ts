@@ -81,7 +81,8 @@ describe('statusHandler', () => {
   it('refuses a ready that is no function', () => {
     const make = (options) => () => statusHandler(new Shutdown(), options);
     expect(make({ ready: true })).toThrow('ready must be a function; got true.');
-    expect(make(() => true)).toThrow('options must be an object');
+    expect(make(() => true)).toThrow('The options of statusHandler must be an object');
+    expect(make({ isReady: () => true })).toThrow('Did you mean ready?');
   });
 
   it('serves the snapshot, uncached', async () => {

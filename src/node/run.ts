@@ -1,0 +1,84 @@
+import { isObservable, type Observable } from 'rxjs';
+import { checkKeys, checkType } from '../support/checks.js';
+import { isPromiseLike } from '../support/user-code.js';
+import { Shutdown, type ShutdownOptions } from '../shutdown/shutdown.js';
+import { PROCESS_OPTIONS, handleSignals, type HandleSignalsOptions } from './handle-signals.js';
+
+const SHUTDOWN_OPTIONS = ['graceMs', 'cleanupMs', 'phaseLimitsMs', 'logger'];
+
+/** The options of `Shutdown` and of `handleSignals`, which gets its `kind` from the function. */
+export interface RunOptions extends ShutdownOptions, Omit<HandleSignalsOptions, 'kind'> {}
+
+/**
+ * Runs a program that has an end of its own. It makes the `Shutdown`, handles signals, and runs
+ * `main` as the main task. The process exits with 0 only if that ran to its end and the report is `ok`.
+ *
+ * @param main - Is called at once, and may be async. An Observable that it returns or resolves to
+ * is subscribed, and its stages join the shutdown. Any other result is ignored.
+ * @returns The `Shutdown` that `main` is given.
+ *
+ * @example
+ * ```ts
+ * runJob((shutdown) => pull(readOrders).pipe(takeUntil(shutdown.requested$), boundedConcatMap(save)));
+ * ```
+ */
+export function runJob(main: (shutdown: Shutdown) => unknown, options: RunOptions = {}): Shutdown {
+  checkType('main', main, 'function');
+  const shutdown = install('runJob', 'job', options);
+  const work = (): Observable<unknown> | PromiseLike<unknown> | undefined => {
+    const result = main(shutdown);
+    if (isPromiseLike(result)) return result.then((value) => spawnPipeline(shutdown, value));
+    return isObservable(result) ? result : undefined;
+  };
+  void shutdown.spawn('main', work, { main: true });
+  return shutdown;
+}
+
+/**
+ * Runs a program that goes on until it is stopped. It makes the `Shutdown`, handles signals, and
+ * calls `start`. The process exits with 0 if the stop was clean.
+ *
+ * @param start - Is called at once, and may be async. A stop waits for it before it closes anything,
+ * so it must end when the service has started. An Observable that it returns or resolves to runs on
+ * as a task. Any other result is ignored.
+ * @returns The `Shutdown` that `start` is given.
+ *
+ * @example
+ * ```ts
+ * runService((shutdown) => {
+ *   drainServer(app.listen(8080), shutdown);
+ *   return orders.consume(save);
+ * });
+ * ```
+ */
+export function runService(
+  start: (shutdown: Shutdown) => unknown,
+  options: RunOptions = {},
+): Shutdown {
+  checkType('start', start, 'function');
+  const shutdown = install('runService', 'service', options);
+  const startUp = (): PromiseLike<void> | void => {
+    const result = start(shutdown);
+    const runOn = (value: unknown): void => void spawnPipeline(shutdown, value);
+    return isPromiseLike(result) ? result.then(runOn) : runOn(result);
+  };
+  void shutdown.spawn('start-up', startUp, { phase: 'traffic' });
+  return shutdown;
+}
+
+/** Both calls check their options before either touches the process. */
+function install(owner: string, kind: HandleSignalsOptions['kind'], options: RunOptions): Shutdown {
+  checkKeys(owner, options, [...SHUTDOWN_OPTIONS, ...PROCESS_OPTIONS]);
+  const { onReport, signals, flushMs, watchdog, ...shutdownOptions } = options;
+  const shutdown = new Shutdown(shutdownOptions);
+  handleSignals(shutdown, { kind, onReport, signals, flushMs, watchdog });
+  return shutdown;
+}
+
+/**
+ * A task of its own, since stages find their shutdown through the subscriber that `spawn` makes. It
+ * runs even if the stop has begun, as the start-up may have left items in a queue.
+ */
+function spawnPipeline(shutdown: Shutdown, result: unknown): Promise<unknown> | undefined {
+  return isObservable(result) ? shutdown.spawn('pipeline', () => result) : undefined;
+}
