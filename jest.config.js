@@ -10,6 +10,7 @@ module.exports = {
     '<rootDir>/tests/(brokers|browser|compat|postgres)/',
     '\\.integration\\.test\\.ts$',
   ],
+  setupFilesAfterEnv: ['<rootDir>/tests/quiet.js'],
   testTimeout: 60_000,
   moduleNameMapper: {
     '^rx-drain$': '<rootDir>/src/index.ts',

@@ -5,12 +5,13 @@ export {
   DrainAbortedError,
   DrainTimeoutError,
   HandlerTimeoutError,
+  ItemDroppedError,
   ItemTooLargeError,
   NoDemandError,
   QueueClosedError,
   QueueFullError,
 } from './support/errors.js';
-export type { Abandoned } from './engine/abandoned.js';
+export { abandonedItems, type Abandoned } from './engine/abandoned.js';
 export type { HandlerContext } from './engine/context.js';
 export type { Job } from './policies/job.js';
 export type { Counts } from './engine/ledger.js';

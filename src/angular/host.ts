@@ -56,6 +56,7 @@ export class Host {
     this.#application = injector.get(APPLICATION_INJECTOR);
     root.useTimers(this.#outside(injector.get(NgZone), root.after));
     root.watch({
+      hears: 'failures',
       adopted: (stage) => this.#watch(stage),
       joined: (member) => member.kind === 'shield' && this.#begin(member),
       left: (member) => this.#end(member),

@@ -18,7 +18,7 @@ import { checkDurableOptions } from '../durable/queue.js';
 import { scopeOf } from '../shutdown/scope-of.js';
 import type { Shutdown } from '../shutdown/shutdown.js';
 import { closedQueue, noCounts } from './closed-queue.js';
-import { ownQueue } from './queue-owner.js';
+import { ownQueue, refuseLimits } from './queue-owner.js';
 import { checkAngularVersion } from './version.js';
 import { ZoneBorder } from './zone-border.js';
 
@@ -66,6 +66,7 @@ export function injectIndexedDbQueue<T>(
   options: InjectIndexedDbQueueOptions<T>,
 ): SignalIndexedDbQueue<T> {
   checkAngularVersion();
+  refuseLimits(options);
   checkDurableOptions('injectIndexedDbQueue', options, [...INDEXED_DB_KEYS, 'injector']);
   const { injector, shutdown, release } = ownQueue(injectIndexedDbQueue, options);
   const standIn = (advice: string): SignalIndexedDbQueue<T> => {

@@ -20,13 +20,13 @@ export interface InjectShutdownOptions extends ProvideShutdownOptions {
  * ```ts
  * const shutdown = injectShutdown({ graceMs: 5_000 });
  * shutdown.spawn('autosave', () =>
- *   edits$.pipe(takeUntil(shutdown.requested$), boundedConcatMap(save, { capacity: 20, shutdown })),
+ *   edits$.pipe(takeUntil(shutdown.requested$), boundedConcatMap(save)),
  * );
  * ```
  */
 export function injectShutdown(options: InjectShutdownOptions = {}): Shutdown {
   checkAngularVersion();
-  checkShutdownOptions(options);
+  checkShutdownOptions(options, ['injector']);
   if (!options.injector) assertInInjectionContext(injectShutdown);
   return ownShutdown(options.injector ?? inject(Injector), options);
 }

@@ -6,8 +6,8 @@ import type { QueueStats } from '../queue/stats.js';
 import { WorkQueue } from '../queue/work-queue.js';
 import { scopeOf } from '../shutdown/scope-of.js';
 import type { Shutdown } from '../shutdown/shutdown.js';
-import { checkPageOptions, watchPage, type PageOptions } from './page.js';
-import { ownQueue } from './queue-owner.js';
+import { PAGE_OPTIONS, checkPageOptions, watchPage, type PageOptions } from './page.js';
+import { ownQueue, refuseLimits } from './queue-owner.js';
 import { checkAngularVersion } from './version.js';
 
 export interface InjectWorkQueueOptions<T> extends WorkQueueOptions<T>, PageOptions<T> {
@@ -19,6 +19,8 @@ export interface InjectWorkQueueOptions<T> extends WorkQueueOptions<T>, PageOpti
   /** The owner's injector, for a call outside an injection context. */
   injector?: Injector;
 }
+
+const ANGULAR_OPTIONS = [...PAGE_OPTIONS, 'injector'];
 
 /** A `WorkQueue` whose `stats` is a signal. */
 export interface SignalWorkQueue<T, R = unknown> extends WorkQueue<T, R> {
@@ -34,15 +36,16 @@ export interface SignalWorkQueue<T, R = unknown> extends WorkQueue<T, R> {
  *
  * @example
  * ```ts
- * const saves = injectWorkQueue<Draft>({ capacity: 20, onAbandon: keepLocally });
+ * const saves = injectWorkQueue<Draft>({ onAbandon: keepLocally });
  * saves.consume((draft) => http.put('/api/draft', draft)).subscribe({ error: showError });
  * ```
  */
 export function injectWorkQueue<T, R = unknown>(
-  options: InjectWorkQueueOptions<T>,
+  options: InjectWorkQueueOptions<T> = {},
 ): SignalWorkQueue<T, R> {
   checkAngularVersion();
-  checkQueueOptions(options);
+  refuseLimits(options);
+  checkQueueOptions(options, ANGULAR_OPTIONS);
   checkPageOptions(options);
   const { injector, shutdown, release } = ownQueue(injectWorkQueue, options);
 
@@ -50,7 +53,8 @@ export function injectWorkQueue<T, R = unknown>(
   const stopLooking = scopeOf(shutdown).watch({
     joined: ({ stage }) => stage && showToPage(stage as StageView<T>, injector, options),
   });
-  const queue = new WorkQueue<T, R>({ ...options, shutdown });
+  const own = Object.entries(options).filter(([name]) => !ANGULAR_OPTIONS.includes(name));
+  const queue = new WorkQueue<T, R>({ ...Object.fromEntries(own), shutdown });
   stopLooking();
 
   const stats = signal(queue.stats());

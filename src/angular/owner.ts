@@ -1,6 +1,6 @@
 import { DestroyRef, EnvironmentInjector, type InjectOptions, type Injector } from '@angular/core';
 import { scopeOf } from '../shutdown/scope-of.js';
-import { Shutdown, type ShutdownOptions } from '../shutdown/shutdown.js';
+import { Shutdown, shutdownOptionsOf, type ShutdownOptions } from '../shutdown/shutdown.js';
 import { hostOf } from './host.js';
 import { watchPage, type PageOptions } from './page.js';
 
@@ -36,13 +36,14 @@ export function ownShutdown(
   options: ShutdownOptions & PageOptions<unknown> & { name?: string },
   lookUp?: InjectOptions,
 ): Shutdown {
+  const own = shutdownOptionsOf(options);
   if (isDestroyed(injector)) {
-    const late = new Shutdown(options);
+    const late = new Shutdown(own);
     late.request(REASON);
     return late;
   }
   const parent = injector.get<Shutdown | null>(Shutdown, null, lookUp);
-  const shutdown = parent?.child(options.name ?? 'owner', options) ?? new Shutdown(options);
+  const shutdown = parent?.child(options.name ?? 'owner', own) ?? new Shutdown(own);
   if (shutdown.state === 'stopped') return shutdown;
 
   const scope = scopeOf(shutdown);

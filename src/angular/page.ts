@@ -41,6 +41,8 @@ export interface PageWatch<T> {
   stop(): void;
 }
 
+export const PAGE_OPTIONS = ['onPageHide', 'warnBeforeUnload'];
+
 export function checkPageOptions<T>({ onPageHide, warnBeforeUnload }: PageOptions<T>): void {
   checkOptional('function', { onPageHide });
   checkOptional('boolean', { warnBeforeUnload });

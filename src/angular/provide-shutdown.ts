@@ -5,10 +5,10 @@ import {
   makeEnvironmentProviders,
   type EnvironmentProviders,
 } from '@angular/core';
-import { checkOptional, checkType } from '../support/checks.js';
-import { Shutdown, type ShutdownOptions } from '../shutdown/shutdown.js';
+import { checkKeys, checkOptional } from '../support/checks.js';
+import { SHUTDOWN_OPTIONS, Shutdown, type ShutdownOptions } from '../shutdown/shutdown.js';
 import { ownShutdown } from './owner.js';
-import { checkPageOptions, type PageOptions } from './page.js';
+import { PAGE_OPTIONS, checkPageOptions, type PageOptions } from './page.js';
 import { checkAngularVersion } from './version.js';
 
 /** A `Shutdown`'s own options, and what to do about all work under it when the user leaves. */
@@ -40,8 +40,8 @@ export function provideShutdown(options: ProvideShutdownOptions = {}): Environme
 }
 
 /** The limits are checked by the `Shutdown` itself. */
-export function checkShutdownOptions(options: ProvideShutdownOptions): void {
-  checkType('options', options, 'object');
+export function checkShutdownOptions(options: ProvideShutdownOptions, more: string[] = []): void {
+  checkKeys('Shutdown', options, [...SHUTDOWN_OPTIONS, ...PAGE_OPTIONS, 'name', ...more]);
   checkOptional('string', { name: options.name });
   checkPageOptions(options);
 }

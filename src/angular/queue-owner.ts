@@ -13,14 +13,18 @@ interface QueueOwner {
   release(): void;
 }
 
+export function refuseLimits(options: object): void {
+  for (const limit of ['graceMs', 'cleanupMs']) {
+    const message = `${limit} is an option of injectShutdown(); pass that as shutdown.`;
+    refuse(limit in Object(options), message);
+  }
+}
+
 /** @param caller - The public function, for Angular's error outside an injection context. */
 export function ownQueue(
   caller: (options: never) => unknown,
   options: { shutdown?: Shutdown; injector?: Injector },
 ): QueueOwner {
-  for (const limit of ['graceMs', 'cleanupMs']) {
-    refuse(limit in options, `${limit} is an option of injectShutdown(); pass that as shutdown.`);
-  }
   if (!options.injector) assertInInjectionContext(caller);
   const injector = options.injector ?? inject(Injector);
   const shared = isDestroyed(injector) ? undefined : options.shutdown;

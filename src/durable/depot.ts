@@ -13,20 +13,14 @@ import { batchOf, type Entry } from '../engine/entry.js';
 import type { Fillable } from '../engine/faces.js';
 import type { Call, CallListener, CallMaker, Task, Work } from '../engine/task.js';
 import { Layer } from '../policies/layer.js';
-import { causesOf } from '../support/printable.js';
-import type { Scope } from '../shutdown/scope.js';
 import { now } from '../support/clock.js';
-import { QueueClosedError, QueueFullError, isDrainError } from '../support/errors.js';
+import { summarize } from '../support/printable.js';
 import type { Intent } from './intent.js';
 import { RateForecast } from './rate-forecast.js';
 import { Ticket } from './ticket.js';
 
-/** A full queue counts, because a stop keeps a durable one from emptying. */
-function isRefusal(error: unknown): boolean {
-  return (
-    error instanceof QueueClosedError || error instanceof QueueFullError || isDrainError(error)
-  );
-}
+/** An outage fails every item, and one line a minute tells of that. */
+const QUIET_MS = 60_000;
 
 export class Depot<T> {
   /** When each task that waits between two attempts is due. */
@@ -34,11 +28,11 @@ export class Depot<T> {
   readonly #forecast: RateForecast | undefined;
   #deadlineAt = Infinity;
   #failedTrials = 0;
+  #quietUntil = -Infinity;
 
   constructor(
     private readonly stage: Fillable<T>,
     private readonly intent: Intent<T>,
-    private readonly scope: Scope | undefined,
   ) {
     const { rate, rate$ } = intent.options;
     this.#forecast = (rate ?? rate$) && new RateForecast();
@@ -75,9 +69,9 @@ export class Depot<T> {
     if (!this.stage.isClosed || this.stage.isAborted) return;
     const isHeld = isPaused || isBreakerOpen || nextStartAt >= this.#deadlineAt;
     for (const [task, dueAt] of this.#dueAt) {
-      if (isHeld || dueAt >= this.#deadlineAt) this.#release(task, undefined);
+      if (isHeld || dueAt >= this.#deadlineAt) this.giveBack(task, undefined);
     }
-    if (isHeld) this.#releaseQueued();
+    if (isHeld || this.intent.options.drain === 'running') this.#releaseQueued();
   }
 
   /** An attempt starts. @returns What to call for it. */
@@ -92,13 +86,14 @@ export class Depot<T> {
     return (input, context) => handler(input, new Context(context, deliveries));
   }
 
-  /** An attempt has failed. If the stop is to blame, its items are released. */
-  excuse(task: Task<T>, error: unknown): void {
-    if (!this.stage.isClosed) return;
-    const isAbort = (cause: unknown): unknown => this.scope?.sequence.requested.isAbort(cause);
-    if (causesOf(error).some((cause) => isRefusal(cause) || isAbort(cause))) {
-      this.#release(task, error);
-    }
+  failed({ host, attempt }: Task<T>, error: unknown): void {
+    if (!this.intent.retriesByDefault || now() < this.#quietUntil) return;
+    this.#quietUntil = now() + QUIET_MS;
+    const attempts = `attempt ${attempt.number} of ${this.intent.options.retry?.attempts}`;
+    host.advise({
+      code: 'HANDLER_FAILED',
+      message: `A handler of "${host.name}" failed in ${attempts}: ${summarize(error)}`,
+    });
   }
 
   /** Takes up the stored count. A batch fails as a whole, so on its last attempt the rest step out. */
@@ -120,12 +115,12 @@ export class Depot<T> {
     }
   }
 
-  #release(task: Task<T>, reason: unknown): void {
+  readonly giveBack = (task: Task<T>, reason: unknown): void => {
     const { key, ordered } = this.intent.options;
     this.#dueAt.delete(task);
     for (const entry of batchOf(task.entries)) this.stage.cancel(entry, reason, 'abandoned');
     if (key || ordered) this.#releaseQueued();
-  }
+  };
 
   #releaseQueued(): void {
     for (let entry; (entry = this.stage.oldest);) this.stage.cancel(entry, undefined, 'abandoned');
@@ -147,7 +142,7 @@ class StoredAttempt<T> extends Layer<T> {
   }
 
   override failed(error: unknown): void {
-    this.depot.excuse(this.task, error);
+    this.depot.failed(this.task, error);
     if (this.task.isBusy) super.failed(error);
   }
 }

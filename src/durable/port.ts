@@ -1,6 +1,8 @@
-import type { Observable, ObservableInput } from 'rxjs';
+import type { Observable } from 'rxjs';
 import type { HandlerContext } from '../engine/context.js';
+import type { Returned } from '../policies/inference.js';
 import type { BatchOptions, ConsumeOptions } from '../policies/options.js';
+import type { RetryOptions } from '../policies/retry.js';
 import type { Shutdown } from '../shutdown/shutdown.js';
 
 /**
@@ -30,7 +32,7 @@ export interface DurableQueue<T> {
   /** Like `consume`, for up to `size` items at once. They succeed or fail together. */
   consumeBatches<R = never>(
     handler: DurableBatchHandler<T, R>,
-    options: DurableBatchOptions<T>,
+    options?: DurableBatchOptions<T>,
   ): Observable<R>;
   /** Counts the items in the store, whichever process put or holds them. */
   stats(): Promise<DurableStats>;
@@ -88,7 +90,8 @@ export interface DurableQueueOptions<T> {
   capacity?: number;
   /**
    * Stops the consumers at its request, and aborts them at its deadline. `put` works until the
-   * `resources` phase, so that requests and draining handlers can still send.
+   * `resources` phase, so that requests and draining handlers can still send. The default is the
+   * one that spawns a consumer.
    */
   shutdown?: Shutdown;
   /** How many puts may wait for the store. More are refused at once. The default is 10,000. */
@@ -125,6 +128,13 @@ export interface DurableConsumeOptions<T> extends ConsumeOptions<T> {
    * `concurrency`. The default is `concurrency`.
    */
   capacity?: number;
+  /** With `'running'`, a stop puts the waiting items back at once. The default is `'all'`. */
+  drain?: 'all' | 'running';
+  /**
+   * The default is 12 attempts over about half an hour, with the waits spent in the store. Where they
+   * cannot be, as on RabbitMQ or with `key`, `ordered` or `onCheckpoint`, a wait is at most 30 s.
+   */
+  retry?: RetryOptions;
 }
 
 /** What a durable queue's handler is told beside its item. */
@@ -136,14 +146,11 @@ export interface DurableContext extends HandlerContext {
 }
 
 /** Does the work for one item. Any `Handler` is one. */
-export type DurableHandler<T, R> = (item: T, context: DurableContext) => ObservableInput<R> | void;
+export type DurableHandler<T, R> = (item: T, context: DurableContext) => Returned<R>;
 
 /** `WorkQueue`'s options for `consumeBatches`, and how far ahead to claim. */
-export interface DurableBatchOptions<T> extends BatchOptions<T> {
-  /** The most items in a batch. */
-  size: number;
-  /** How long an item waits for its batch to fill. The default is 1,000. */
-  lingerMs?: number;
+export interface DurableBatchOptions<T>
+  extends BatchOptions<T>, Pick<DurableConsumeOptions<T>, 'drain' | 'retry'> {
   /** How many claimed items may wait beside those that run. The default is `size × concurrency`. */
   capacity?: number;
 }
@@ -157,10 +164,7 @@ export interface DurableBatchContext extends HandlerContext {
 }
 
 /** Does the work for one batch. */
-export type DurableBatchHandler<T, R> = (
-  items: T[],
-  context: DurableBatchContext,
-) => ObservableInput<R> | void;
+export type DurableBatchHandler<T, R> = (items: T[], context: DurableBatchContext) => Returned<R>;
 
 /** An item that was set aside, so that it blocks nothing. */
 export interface DeadLetter {

@@ -10,7 +10,9 @@
 import { Observable, type Subscriber } from 'rxjs';
 import { check, checkCount, checkKeys, checkOptional } from '../support/checks.js';
 import { QueueClosedError, QueueFullError } from '../support/errors.js';
-import { optionalScopeOf } from '../shutdown/scope-of.js';
+import { downstreamOf } from '../engine/relay.js';
+import { optionalScopeOf, scopeAround } from '../shutdown/scope-of.js';
+import type { Scope } from '../shutdown/scope.js';
 import { checkLabel } from './encoding.js';
 import { StoreError } from './errors.js';
 import { lacks } from './features.js';
@@ -68,18 +70,16 @@ export abstract class StoreQueue<T> implements DurableQueue<T> {
   /** The puts that the store has yet to answer, each as its `reject`. */
   readonly #puts = new Pending<(error: unknown) => void>();
   readonly #sessions = new Pending<Session<T>>();
-  readonly #removeHook: (() => void) | undefined;
+  readonly #scope: Scope | undefined;
+  #removeHook: (() => void) | undefined;
   #isOpen = true;
   #closed: Promise<void> | undefined;
 
   protected constructor(store: Store, options: DurableQueueOptions<T>) {
     this.#store = store;
     this.#options = options;
-    // The hooks of this phase end before any deferred resource, such as the connection, is closed.
-    this.#removeHook = options.shutdown?.on('resources', options.name, (signal) => {
-      signal.addEventListener('abort', () => this.#giveUp());
-      return this.close();
-    });
+    this.#scope = optionalScopeOf(options.shutdown);
+    if (this.#scope) this.#closeWith(this.#scope);
   }
 
   put(item: T, options: DurablePutOptions = {}): Promise<void> {
@@ -122,17 +122,19 @@ export abstract class StoreQueue<T> implements DurableQueue<T> {
 
   consumeBatches<R = never>(
     handler: DurableBatchHandler<T, R>,
-    options: DurableBatchOptions<T>,
+    options: DurableBatchOptions<T> = {},
   ): Observable<R> {
     return this.#stream(batchIntent(this.#store, handler, options));
   }
 
   #stream<R>(intent: Intent<T>): Observable<R> {
     return new Observable<R>((subscriber) => {
-      const state = this.#options.shutdown?.state ?? 'running';
-      if (!this.#isOpen || state !== 'running') return subscriber.complete();
+      const scope = this.#scope ?? scopeAround(downstreamOf(subscriber));
+      if (!this.#isOpen || scope?.isStopping) return subscriber.complete();
+      if (scope && !this.#removeHook) this.#closeWith(scope.root);
       const session: Session<T> = new Session(this.#store, this.#options, {
         intent,
+        scope,
         subscriber: subscriber as Subscriber<unknown>,
         onEnd: () => this.#sessions.delete(session),
       });
@@ -189,6 +191,15 @@ export abstract class StoreQueue<T> implements DurableQueue<T> {
   protected full(item: T): QueueFullError {
     const { name, capacity } = this.#options;
     return new QueueFullError(name, item, `It holds ${capacity}. Try again later.`);
+  }
+
+  /** The hooks of this phase end before any deferred resource, such as the connection, is closed. */
+  #closeWith({ sequence }: Scope): void {
+    const run = (signal: AbortSignal): Promise<void> => {
+      signal.addEventListener('abort', () => this.#giveUp());
+      return this.close();
+    };
+    this.#removeHook = sequence.on('resources', { name: this.#options.name, run });
   }
 
   async #close(): Promise<void> {

@@ -14,7 +14,7 @@ import { Consumer } from '../engine/consumer.js';
 import type { Entry, Outcome } from '../engine/entry.js';
 import { Stage } from '../engine/stage.js';
 import { compose } from '../policies/compose.js';
-import { optionalScopeOf } from '../shutdown/scope-of.js';
+import type { Scope } from '../shutdown/scope.js';
 import { attend } from '../support/user-code.js';
 import { Backlog } from './backlog.js';
 import { letterOf } from './dead-letter.js';
@@ -31,6 +31,7 @@ export const SUSPECT_CRASHES = 2;
 
 interface Subscription<T> {
   intent: Intent<T>;
+  scope: Scope | undefined;
   subscriber: Subscriber<unknown>;
   onEnd(): void;
 }
@@ -53,26 +54,18 @@ export class Session<T> implements Sink {
   #isSuspectWaiting = false;
 
   constructor(store: Store, queue: DurableQueueOptions<T>, subscription: Subscription<T>) {
-    const { intent, subscriber, onEnd } = subscription;
+    const { intent, scope, subscriber, onEnd } = subscription;
     const { work, options, picker } = intent;
-    const scope = optionalScopeOf(queue.shutdown);
     this.#queue = queue;
     this.#intent = intent;
     this.#codec = codecOf(store);
     this.#window = intent.windowAt(options.concurrency ?? 1);
     this.#tap = store.open(this.#window, this);
     this.#receipts = new Receipts(queue.name, scope);
-    const window = (): number => this.#window;
-    const bound = {
-      name: queue.name,
-      get capacity() {
-        return window();
-      },
-      // The store takes abandoned items and dead letters, as the ledger settles them.
-      onAbandon: noop,
-    };
-    const stage = (this.#stage = new Stage<T>(bound, scope));
-    const depot = (this.#depot = new Depot(stage, intent, scope));
+    // The store takes abandoned items and dead letters, as the ledger settles them.
+    const bound = { name: queue.name, capacity: this.#window, onAbandon: noop };
+    const stage = (this.#stage = new Stage<T>(bound));
+    const depot = (this.#depot = new Depot(stage, intent));
     const observer = {
       next: (result: unknown) => subscriber.next(result),
       error: (error: unknown) => subscriber.error(error),
@@ -88,17 +81,16 @@ export class Session<T> implements Sink {
       stop: () => this.#stopClaiming(),
       notice: stop,
       finish: stop,
+      isStopping: () => stage.isClosed,
       stored: () => backlog?.read(),
     });
     stage.watch({ ended: () => backlog?.unsubscribe() });
     stage.watch({ ended: () => this.#receipts.conclude(this.#tap, subscriber, onEnd) });
-    scope?.adopt(stage);
+    if (scope) stage.supervise(scope);
     subscriber.add(consumer);
     consumer.begin();
     stage.watch({ changed: () => this.#steer() });
-    for (const deadline$ of consumer.deadlines) {
-      consumer.onStop(deadline$.subscribe((ms) => stage.inside(() => depot.deadlineIn(ms))));
-    }
+    consumer.onDeadline((leftMs) => stage.inside(() => depot.deadlineIn(leftMs)));
     stage.run();
   }
 
@@ -154,6 +146,7 @@ export class Session<T> implements Sink {
     if (this.#stage.isClosed) return;
     const window = this.#intent.windowAt(concurrency);
     if (window !== this.#window) this.#tap.resize((this.#window = window));
+    this.#stage.ledger.resize(window);
     const mayClaim = !status.isPaused && !this.#suspect;
     if (mayClaim === this.#isClaiming) return;
     if (!mayClaim) return void this.#pause();

@@ -1,3 +1,6 @@
+import { DrainAbortedError, partsOf } from '../support/errors.js';
+import { causesOf } from '../support/printable.js';
+
 /** An accepted item that was not finished, and how far it got. */
 export type Abandoned<T> = { item: T } & (
   | {
@@ -18,3 +21,46 @@ export type Abandoned<T> = { item: T } & (
       error: unknown;
     }
 );
+
+/** Gives the items of one hand-back, as they stand. */
+type Reader = () => Abandoned<unknown>[];
+
+/** An error object that is thrown again and again must not collect items for ever. */
+const KEPT = 1_000;
+
+const byError = new WeakMap<object, Reader[]>();
+/** A thrown string cannot be held weakly, so only the latest such error is remembered. */
+let latest: { error: unknown; readers: Reader[] } | undefined;
+
+function readersOf(error: unknown): Reader[] | undefined {
+  if (Object(error) === error) return byError.get(error as object);
+  return latest && Object.is(latest.error, error) ? latest.readers : undefined;
+}
+
+/** Lets `abandonedItems` find a hand-back by its reason, and by the error that led to that. */
+export function fileUnder(error: unknown, read: Reader): void {
+  const readers = readersOf(error) ?? [];
+  if (readers.push(read) > KEPT) readers.shift();
+  if (Object(error) === error) byError.set(error as object, readers);
+  else latest = { error, readers };
+  const isConsequence = error instanceof DrainAbortedError && error.reason !== undefined;
+  if (isConsequence) fileUnder(error.reason, read);
+}
+
+/**
+ * The items that the stages of a stream handed back as it failed with this error, or with one of
+ * its causes. The error may be a handler's own. An `onAbandon` gets the same items.
+ *
+ * If one error object ends many streams, the latest 1,000 hand-backs are kept. Of errors that are
+ * not objects, only the latest is remembered.
+ *
+ * @example
+ * ```ts
+ * saved$.subscribe({ error: (error) => keepForLater(abandonedItems(error)) });
+ * ```
+ */
+export function abandonedItems<T = unknown>(error: unknown): Abandoned<T>[] {
+  const errors = causesOf(error).flatMap((cause) => [cause, ...partsOf(cause)]);
+  const readers = new Set(errors.flatMap((each) => readersOf(each) ?? []));
+  return [...readers].flatMap((read) => read()) as Abandoned<T>[];
+}

@@ -1,43 +1,39 @@
-import { DemandLine, turnFor, type Demand, type Turn } from './demand.js';
-import { downstreamOf, relayAfter } from './relay.js';
-import type { Trace, Tracer } from './tracer.js';
-
-let emissions = 0;
-
-/** Whether the code that runs now does so within a paced emission. Only an error's advice uses it. */
-export function isInPacedEmission(): boolean {
-  return emissions > 0;
-}
+import { chainFrom, type Chain, type ChainStart } from './chain.js';
+import { DemandLine, Emission, NOTHING, turnFor, type Demand, type Turn } from './demand.js';
+import { Relay, downstreamOf, relayAfter } from './relay.js';
 
 /** One subscription's tie to the demand that paces it. */
 export class Binding {
   /** Unset for a user's own `Demand`. */
   readonly line: DemandLine | undefined;
-  private readonly tracer: Tracer | undefined;
-  private readonly trace: Trace | undefined;
-  private hasArrived = false;
+  /** The line, if an operator stands before its stage, and so emissions need following. */
+  private readonly followed: DemandLine | undefined;
   private turn: Turn | undefined = undefined;
   private leaveLine: (() => void) | undefined = undefined;
 
+  /**
+   * @param isCertain - Whether the demand is known to be that of the stage where the items go. A
+   * guess becomes certain once an item is seen to arrive there.
+   */
   constructor(
     readonly demand: Demand,
-    source: string | undefined,
-    isGuess: boolean,
+    private readonly subscriber: object,
+    public isCertain: boolean,
   ) {
     this.line = demand instanceof DemandLine ? demand : undefined;
-    this.tracer = this.line?.tracer;
-    this.trace = this.tracer?.begin(source, isGuess);
-  }
-
-  /** Whether the demand is known to be that of the stage where the items go. */
-  get isCertain(): boolean {
-    const { trace } = this;
-    return trace === undefined || trace.hasArrived || !trace.isGuess;
+    const isDirect = subscriber instanceof Relay && subscriber.ownDemand === demand;
+    this.followed = isDirect ? undefined : this.line;
+    this.line?.sources.add();
   }
 
   /** Under a demand that is only a guess, a result goes as a pushed item, while there is room for one. */
   get mayPush(): boolean {
     return !this.isCertain && !this.line?.room.isFullTwice;
+  }
+
+  /** Watches the stock operators on the way to the stage. */
+  watch(start: ChainStart): Chain | undefined {
+    return chainFrom(this.subscriber, start, this.isCertain ? this.line : undefined);
   }
 
   /** Gets in line, with the same listener each time. */
@@ -46,37 +42,27 @@ export class Binding {
     else this.leaveLine = this.demand.whenRoom(listener);
   }
 
-  send<T>(value: T, to: { next(value: T): void }): void {
-    emissions++;
-    try {
-      this.forward(value, to);
-    } finally {
-      emissions--;
-    }
+  /** @param isPaced - False for an item that is only passed on from a source that pushes. */
+  send<T>(value: T, to: { next(value: T): void }, isPaced = true): void {
+    if (this.followed === undefined) to.next(value);
+    else this.emit(new Emission(value, isPaced), () => to.next(value));
   }
 
-  /** `send` for an item that may have been pushed. */
-  forward<T>(value: T, to: { next(value: T): void }): void {
-    const { tracer } = this;
-    if (tracer === undefined || (this.hasArrived && !tracer.isActive)) to.next(value);
-    else this.sendTraced(value, to);
-  }
-
+  /** What an operator gives out in answer, such as a partial batch, counts as paced. */
   complete(to: { complete(): void }): void {
-    if (this.tracer) this.tracer.complete(to);
-    else to.complete();
+    if (this.followed === undefined) to.complete();
+    else this.emit(new Emission(NOTHING, true), () => to.complete());
   }
 
   release(): void {
     if (this.turn) this.line?.leave(this.turn);
-    if (this.trace) this.tracer?.end(this.trace);
+    this.line?.sources.remove(this.line.room.counts?.accepted ?? 0);
     this.leaveLine?.();
   }
 
-  private sendTraced<T>(value: T, to: { next(value: T): void }): void {
-    const trace = this.trace as Trace;
-    this.tracer?.send(trace, value, to);
-    this.hasArrived = trace.hasArrived;
+  private emit(emission: Emission, work: () => void): void {
+    this.followed?.emit(emission, work);
+    this.isCertain ||= emission.hasArrived;
   }
 }
 
@@ -84,17 +70,14 @@ export class Binding {
  * Finds the demand of a subscription: the `demand` option, where `null` means none; else that of the
  * first stage down the chain of subscribers; else the published one.
  *
- * @param source - Its name, for warnings.
  * @param doubts - Whether a demand that is only published counts as a guess.
  */
 export function bind(
   subscriber: object,
   option: Demand | null | undefined,
-  source: string | undefined,
   doubts = false,
 ): Binding | undefined {
-  if (option !== undefined) return option === null ? undefined : new Binding(option, source, false);
-  const relay = downstreamOf(subscriber);
-  const demand = relay?.demand;
-  return demand && new Binding(demand, source, doubts && !relayAfter(subscriber)?.isChained);
+  if (option !== undefined) return option ? new Binding(option, subscriber, true) : undefined;
+  const demand = downstreamOf(subscriber)?.demand;
+  return demand && new Binding(demand, subscriber, !doubts || !!relayAfter(subscriber)?.isChained);
 }

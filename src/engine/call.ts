@@ -1,10 +1,11 @@
 import { isObservable, noop, type Observable } from 'rxjs';
-import { openIterator, type OpenIterator } from '../support/iterators.js';
-import { flatten, isPromiseLike } from '../support/user-code.js';
+import { isStream, openIterator, type OpenIterator } from '../support/iterators.js';
+import { foreignObservable, isPromiseLike } from '../support/user-code.js';
 import { Context } from './context.js';
 import { DemandLine } from './demand.js';
 import type { Entry, Wrapper } from './entry.js';
-import { Relay, type Failure, type Sink } from './relay.js';
+import { Relay, type Sink } from './relay.js';
+import type { Failure } from '../support/errors.js';
 import type { Call, CallListener, Host, Late, Task, Work } from './task.js';
 
 /** Calls user code, and follows whatever it returns. */
@@ -82,7 +83,7 @@ export class HandlerCall<T> implements Call, Sink<unknown> {
 
   next(value: unknown): void {
     const outer = this.host.enter();
-    if (this.line?.tracer.isActive) this.line.tracer.arrived(value);
+    if (this.line?.emission) this.line.emission.hasArrived = true;
     this.listener.emitted(value);
     this.host.leave(outer);
   }
@@ -90,7 +91,7 @@ export class HandlerCall<T> implements Call, Sink<unknown> {
   /** The Observable is torn down before the loop runs, and so before anything else starts. */
   end(failure?: Failure): void {
     const outer = this.host.enter();
-    if (failure) this.listener.failed(failure.error);
+    if (failure) this.fail(failure.error);
     else this.listener.finished();
     this.unsubscribe(undefined);
     this.host.leave(outer);
@@ -117,19 +118,23 @@ export class HandlerCall<T> implements Call, Sink<unknown> {
     this.iterator = undefined;
     if (this.late) this.late(results);
     else if (results) this.listener.finished(results);
-    else this.listener.failed(error);
+    else this.fail(error);
     this.host.leave(outer);
+  }
+
+  private fail(error: unknown): void {
+    if (!this.task.excuse(error)) this.listener.failed(error);
   }
 
   private follow(result: unknown): void {
     if (result === undefined) return this.conclude([]);
     if (isPromiseLike(result)) return void Promise.resolve(result).then(this.resolve, this.reject);
     if (Array.isArray(result)) return this.conclude([...(result as unknown[])]);
+    const source = isObservable(result) ? result : foreignObservable(result);
+    if (!source && !isStream(result)) return this.conclude([result]);
     if (this.late) return this.conclude(undefined);
-    if (isObservable(result)) return this.subscribe(result);
-    this.iterator = openIterator(result);
-    if (this.iterator) this.read(this.iterator);
-    else this.subscribe(flatten(result, `${this.host.name}/handler`));
+    if (source) this.subscribe(source);
+    else this.read((this.iterator = openIterator(result) as OpenIterator<unknown>));
   }
 
   private subscribe(source: Observable<unknown>): void {

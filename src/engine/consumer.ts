@@ -1,10 +1,12 @@
-import { Subscription, type Observable, type Observer, type Unsubscribable } from 'rxjs';
+import { Subscription, type Observer, type Unsubscribable } from 'rxjs';
 import { currentContext } from '../support/async-context.js';
-import { overtaking } from '../support/errors.js';
+import { QueueClosedError, overtaking, type Failure } from '../support/errors.js';
+import { causesOf } from '../support/printable.js';
 import { ask } from '../support/user-code.js';
 import type { Warning } from '../support/warning.js';
 import { bind } from './binding.js';
 import { plainCall } from './call.js';
+import { chainFrom, type Chain } from './chain.js';
 import type { Member } from './crew.js';
 import type { Demand } from './demand.js';
 import type { Entry } from './entry.js';
@@ -14,17 +16,18 @@ import type { HandBack } from './hand-back.js';
 import type { Ledger } from './ledger.js';
 import { Outlet } from './outlet.js';
 import { Pool } from './pool.js';
-import { downstreamOf, reasonToLeave, type Failure, type Relay } from './relay.js';
+import { downstreamOf, reasonToLeave, relayAfter, type Relay } from './relay.js';
 import { Slot, type SlotOwner } from './slot.js';
 import type { Stage } from './stage.js';
-import type { Work } from './task.js';
+import type { Supervisor } from './supervisor.js';
+import type { Task, Work } from './task.js';
 
 export interface ConsumerPlan<T> {
   handler: Work;
   concurrency: number;
   demand: Demand | null | undefined;
-  /** Its results are claims, so they may well arrive late. */
-  givesClaims?: boolean;
+  /** Recognises the claims that it emits, if it does. Their results may well arrive late. */
+  isClaim?: ((value: unknown) => boolean) | undefined;
   equip?: ((consumer: Consumer<T>) => Equipment<T>) | undefined;
 }
 
@@ -36,9 +39,13 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
   readonly outlet: Outlet;
   /** The relay that its results lead to. */
   readonly downstream: Relay | undefined;
+  /** The same, if the chain of subscribers shows it. */
+  private readonly chained: Relay | undefined;
   private state: 'active' | 'retiring' | 'stopped' = 'active';
   private readonly context = currentContext();
   private readonly handler: Work;
+  private readonly chain: Chain | undefined;
+  private deadlineListeners: ((leftMs: number) => void)[] | undefined = undefined;
   private equipment: Equipment<T> | undefined = undefined;
   private picker: Picker<T> | undefined = undefined;
   private starter: Starter | undefined = undefined;
@@ -55,13 +62,17 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
     readonly ownsStage: boolean,
     subscriber: object = observer,
   ) {
-    const source = plan.givesClaims ? undefined : stage.name;
+    const binding = bind(subscriber, plan.demand, true);
     this.name = stage.name;
     this.handler = plan.handler;
     this.ledger = stage.ledger;
     this.downstream = downstreamOf(subscriber);
+    this.chained = relayAfter(subscriber);
     this.pool = new Pool(plan.concurrency, this);
-    this.outlet = new Outlet(this, observer, bind(subscriber, plan.demand, source, true));
+    this.outlet = new Outlet(this, observer, binding);
+    this.chain = binding ? binding.watch(this) : chainFrom(subscriber, this, undefined);
+    this.chain?.followErrors();
+    if (plan.isClaim && binding?.line) binding.line.isJob = plan.isClaim;
   }
 
   /** Joins the stage. Policies may run user code here, which may end the consumer at once. */
@@ -71,6 +82,7 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
     const outer = this.enter();
     stage.crew.add(this);
     stage.pacer.refresh();
+    if (stage.supervisor) this.joined(stage.supervisor);
     this.equipment = plan.equip?.(this);
     this.picker = this.equipment?.picker;
     this.starter = this.equipment?.starter;
@@ -89,10 +101,26 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
     return this.equipment?.status?.() ?? {};
   }
 
-  /** Each emits the time that is left, once a drain has begun that this consumer is part of. */
-  get deadlines(): Observable<number>[] {
-    const own = this.stage.supervisor?.deadline$;
-    return [...(own ? [own] : []), ...(this.downstream?.deadlines ?? [])];
+  get supervisor(): Supervisor | undefined {
+    return this.stage.supervisor;
+  }
+
+  get taskName(): string | undefined {
+    return this.downstream?.taskName;
+  }
+
+  get isPaced(): boolean {
+    return this.plan.isClaim === undefined;
+  }
+
+  /** A function that declares one parameter has no use for a second. */
+  get seesSignal(): boolean {
+    return this.handler.length !== 1;
+  }
+
+  /** Why its subscription is being ended right now. */
+  get reasonToLeave(): Error {
+    return reasonToLeave(this.downstream, this.chain?.failure);
   }
 
   get isIdle(): boolean {
@@ -123,6 +151,29 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
 
   get isReady(): boolean {
     return this.pool.free > 0 && this.equipment === undefined && this.outlet.isEmpty;
+  }
+
+  tracks(value: unknown): boolean {
+    return this.plan.isClaim?.(value) === true;
+  }
+
+  /** Tells the time that is left, whenever a drain begins that this consumer is part of. */
+  onDeadline(listener: (leftMs: number) => void): void {
+    (this.deadlineListeners ??= []).push(listener);
+    const deadlines = [this.supervisor?.deadline$, ...(this.downstream?.deadlines ?? [])];
+    for (const deadline$ of deadlines) if (deadline$) this.onStop(deadline$.subscribe(listener));
+  }
+
+  /** The stages that take its results come under the same supervisor, if they have none. */
+  joined(supervisor: Supervisor): void {
+    for (const listener of this.deadlineListeners ?? []) {
+      this.onStop(supervisor.deadline$.subscribe(listener));
+    }
+    this.chained?.join(supervisor);
+  }
+
+  flush(): void {
+    this.inside(() => this.picker?.flush?.());
   }
 
   step(isHome: boolean): boolean {
@@ -157,8 +208,22 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
   /** The teardown of its subscription. */
   unsubscribe(): void {
     if (this.isStopped) return;
-    this.quit(reasonToLeave(this.downstream));
+    this.quit(this.reasonToLeave);
     this.downstream?.bequeath(this.stage.overtaken);
+  }
+
+  /** The stop is never the item's fault, so an error that it caused is not retried or given up on. */
+  excuse(task: Task<T>, error: unknown): boolean {
+    if (!this.stage.isStopError(error)) return false;
+    const giveBack = this.equipment?.giveBack;
+    if (giveBack) giveBack(task, error);
+    else task.abandon(error);
+    const refusal = causesOf(error).find((cause) => cause instanceof QueueClosedError);
+    if (refusal) {
+      const message = `"${this.name}" gave an item back, since ${refusal.message}`;
+      this.advise({ code: 'QUEUE_CLOSED', message });
+    }
+    return true;
   }
 
   fail(error: unknown): void {
@@ -186,6 +251,7 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
   end(failure: Failure | undefined): void {
     this.stop();
     this.outlet.end(failure);
+    this.chain?.awaitOperators();
   }
 
   /** Ties a policy's timer or subscription to this consumer's life. */
@@ -296,13 +362,15 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
     });
   }
 
-  /** Promises that timed out or were cancelled get the time to settle that interrupted ones get. */
+  /** Promises that timed out or were cancelled may still need a resource, so a drain waits for them. */
   private awaitLingering(lingering: Slot<T>[]): void {
-    const { supervisor, isEnded } = this.stage;
-    if (!supervisor || isEnded || lingering.length === 0) return;
+    const { stage, supervisor } = this;
+    if (!supervisor || stage.isEnded || lingering.length === 0) return;
     const report = (): void => supervisor.reportOpen(`${this.name}/handler`);
-    this.handBack(undefined, (handBack) => {
+    this.inside(() => {
+      const handBack = stage.beginHandBack(undefined);
       for (const slot of lingering) slot.whenFree(handBack.waitFor(() => report()));
+      handBack.close(stage.isAborted ? supervisor.settleMs : supervisor.graceMs);
     });
   }
 

@@ -12,18 +12,26 @@ export abstract class HandlerContext {
   abstract get signal(): AbortSignal;
 }
 
+const stages = new WeakMap<AbortSignal, object>();
+
+/** The stage whose handler was given this signal, if any was. */
+export function stageOfSignal(signal: AbortSignal): object | undefined {
+  return stages.get(signal);
+}
+
 /** A slot's attempt at an item. Its signal is made on first read: that costs many times an item. */
 export class Attempt {
   private controller: AbortController | undefined = undefined;
   private aborted: { reason: unknown } | undefined = undefined;
 
   constructor(
+    readonly stage: object,
     readonly number: number,
     public index: number,
   ) {}
 
   get signal(): AbortSignal {
-    this.controller ??= new AbortController();
+    if (!this.controller) stages.set((this.controller = new AbortController()).signal, this.stage);
     if (this.aborted) this.controller.abort(this.aborted.reason);
     return this.controller.signal;
   }
@@ -36,7 +44,7 @@ export class Attempt {
   /** The first attempt at another item. That is this one again, if nothing is tied to it. */
   moveOn(index: number): Attempt {
     const isBlank = this.controller === undefined && this.aborted === undefined;
-    if (!isBlank || this.number !== 1) return new Attempt(1, index);
+    if (!isBlank || this.number !== 1) return new Attempt(this.stage, 1, index);
     this.index = index;
     return this;
   }
@@ -55,7 +63,8 @@ export class Context implements HandlerContext {
   }
 
   get signal(): AbortSignal {
-    if (this.#source.index !== this.index) this.#source = new Attempt(this.attempt, this.index);
+    const { stage, index } = this.#source;
+    if (index !== this.index) this.#source = new Attempt(stage, this.attempt, this.index);
     return this.#source.signal;
   }
 }

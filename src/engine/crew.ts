@@ -2,7 +2,8 @@ import { List, type Link } from '../support/list.js';
 import type { Entry } from './entry.js';
 import type { ConsumerView } from './faces.js';
 import type { HandBack } from './hand-back.js';
-import type { Failure } from './relay.js';
+import type { Failure } from '../support/errors.js';
+import type { Supervisor } from './supervisor.js';
 
 /** What a stage needs of a consumer. */
 export interface Member<T> extends ConsumerView<T> {
@@ -13,6 +14,12 @@ export interface Member<T> extends ConsumerView<T> {
   /** Whether it would start any item at once: it has a free worker, no policy and nothing to pass on. */
   readonly isReady: boolean;
   startAtHome(entry: Entry<T>): void;
+  /** Whether its handler takes a context, or may do so. */
+  readonly seesSignal: boolean;
+  /** Its stage has come under a supervisor. */
+  joined(supervisor: Supervisor): void;
+  /** Starts a partial batch now. */
+  flush(): void;
   /** Nothing is left to start, and nothing more will come. */
   windDown(): void;
   /** Stops, and hands back what it had started. */

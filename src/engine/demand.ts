@@ -1,7 +1,9 @@
 import { check } from '../support/checks.js';
 import type { After } from '../support/clock.js';
 import { List, type Link } from '../support/list.js';
-import { Tracer, type Traced } from './tracer.js';
+import type { Warning } from '../support/warning.js';
+import type { Supervisor } from './supervisor.js';
+import { PacedSources } from './paced-sources.js';
 
 /** A stage's word to its sources: whether it has room, and a call when it has. */
 export interface Demand {
@@ -20,7 +22,10 @@ export interface Demand {
 }
 
 /** Whatever takes the items: a stage, the slot whose handler returned the source, or a broadcast. */
-export interface Room extends Traced {
+export interface Room {
+  readonly name: string;
+  readonly supervisor?: Supervisor | undefined;
+  readonly counts?: { readonly accepted: number };
   readonly isFull: boolean;
   /** Whether the room that pushed items have beside a paced source is used up too. */
   readonly isFullTwice?: boolean;
@@ -36,6 +41,39 @@ export interface Room extends Traced {
   /** Lets no handler start before `work` is over. */
   inside(work: () => void): void;
   report(callback: string, error: unknown): void;
+  advise(warning: Warning): void;
+}
+
+/** The value of an emission that is a completion. */
+export const NOTHING = Symbol();
+
+/** One item on its way through the stock operators before a room. */
+export class Emission {
+  /** Whether anything that came of it has reached the room. */
+  hasArrived = false;
+  private deferred: (() => void)[] | undefined = undefined;
+
+  /** @param isPaced - Its sender had waited for room, so all that comes of it is admitted. */
+  constructor(
+    public value: unknown,
+    readonly isPaced: boolean,
+  ) {}
+
+  /** Runs `work` once the emission is over. */
+  defer(work: () => void): void {
+    (this.deferred ??= []).push(work);
+  }
+
+  end(): void {
+    if (this.deferred) for (const work of this.deferred) work();
+  }
+}
+
+let pacedEmissions = 0;
+
+/** Whether the code that runs now does so within a paced emission. Only an error's advice uses it. */
+export function isInPacedEmission(): boolean {
+  return pacedEmissions > 0;
 }
 
 /** A place in the line. */
@@ -50,16 +88,18 @@ export function turnFor(listener: Turn['listener']): Turn {
 /** The line of those who wait for one room. Only the room's owner serves it. */
 export class DemandLine implements Demand {
   revoked = false;
-  readonly tracer: Tracer;
+  readonly sources = new PacedSources();
+  /** The one that is under way, but not while the room works on what has come of it. */
+  emission: Emission | undefined = undefined;
+  /** Recognises the jobs of a `boundedBuffer` before the room, which must not become its items. */
+  isJob: ((value: unknown) => boolean) | undefined = undefined;
   /** Whose turn it is. */
   private current: Turn | undefined = undefined;
   /** It has joined again within its turn. */
   private wantsMore = false;
   private readonly line = new List<Turn>();
 
-  constructor(readonly room: Room) {
-    this.tracer = new Tracer(room);
-  }
+  constructor(readonly room: Room) {}
 
   get hasRoom(): boolean {
     const isNext = this.line.first === undefined || this.current !== undefined;
@@ -72,6 +112,28 @@ export class DemandLine implements Demand {
 
   get isServing(): boolean {
     return this.current !== undefined;
+  }
+
+  emit(emission: Emission, send: (value: unknown) => void): void {
+    const outer = this.emission;
+    this.emission = emission;
+    if (emission.isPaced) pacedEmissions++;
+    try {
+      send(emission.value);
+    } finally {
+      if (emission.isPaced) pacedEmissions--;
+      this.emission = outer;
+      emission.end();
+    }
+  }
+
+  /** Has the room take what has come of an emission. What is sent to it meanwhile is no part of that. */
+  arrive<T>(item: T, room: { take(item: T, isPaced: boolean): void }): void {
+    const emission = this.emission as Emission;
+    emission.hasArrived = true;
+    this.emission = undefined;
+    room.take(item, emission.isPaced);
+    this.emission = emission;
   }
 
   whenRoom(listener: () => boolean | void): () => void {

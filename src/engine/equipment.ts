@@ -11,6 +11,8 @@ export interface Picker<T> {
   handlerFor?(task: Task<T>, handler: Work): Work;
   /** The work that began with the entry of this index is over, a pending promise included. */
   release?(index: number): void;
+  /** What waits is to be picked without waiting for more. */
+  flush?(): void;
   /** Nothing is left to pick, and nothing more will come. */
   exhausted?(): void;
 }
@@ -30,5 +32,7 @@ export interface Equipment<T> {
   starter?: Starter | undefined;
   /** Whether the stream must not complete yet, though no item is running. */
   isBusy?: (() => boolean) | undefined;
+  /** Returns the items of an attempt that a stop has made fail, if a hand-back alone will not do. */
+  giveBack?: ((task: Task<T>, error: unknown) => void) | undefined;
   status?: () => ConsumerStatus;
 }

@@ -1,20 +1,26 @@
 /* What the rest of the library sees of a stage: one face to look at it, one to stop it, one to fill it. */
-import type { Observable } from 'rxjs';
 import type { After } from '../support/clock.js';
-import type { Warning } from '../support/warning.js';
 import type { Abandoned } from './abandoned.js';
 import type { DemandLine } from './demand.js';
 import type { Entry, Label, Outcome, Receipt } from './entry.js';
 import type { Counts, StageWatcher } from './ledger.js';
-import type { Failure, Relay } from './relay.js';
+import type { Relay } from './relay.js';
+import type { Failure } from '../support/errors.js';
 
 /** What one consumer is doing now. */
 export interface ConsumerView<T> {
   readonly concurrency: number;
   /** The items, or batches, that it has started, oldest first. */
-  readonly tasks: { entries: Entry<T> | undefined; startedAt: number; isBackingOff: boolean }[];
+  readonly tasks: {
+    entries: Entry<T> | undefined;
+    startedAt: number;
+    isBackingOff: boolean;
+    isUnsettled: boolean;
+  }[];
   /** What its policies have to add. */
   readonly status: Readonly<ConsumerStatus>;
+  /** The task that it runs under. */
+  readonly taskName: string | undefined;
 }
 
 export interface ConsumerStatus {
@@ -32,8 +38,10 @@ export interface StageView<T = unknown> {
   readonly openPermits: number;
   readonly oldest: Entry<T> | undefined;
   readonly consumers: readonly ConsumerView<T>[];
-  readonly intake: Pick<Intake, 'senders' | 'stored'> | undefined;
+  readonly intake: Pick<Intake, 'senders' | 'blocked' | 'stored'> | undefined;
   readonly isPaused: boolean;
+  /** Nothing more is accepted, except by permit. */
+  readonly isClosed: boolean;
   readonly isAborted: boolean;
   readonly isEnded: boolean;
   /** Whether items are on their way back, or a callback is awaited. */
@@ -48,7 +56,7 @@ export interface StageView<T = unknown> {
 
 /** What a stage has handed back. */
 export interface Leftovers<T> {
-  /** How many items, those that `onAbandon` took included. */
+  /** How many items, those that `onAbandon` took included, but not those that it took by plan. */
   readonly count: number;
   /** The items that no `onAbandon` took. */
   readonly untaken: readonly Abandoned<T>[];
@@ -57,6 +65,10 @@ export interface Leftovers<T> {
 }
 
 export interface Stoppable<T = unknown> extends StageView<T> {
+  /** Whether a handler of its can see its signal, and so may send follow-up work with that. */
+  readonly maySend: boolean;
+  /** Starts a partial batch now. */
+  flush(): void;
   /** A shutdown was requested, or has reached a phase. */
   notice(): void;
   /** An abort is coming: start nothing new. */
@@ -71,8 +83,6 @@ export interface Fillable<T> extends StageView<T> {
   readonly after: After;
   readonly isFull: boolean;
   readonly isWatched: boolean;
-  /** Nothing more is accepted, except by permit. */
-  readonly isClosed: boolean;
   /** Makes an item's entry. Throws if the item can never be accepted. */
   measure(item: T, receipt?: Receipt): Entry<T>;
   /** Whether the entry would take the place of one that waits, and so needs no room. */
@@ -108,8 +118,12 @@ export interface Intake {
   finish?(): void;
   /** A shutdown was requested, or has reached a phase. */
   notice?(): void;
+  /** Whether it has been stopped by other means than a shutdown, and can take items back. */
+  isStopping?(): boolean;
   /** How many senders wait for room, and the names of the open producer handles. */
   senders?(): { waiting: number; producers: string[] };
+  /** The names of those handles that wait for room. */
+  blocked?(): string[];
   /** The latest count of the store that it takes from, once there is one. */
   stored?(): StoredCounts | undefined;
 }
@@ -122,26 +136,6 @@ export interface StoredCounts {
   claimed: number | null;
   dead: number;
   ageMs: number;
-}
-
-/** What a stage needs of a `Shutdown`. */
-export interface Supervisor {
-  readonly after: After;
-  /** How long interrupted promises get to settle. */
-  readonly settleMs: number;
-  /** Emits the time until the deadline once the drain is requested, at once if it has been. */
-  readonly deadline$: Observable<number>;
-  /** Takes charge of a stage, unless the time for stages is over. */
-  adopt(stage: Stoppable): boolean;
-  /** Hears that a stage has ended, and that its items are all accounted for. */
-  release(stage: Stoppable): void;
-  /** Hears that a user's callback threw. */
-  report(name: string, error: unknown): void;
-  /** Hears that a user's callback is no longer waited for, and may still be running. */
-  reportOpen(name: string): void;
-  /** Hears that a watcher threw, which is no fault of the work. */
-  warn(error: unknown): void;
-  advise(warning: Warning): void;
 }
 
 /** How a stage is set up. */

@@ -1,9 +1,11 @@
 import type { Unsubscribable } from 'rxjs';
 import { deadline } from '../support/clock.js';
 import { attend } from '../support/user-code.js';
-import type { Abandoned } from './abandoned.js';
-import type { Entry } from './entry.js';
-import type { Leftovers, StagePlan, Supervisor } from './faces.js';
+import { fileUnder, type Abandoned } from './abandoned.js';
+import type { Buffer } from './buffer.js';
+import { batchOf, type Entry } from './entry.js';
+import type { Leftovers, StagePlan } from './faces.js';
+import type { Supervisor } from './supervisor.js';
 import type { Ledger } from './ledger.js';
 
 /** Something that a stage waits for before it ends. */
@@ -15,8 +17,10 @@ export interface Chore {
 interface Owner<T> {
   readonly plan: StagePlan<T>;
   readonly ledger: Ledger<T>;
+  readonly buffer: Buffer<T>;
   readonly supervisor: Supervisor | undefined;
   readonly isClosed: boolean;
+  readonly hasCheckpoint: boolean;
   await(chore: Chore): void;
   excuse(chore: Chore): boolean;
   inside(work: () => void): void;
@@ -36,21 +40,33 @@ export class Returns<T> implements Leftovers<T> {
       if (!areTaken || isClosed) this.reported.push(item);
     }
   }
+
+  /** An operator before the stage threw on this value. It is no `T`, so `onAbandon` cannot have it. */
+  keepRejected(value: unknown, error: unknown): void {
+    const item = { item: value as T, state: 'failed', error } as const;
+    this.count++;
+    this.reported.push(item);
+    fileUnder(error, () => [item]);
+  }
 }
 
 /** Gathers the items that one abort, failure or unsubscription leaves, and returns them together. */
 export class HandBack<T> implements Chore {
   private state: 'gathering' | 'hurried' | 'waiting' | 'delivered' = 'gathering';
   private readonly gathered: [place: number, item: Abandoned<T>][] = [];
-  /** Work that cannot be stopped, only waited for, each as a way to add its items as they stand. */
-  private readonly stragglers = new Set<() => void>();
-  private timer: Unsubscribable | undefined;
+  /** Work that cannot be stopped, only waited for: a way to add its items as they stand, and those. */
+  private readonly stragglers = new Map<() => void, Entry<T> | undefined>();
+  private readonly timers: Unsubscribable[] = [];
   private items: Abandoned<T>[] = [];
+  /** Whether each item has a submitter or a store that hears of its return. */
+  private areAnswered = true;
 
+  /** @param isPlanned - The user has asked for it, so it is no trouble if the items are taken. */
   constructor(
     private readonly stage: Owner<T>,
     private readonly returns: Returns<T>,
     readonly reason: unknown,
+    private readonly isPlanned: boolean,
   ) {
     stage.await(this);
   }
@@ -58,27 +74,42 @@ export class HandBack<T> implements Chore {
   add(entry: Entry<T>, abandoned: Abandoned<T>): void {
     const { ledger } = this.stage;
     this.gathered.push([entry.place, abandoned]);
+    this.areAnswered &&= entry.label?.receipt !== undefined;
     ledger.tell('handedBack', entry);
     if (abandoned.state === 'failed') ledger.settle(entry, 'failed', abandoned.error);
     else ledger.settle(entry, 'abandoned', this.reason);
   }
 
+  addQueued(): void {
+    for (let entry; (entry = this.stage.buffer.take());) {
+      this.add(entry, { item: entry.item, state: 'queued' });
+    }
+  }
+
   /** @returns What to call when the work has ended. */
-  waitFor(giveUp: () => void): () => void {
-    this.stragglers.add(giveUp);
+  waitFor(giveUp: () => void, entries?: Entry<T>): () => void {
+    this.stragglers.set(giveUp, entries);
     return () => {
       this.stragglers.delete(giveUp);
       if (this.state === 'waiting' && this.stragglers.size === 0) this.deliver();
     };
   }
 
-  /** Everything is gathered. Under a `Shutdown`, stragglers now get their time to settle. */
-  close(): void {
+  /** Everything is gathered. Under a `Shutdown`, stragglers now get so long to settle. */
+  close(limitMs = this.stage.supervisor?.settleMs): void {
+    const isEmpty = this.gathered.length + this.stragglers.size === 0;
+    if (!isEmpty && !this.isPlanned && this.reason !== undefined) fileUnder(this.reason, this.read);
+    if (limitMs === undefined || this.stragglers.size === 0 || this.state !== 'gathering') {
+      return void this.deliver();
+    }
+    this.state = 'waiting';
+    this.limit(limitMs);
+  }
+
+  /** Cuts a longer wait down to the time that interrupted work gets. */
+  shorten(): void {
     const { supervisor } = this.stage;
-    if (supervisor && this.stragglers.size > 0 && this.state === 'gathering') {
-      this.state = 'waiting';
-      this.timer = deadline(supervisor.after, supervisor.settleMs, () => this.deliver());
-    } else this.deliver();
+    if (this.state === 'waiting' && supervisor) this.limit(supervisor.settleMs);
   }
 
   /** Delivers now or, if user code has cut in while items are being gathered, right after that. */
@@ -94,9 +125,10 @@ export class HandBack<T> implements Chore {
     const { onAbandon } = stage.plan;
     this.state = 'delivered';
     stage.inside(() => {
-      this.timer?.unsubscribe();
-      for (const giveUp of this.stragglers) giveUp();
-      this.items = this.gathered.sort(([a], [b]) => a - b).map(([, item]) => item);
+      for (const timer of this.timers) timer.unsubscribe();
+      for (const giveUp of this.stragglers.keys()) giveUp();
+      this.stragglers.clear();
+      this.items = this.read();
       if (!onAbandon || this.items.length === 0) return void this.conclude(false);
       attend(
         () => onAbandon([...this.items]),
@@ -115,9 +147,22 @@ export class HandBack<T> implements Chore {
     if (this.conclude(false)) return 'onAbandon';
   }
 
+  private readonly read = (): Abandoned<T>[] => {
+    const pending = [...this.stragglers.values()].flatMap(batchOf);
+    const running = pending.map(({ place, item }) => [place, { item, state: 'running' }] as const);
+    return [...this.gathered, ...running].sort(([a], [b]) => a - b).map(([, item]) => item);
+  };
+
+  private limit(limitMs: number): void {
+    const { after } = this.stage.supervisor as Supervisor;
+    this.timers.push(deadline(after, limitMs, () => this.deliver()));
+  }
+
   private conclude(areTaken: boolean): boolean {
-    const isFirst = this.stage.excuse(this);
-    if (isFirst) this.returns.keep(this.items, areTaken, this.stage.isClosed);
-    return isFirst;
+    const { stage } = this;
+    if (!stage.excuse(this)) return false;
+    const isClean = this.isPlanned && (areTaken || this.areAnswered || stage.hasCheckpoint);
+    if (!isClean) this.returns.keep(this.items, areTaken, stage.isClosed);
+    return true;
   }
 }

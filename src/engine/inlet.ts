@@ -1,15 +1,22 @@
 import type { Observable, Unsubscribable } from 'rxjs';
-import { DrainTimeoutError, ItemTooLargeError, QueueFullError } from '../support/errors.js';
+import {
+  DrainTimeoutError,
+  ItemTooLargeError,
+  QueueFullError,
+  type Failure,
+} from '../support/errors.js';
 import { ungated } from '../support/warning.js';
-import { isInPacedEmission } from './binding.js';
-import type { DemandLine } from './demand.js';
+import { NOTHING, isInPacedEmission, type DemandLine } from './demand.js';
 import type { Entry } from './entry.js';
 import { displace, tellDropped } from './overflow.js';
-import { Relay, publishing, type Failure, type Sink } from './relay.js';
+import { Relay, publishing, type Sink } from './relay.js';
 import type { Stage } from './stage.js';
+import type { Supervisor } from './supervisor.js';
 
 /** Each stage in a chain takes some of the call stack, whose overflow RxJS would swallow. */
 const MAX_CHAIN = 256;
+/** How far past its capacity a stage is filled by what one paced item turns into. */
+const MAX_EXPANSION = 100_000;
 
 /** One subscription to a source, under a stage's demand. It moves the source's items into the stage. */
 export class Inlet<T> implements Sink<T>, Unsubscribable {
@@ -19,11 +26,13 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
   /**
    * @param ended - The source has ended, or was stopped because an item had to be refused.
    * @param subscriber - Where the stage's results go, if they belong to this subscription.
+   * @param own - The supervisor of this subscription, if it may be another than the stage's.
    */
   constructor(
     private readonly stage: Stage<T>,
     private readonly ended: (failure?: Failure) => void,
     subscriber?: object,
+    private readonly own?: Supervisor,
   ) {
     this.demand = stage.demand;
     this.relay = new Relay(this, subscriber);
@@ -31,6 +40,15 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
 
   get deadline$(): Observable<number> | undefined {
     return this.stage.supervisor?.deadline$;
+  }
+
+  get supervisor(): Supervisor | undefined {
+    return this.own ?? this.stage.supervisor;
+  }
+
+  /** A queue outlives what feeds it, so that gives it no supervisor. */
+  join(supervisor: Supervisor): void {
+    if (this.stage.intake === this) this.stage.join(supervisor);
   }
 
   subscribe(source: Observable<T>): void {
@@ -41,12 +59,22 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
   }
 
   next(item: T): void {
-    const { stage, demand } = this;
-    if (stage.takesPlain && !demand.tracer.isActive) return stage.push(item);
-    this.inspect(item);
+    if (this.demand.emission === undefined) this.take(item, false);
+    else this.demand.arrive(item, this);
+  }
+
+  take(item: T, isPaced: boolean): void {
+    const { stage } = this;
+    if (stage.takesPlain && this.demand.isJob === undefined) stage.push(item);
+    else this.inspect(item, isPaced);
   }
 
   end(failure?: Failure): void {
+    const { emission } = this.demand;
+    if (failure && emission && emission.value !== NOTHING) {
+      this.stage.leftovers.keepRejected(emission.value, failure.error);
+      emission.value = NOTHING;
+    }
     this.unsubscribe();
     this.ended(failure);
   }
@@ -58,7 +86,7 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
   stop(reason: unknown): Failure | undefined {
     const { stage, relay } = this;
     // A paced source speaks for itself, and an earlier stage ends when it has drained.
-    const isOpen = !relay.closed && !this.demand.tracer.hasPaced;
+    const isOpen = !relay.closed && !this.demand.sources.hasAny;
     if (reason instanceof DrainTimeoutError && isOpen && !relay.isInHandler) {
       stage.advise(ungated('The source', stage.name));
     }
@@ -73,16 +101,17 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
     this.stage.report(callback, error);
   }
 
-  private inspect(item: T): void {
+  private inspect(item: T, isPaced: boolean): void {
     const { stage, demand } = this;
+    if (demand.isJob?.(item)) return this.refuse(item, false, new TypeError(jobSent(stage.name)));
     let entry;
     try {
       entry = stage.measure(item);
     } catch (error) {
       return this.refuse(item, error instanceof ItemTooLargeError && !this.isStrict, error);
     }
-    if (demand.tracer.isActive) demand.tracer.arrived(item);
-    if (stage.isFull || stage.isClosed) return this.squeeze(entry);
+    const mayExpand = isPaced && stage.counts.queued < stage.capacity + MAX_EXPANSION;
+    if ((stage.isFull && !mayExpand) || stage.isClosed) return this.squeeze(entry, isPaced);
     stage.accept(entry);
     stage.handOff();
   }
@@ -92,17 +121,17 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
   }
 
   /** Starts what can start, to make room. A paced source must not take that room and overtake. */
-  private squeeze(entry: Entry<T>): void {
+  private squeeze(entry: Entry<T>, isPaced: boolean): void {
     const { stage } = this;
-    const isShared = this.demand.tracer.isSharing(stage.oldest?.index);
+    const isShared = this.demand.sources.isSharing(stage.oldest?.index);
     if (isShared) stage.stopServing();
     stage.handOff();
-    this.fit(entry, isShared);
+    this.fit(entry, isShared, isPaced);
     if (isShared) stage.resumeServing();
   }
 
   /** A paced source keeps the buffer full, so what is pushed beside it gets a second bound. */
-  private fit(entry: Entry<T>, isShared: boolean): void {
+  private fit(entry: Entry<T>, isShared: boolean, isPaced: boolean): void {
     const { stage } = this;
     const { item } = entry;
     if (!stage.isClosed) {
@@ -114,7 +143,8 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
       if (displace(stage, entry)) return;
     }
     if (!this.isStrict) return this.refuse(item, true);
-    this.refuse(item, false, new QueueFullError(stage.name, item, adviceFor(isShared)));
+    const advice = isPaced ? TOO_MANY : adviceFor(isShared);
+    this.refuse(item, false, new QueueFullError(stage.name, item, advice));
   }
 
   private refuse(item: T, goesOn: boolean, error?: unknown): void {
@@ -125,9 +155,15 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
   }
 }
 
+const TOO_MANY = `One item has turned into over ${MAX_EXPANSION} on its way. Return them from a stage's handler (for expand, use a generator).`;
+
+function jobSent(stage: string): string {
+  return `"${stage}" was sent a job of boundedBuffer, whose results would wait for room behind it. Run the job first, or send job.value.`;
+}
+
 function adviceFor(hasPacedSource: boolean): string {
   if (hasPacedSource) {
-    return 'Its source is paced, but an operator in between multiplies or delays items, or another source pushes. Make that operator a stage (for expand, use a generator), or raise capacity.';
+    return 'Its source is paced, but an operator in between delays items, or another source pushes. Make that operator a stage, or raise capacity.';
   }
   return isInPacedEmission()
     ? 'Its source is paced by another stage. Replace share or connect with broadcast, and groupBy with key.'

@@ -64,9 +64,9 @@ export class Ledger<T> {
   private watchers: StageWatcher<T>[] | undefined = undefined;
 
   constructor(
-    readonly capacity: number,
+    public capacity: number,
     private readonly maxBytes: number,
-    private readonly supervisor: { warn(error: unknown): void } | undefined,
+    private readonly stage: { readonly supervisor: { warn(error: unknown): void } | undefined },
   ) {
     this.room = capacity;
   }
@@ -84,6 +84,11 @@ export class Ledger<T> {
   get isFullTwice(): boolean {
     const free = this.room + (this.isHeavy(1) ? this.capacity : 0);
     return free <= -this.capacity || this.isHeavy(2);
+  }
+
+  resize(capacity: number): void {
+    if (!this.isHeavy(1)) this.room += capacity - this.capacity;
+    this.capacity = capacity;
   }
 
   /** Takes places for permits or, with a negative count, gives them back. */
@@ -173,7 +178,7 @@ export class Ledger<T> {
       try {
         watcher[event]?.(entry as Entry<T>, outcome as Outcome, why);
       } catch (fault) {
-        this.supervisor?.warn(fault);
+        this.stage.supervisor?.warn(fault);
       }
     }
   }

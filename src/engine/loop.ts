@@ -14,7 +14,8 @@ import { Buffer, type Ranking } from './buffer.js';
 import { Crew } from './crew.js';
 import { DemandLine, type Room } from './demand.js';
 import type { Entry, Outcome, Receipt } from './entry.js';
-import type { StagePlan, Supervisor } from './faces.js';
+import type { StagePlan } from './faces.js';
+import type { Supervisor } from './supervisor.js';
 import { Ledger, type Counts } from './ledger.js';
 import { replace, type Replacer } from './overflow.js';
 import { Pacer } from './pacer.js';
@@ -28,7 +29,7 @@ export abstract class Loop<T> implements Room {
   readonly crew = new Crew<T>();
   readonly demand = new DemandLine(this);
   readonly pacer = new Pacer(this);
-  readonly after: After;
+  supervisor: Supervisor | undefined = undefined;
   /** Nothing starts while this is above 0: the stage is paused, or an abort is coming. */
   private holds = 0;
   /** Nobody in the demand's line is served while this is above 0. */
@@ -41,14 +42,12 @@ export abstract class Loop<T> implements Room {
 
   constructor(
     readonly plan: StagePlan<T>,
-    readonly supervisor: Supervisor | undefined = undefined,
     ranking?: Ranking<T>,
     private readonly replacer?: Replacer<T>,
   ) {
     this.name = plan.name;
-    this.ledger = new Ledger(plan.capacity, plan.maxBytes ?? Infinity, supervisor);
+    this.ledger = new Ledger(plan.capacity, plan.maxBytes ?? Infinity, this);
     this.counts = this.ledger.counts;
-    this.after = supervisor?.after ?? after;
     this.buffer = new Buffer(ranking);
     if (replacer) this.buffer.index(replacer);
   }
@@ -63,6 +62,10 @@ export abstract class Loop<T> implements Room {
   /** Something has changed since the loop's round began, so another follows. */
   protected get hasNews(): boolean {
     return this.isDirty;
+  }
+
+  get after(): After {
+    return this.supervisor?.after ?? after;
   }
 
   get isFull(): boolean {

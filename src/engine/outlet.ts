@@ -1,9 +1,8 @@
 import type { Observer } from 'rxjs';
 import { List, type Link } from '../support/list.js';
 import type { Binding } from './binding.js';
-import type { Failure } from './relay.js';
+import type { Failure } from '../support/errors.js';
 import type { Host, Recipient } from './task.js';
-import type { Tagged } from './tracer.js';
 
 /** What the outlet sees of a slot. */
 export interface Source extends Link<Source> {
@@ -116,14 +115,6 @@ export class Outlet {
     } catch (error) {
       this.host.report('teardown', error);
     }
-  }
-
-  /** Emits a value, and tells it if it enters the next stage on the way. */
-  emitTagged(value: Tagged): void {
-    const tracer = this.binding?.line?.tracer;
-    const outer = tracer?.expect(value);
-    this.emit(value);
-    tracer?.expect(outer);
   }
 
   end(failure: Failure | undefined): void {

@@ -51,7 +51,7 @@ export function replace<T>(stage: Owner<T>, old: Entry<T>, entry: Entry<T>): voi
 export function displace<T>(stage: Owner<T>, entry: Entry<T>): boolean {
   const { plan, ledger, buffer } = stage;
   if (plan.overflow !== 'drop-oldest' || !buffer.oldest) return false;
-  if (ledger.reserved >= plan.capacity) return false;
+  if (ledger.reserved >= ledger.capacity) return false;
   stage.inside(() => {
     const dropped = [];
     do {

@@ -5,13 +5,11 @@
  * items. So a source looks up the relay that it leads to, and reads the rest there.
  */
 import { Subscription, type Observable, type Observer } from 'rxjs';
-import { DrainAbortedError, isDrainError } from '../support/errors.js';
+import { DrainAbortedError, isDrainError, type Failure } from '../support/errors.js';
 import { guard, reportUnhandled } from '../support/user-code.js';
 import type { DemandLine } from './demand.js';
-
-export interface Failure {
-  error: unknown;
-}
+import type { Supervisor } from './supervisor.js';
+import { nextLink, type Link } from './links.js';
 
 /** Takes a relay's items. */
 export interface Sink<T> {
@@ -26,14 +24,20 @@ export interface Sink<T> {
   readonly isHandler?: boolean;
   /** Emits the time that is left, when a drain begins to race a deadline. */
   readonly deadline$?: Observable<number>;
+  /** Without one, the supervisor is that of the next relay. */
+  readonly supervisor?: Supervisor | undefined;
+  /** Offers a supervisor that was found upstream. */
+  join?(supervisor: Supervisor): void;
+  /** The name of the task that it is. */
+  readonly taskName?: string;
 }
 
 /** RxJS takes an observer that is also a `Subscription` as the subscriber itself. */
 export class Relay<T = unknown> extends Subscription implements Observer<T> {
   /** How many relays lie downstream, itself included. */
   readonly depth: number;
-  /** Its source has ended with an error. */
-  hasFailed = false;
+  /** The error with which its source has ended. */
+  failure: Failure | undefined = undefined;
   private readonly chained: Relay | undefined;
   private readonly downstream: Relay | undefined;
   private isOpen = true;
@@ -42,7 +46,7 @@ export class Relay<T = unknown> extends Subscription implements Observer<T> {
   /** @param subscriber - Where the sink passes things on to. */
   constructor(
     private readonly sink: Sink<T>,
-    subscriber?: object,
+    readonly subscriber?: object,
   ) {
     super();
     this.chained = subscriber && relayAfter(subscriber);
@@ -60,13 +64,27 @@ export class Relay<T = unknown> extends Subscription implements Observer<T> {
   }
 
   /** What outlives a handler's subscription, as `shield` does, must not bind to its next item. */
-  private get ownDemand(): DemandLine | undefined {
+  get ownDemand(): DemandLine | undefined {
     return this.closed && this.sink.isHandler ? undefined : this.sink.demand;
   }
 
   /** Whether its source is part of one item's work, which a drain must finish and not gate. */
   get isInHandler(): boolean {
     return this.sink.isHandler ?? this.downstream?.isInHandler ?? false;
+  }
+
+  /** A handler's pipeline is part of its item's work, so the search stops there. */
+  get supervisor(): Supervisor | undefined {
+    return this.sink.isHandler ? undefined : (this.sink.supervisor ?? this.downstream?.supervisor);
+  }
+
+  get taskName(): string | undefined {
+    return this.sink.taskName ?? this.downstream?.taskName;
+  }
+
+  /** Whether it only passes items on, as `drainTimeout` does. */
+  get isTransparent(): boolean {
+    return !('demand' in this.sink) && this.subscriber !== undefined;
   }
 
   get deadlines(): Observable<number>[] {
@@ -76,9 +94,15 @@ export class Relay<T = unknown> extends Subscription implements Observer<T> {
 
   /** Why the subscription is being ended right now, if that is this library's doing. */
   get reason(): Error | undefined {
-    const reason = this.stopping?.reason;
-    if (!this.stopping) return this.downstream?.reason;
-    return isDrainError(reason) ? reason : new DrainAbortedError('a later stage failed');
+    if (!this.stopping) return this.downstream?.reason ?? failedLater(this.failure);
+    const { reason } = this.stopping;
+    return isDrainError(reason) ? reason : new DrainAbortedError('a later stage failed', reason);
+  }
+
+  /** Lets the stages from here on that have no supervisor join this one. */
+  join(supervisor: Supervisor): void {
+    this.sink.join?.(supervisor);
+    this.chained?.join(supervisor);
   }
 
   /** Subscribes. A synchronous source can be stopped before this returns. */
@@ -130,7 +154,7 @@ export class Relay<T = unknown> extends Subscription implements Observer<T> {
   private end(failure?: Failure): void {
     if (!this.isOpen) return;
     this.isOpen = false;
-    this.hasFailed = failure !== undefined;
+    this.failure = failure;
     this.sink.end(failure);
   }
 }
@@ -152,18 +176,26 @@ export function tellEnd(
   else observer.complete();
 }
 
-export function reasonToLeave(downstream: Relay | undefined): Error {
-  return downstream?.reason ?? new DrainAbortedError('its subscriber left');
+function failedLater(failure: Failure | undefined): Error | undefined {
+  return failure && new DrainAbortedError('a later operator failed', failure.error);
 }
 
-/**
- * The relay that a subscriber's items lead to. In RxJS 7, each operator's subscriber points at the
- * next through `destination`. That field is not public, and this is the only place that reads it.
- */
+/** @param failure - That of an operator before `downstream`. */
+export function reasonToLeave(downstream: Relay | undefined, failure?: Failure): Error {
+  return failedLater(failure) ?? downstream?.reason ?? new DrainAbortedError('its subscriber left');
+}
+
+/** The relay that a subscriber's items lead to. */
 export function relayAfter(subscriber: object): Relay | undefined {
-  let link: { destination?: object } | undefined = subscriber;
-  while (link && !(link instanceof Relay)) link = link.destination;
+  let link: object | undefined = subscriber;
+  while (link && !(link instanceof Relay)) link = nextLink(link);
   return link as Relay | undefined;
+}
+
+/** Where a link's items go next, unless a stage, a handler or a subscriber takes them there. */
+export function linkAfter(link: object): Link | undefined {
+  if (!(link instanceof Relay)) return nextLink(link);
+  return link.isTransparent ? (link.subscriber as Link) : undefined;
 }
 
 /** The relay that is subscribing right now. It serves where `share` or the like breaks the chain. */

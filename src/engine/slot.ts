@@ -34,6 +34,7 @@ type State =
 
 /** What a slot needs of its consumer. */
 export interface SlotOwner<T> extends Host {
+  readonly stage: object;
   readonly ledger: Ledger<T>;
   readonly outlet: Outlet;
   /** A parked slot has given up its worker or, with -1, takes one again. */
@@ -44,6 +45,7 @@ export interface SlotOwner<T> extends Host {
   freed(slot: Slot<T>): void;
   /** Or else a promise is, which nobody waits for. */
   lingers(slot: Slot<T>): void;
+  excuse(task: Task<T>, error: unknown): boolean;
   /** An item has failed, and so does the stream, with this error. */
   fail(error: unknown): void;
   handBack(reason: unknown, gather: (handBack: HandBack<T>) => void): void;
@@ -53,7 +55,7 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
   previous: Source | undefined = undefined;
   next: Source | undefined = undefined;
   entries: Entry<T> | undefined = undefined;
-  attempt = new Attempt(1, -1);
+  attempt: Attempt;
   /** When the work began, by the stage's `Pacer`. */
   startedAt = 0;
   private state: State = 'free';
@@ -73,6 +75,7 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
     readonly host: SlotOwner<T>,
     makeCall: CallMaker<T>,
   ) {
+    this.attempt = new Attempt(host.stage, 1, -1);
     this.outlet = host.outlet;
     this.call = makeCall(this, this);
   }
@@ -91,6 +94,10 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
 
   get isBackingOff(): boolean {
     return this.state === 'backing-off' || this.state === 'parked';
+  }
+
+  get isUnsettled(): boolean {
+    return this.call.isUnsettled === true;
   }
 
   get isHolding(): boolean {
@@ -201,7 +208,7 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
   resume(attempt: number): void {
     this.unpark();
     this.state = 'working';
-    this.attempt = new Attempt(attempt, this.attempt.index);
+    this.attempt = new Attempt(this.host.stage, attempt, this.attempt.index);
     for (const { label } of batchOf(this.entries)) label?.receipt?.retried?.();
   }
 
@@ -218,6 +225,10 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
   failFirst(error: unknown): void {
     this.failedPlace = this.place;
     this.host.ledger.settle(this.shift(), 'failed', error);
+  }
+
+  excuse(error: unknown): boolean {
+    return this.isBusy && this.host.excuse(this, error);
   }
 
   abandon(reason: unknown): void {
@@ -259,7 +270,8 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
     const failed = (): void => abandon((item) => ({ item, state: 'failed', error }));
     const straggle = (): Late => {
       const { feedsStage } = this.outlet;
-      const settled = handBack.waitFor(() => abandon((item) => ({ item, state: 'running' })));
+      const running = (): void => abandon((item) => ({ item, state: 'running' }));
+      const settled = handBack.waitFor(running, this.entries);
       for (const { label } of batchOf(this.entries)) label?.receipt?.interrupted?.(handBack.reason);
       return (results) => {
         for (const result of results ?? []) this.acknowledge(result);

@@ -5,7 +5,14 @@
  *
  * It ends once it is closed, nothing is left in it, and every chore is over.
  */
-import { isDrainError, overtaking } from '../support/errors.js';
+import {
+  QueueClosedError,
+  QueueFullError,
+  isDrainError,
+  overtaking,
+  type Failure,
+} from '../support/errors.js';
+import { causesOf } from '../support/printable.js';
 import { reportUnhandled } from '../support/user-code.js';
 import { printWarning, type Warning } from '../support/warning.js';
 import type { Abandoned } from './abandoned.js';
@@ -16,7 +23,7 @@ import { HandBack, Returns, type Chore } from './hand-back.js';
 import type { StageWatcher } from './ledger.js';
 import { Loop } from './loop.js';
 import { displace } from './overflow.js';
-import type { Failure } from './relay.js';
+import type { Supervisor } from './supervisor.js';
 
 type State = 'open' | 'closing' | 'closed' | 'drained' | 'aborting' | 'aborted';
 
@@ -28,11 +35,13 @@ export class Stage<T> extends Loop<T> implements Fillable<T>, Stoppable<T> {
   failure: Failure | undefined = undefined;
   /** The source's error, if an abort came before it could be passed on and no report has it. */
   overtaken: Failure | undefined = undefined;
+  /** Whether a consumer commits checkpoints, which never pass an item that was handed back. */
+  hasCheckpoint = false;
   private state: State = 'open';
   private chores: Set<Chore> | undefined = undefined;
 
   get capacity(): number {
-    return this.plan.capacity;
+    return this.ledger.capacity;
   }
 
   get bytes(): number {
@@ -78,6 +87,41 @@ export class Stage<T> extends Loop<T> implements Fillable<T>, Stoppable<T> {
 
   get isHandingBack(): boolean {
     return this.chores !== undefined && this.chores.size > 0;
+  }
+
+  get maySend(): boolean {
+    return this.consumers.some(({ seesSignal }) => seesSignal);
+  }
+
+  /** Comes under a supervisor that was found while it runs, unless it has one or it is too late. */
+  join(supervisor: Supervisor): void {
+    if (!this.supervisor && !this.isEnded && !supervisor.isPastConsumers)
+      this.supervise(supervisor);
+  }
+
+  /** A stage that is too late to be waited for is still reported. */
+  supervise(supervisor: Supervisor): void {
+    this.supervisor = supervisor;
+    if (!supervisor.isPastConsumers) supervisor.adopt(this);
+    for (const consumer of this.consumers) consumer.joined(supervisor);
+  }
+
+  /** Whether a stop is under way, and is why an attempt has failed with this error. */
+  isStopError(error: unknown): boolean {
+    const { supervisor } = this;
+    if (!supervisor?.isStopping && !this.intake?.isStopping?.()) return false;
+    // A full queue counts, because a stop keeps a durable one from emptying.
+    return causesOf(error).some(
+      (cause) =>
+        cause instanceof QueueClosedError ||
+        cause instanceof QueueFullError ||
+        isDrainError(cause) ||
+        supervisor?.isRequest(cause),
+    );
+  }
+
+  flush(): void {
+    for (const consumer of this.consumers) consumer.flush();
   }
 
   watch(watcher: StageWatcher<T>): () => void {
@@ -133,14 +177,15 @@ export class Stage<T> extends Loop<T> implements Fillable<T>, Stoppable<T> {
       return chore instanceof HandBack ? (chore as HandBack<T>).hurry() : [];
     };
     const items = atOnce ? [...(this.chores ?? [])].flatMap(hurry) : [];
+    for (const chore of this.chores ?? []) if (chore instanceof HandBack) chore.shorten();
     handBack?.close();
     for (const consumer of consumers ?? []) consumer.end(this.failure);
     this.leave(outer);
     return items;
   }
 
-  beginHandBack(reason: unknown): HandBack<T> {
-    return new HandBack(this, this.leftovers, reason);
+  beginHandBack(reason: unknown, isPlanned = false): HandBack<T> {
+    return new HandBack(this, this.leftovers, reason, isPlanned);
   }
 
   await(chore: Chore): void {
@@ -185,9 +230,7 @@ export class Stage<T> extends Loop<T> implements Fillable<T>, Stoppable<T> {
     const own = this.supervisor ? undefined : this.failure;
     this.state = 'aborting';
     this.failure = { error };
-    for (let entry; (entry = this.buffer.take());) {
-      handBack.add(entry, { item: entry.item, state: 'queued' });
-    }
+    handBack.addQueued();
     // The source goes first: a stage before this one would take a revoked demand as leave to emit.
     const earlier = this.intake?.stop(error) ?? undefined;
     this.overtaken = own ?? earlier;

@@ -14,6 +14,8 @@ export type Late = (results: unknown[] | undefined) => void;
 export interface Call {
   /** Something is under way that cannot be stopped: the handler itself, a promise or a claim. */
   readonly isPending: boolean;
+  /** A job or a claim has been given out, and nobody has run or settled it. */
+  readonly isUnsettled?: boolean;
   start(handler: Work): void;
   /** There is room and time for another result. */
   fetch(): void;
@@ -82,6 +84,8 @@ export interface Task<T> {
   giveUp(error: unknown): void;
   /** Counts the first of its items as failed. */
   failFirst(error: unknown): void;
+  /** If a stop is why the attempt has failed, gives its items back. @returns Whether it did. */
+  excuse(error: unknown): boolean;
   /** Hands its items back, because whoever worked on them has let go. */
   abandon(reason: unknown): void;
 }

@@ -1,9 +1,13 @@
 import type { OperatorFunction } from 'rxjs';
+import { BATCH_SIZE } from '../policies/batch.js';
 import type { InferredHandler, ItemOf, ResultOf, Returned } from '../policies/inference.js';
-import { checkBufferOptions, type BatchOptions } from '../policies/options.js';
+import type { BatchOptions } from '../policies/options.js';
 import { batchPlan } from '../policies/plan.js';
 import type { StageOptions } from '../shutdown/scope-of.js';
-import { stageOperator } from './stage-operator.js';
+import { checkKeys } from '../support/checks.js';
+import { STAGE_OPTIONS, checkStageOptions, stageOperator } from './stage-operator.js';
+
+const OPTIONS = [...STAGE_OPTIONS, 'size', 'lingerMs'];
 
 /**
  * Handles items in batches of up to `size`. A batch starts when it is full, when its oldest item has
@@ -17,13 +21,15 @@ import { stageOperator } from './stage-operator.js';
  *
  * @example
  * ```ts
- * boundedBatchMap(insertRows, { capacity: 1_000, size: 500, lingerMs: 50, shutdown });
+ * boundedBatchMap(insertRows, { size: 500, lingerMs: 50 });
  * ```
  */
 export function boundedBatchMap<T, R = never, O extends Returned = never, S extends T = T>(
   handler: InferredHandler<ItemOf<T, S>[], R, O, T>,
-  options: StageOptions<ItemOf<T, S>> & BatchOptions<ItemOf<T, S>>,
+  options: StageOptions<ItemOf<T, S>> & BatchOptions<ItemOf<T, S>> = {},
 ): OperatorFunction<S, ResultOf<R, O>> {
-  checkBufferOptions(options);
-  return stageOperator(options, batchPlan(handler, options, options.capacity));
+  checkKeys('boundedBatchMap', options, OPTIONS);
+  checkStageOptions(options);
+  const { capacity, size = Math.min(BATCH_SIZE, capacity ?? Infinity) } = options;
+  return stageOperator(options, batchPlan(handler, { ...options, size }, capacity), size);
 }

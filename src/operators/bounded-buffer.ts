@@ -1,5 +1,5 @@
 import type { OperatorFunction } from 'rxjs';
-import { refuse } from '../support/checks.js';
+import { checkKeys, refuse } from '../support/checks.js';
 import type { ItemOf } from '../policies/inference.js';
 import { jobPlan, type Job } from '../policies/job.js';
 import {
@@ -8,7 +8,7 @@ import {
   type PolicyOptions,
 } from '../policies/options.js';
 import type { StageOptions } from '../shutdown/scope-of.js';
-import { stageOperator } from './stage-operator.js';
+import { STAGE_OPTIONS, stageOperator } from './stage-operator.js';
 
 /**
  * The bound alone, for use with stock operators: emits a `Job` for each item, and never has more
@@ -19,13 +19,13 @@ import { stageOperator } from './stage-operator.js';
  * jobs      -a---b---c---|     each job is settled after 4
  * ```
  *
- * Every job must be settled, or the stage stalls. `retry` and `timeoutMs` apply to `job.run`.
+ * Settle each job with `run`, `done` or `fail`. `retry` and `timeoutMs` apply to `job.run`.
  *
  * @example
  * ```ts
  * pull(readOrders).pipe(
  *   takeUntil(shutdown$),
- *   boundedBuffer({ capacity: 8, onAbandon }),
+ *   boundedBuffer({ onAbandon }),
  *   concatMap((job) => job.run(save)),
  *   drainTimeout(shutdown$, 5_000),
  * );
@@ -34,8 +34,9 @@ import { stageOperator } from './stage-operator.js';
 export function boundedBuffer<T, S extends T = T>(
   options: StageOptions<ItemOf<T, S>> &
     PolicyOptions<ItemOf<T, S>> &
-    Pick<ConsumeOptions<T>, 'concurrency' | 'concurrency$'>,
+    Pick<ConsumeOptions<T>, 'concurrency' | 'concurrency$'> = {},
 ): OperatorFunction<S, Job<S>> {
+  checkKeys('boundedBuffer', options, STAGE_OPTIONS);
   checkConsumeOptions(options);
   const { key, ordered } = options as ConsumeOptions<S>;
   refuse(key ?? ordered, 'key and ordered are options of boundedMergeMap.');

@@ -1,11 +1,11 @@
 import type { OperatorFunction } from 'rxjs';
-import { refuse } from '../support/checks.js';
+import { checkKeys, refuse } from '../support/checks.js';
 import type { InferredHandler, ItemOf, ResultOf, Returned } from '../policies/inference.js';
 import type { ConsumeOptions, PolicyOptions } from '../policies/options.js';
 import { compose } from '../policies/compose.js';
 import { checkWork } from '../policies/plan.js';
 import type { StageOptions } from '../shutdown/scope-of.js';
-import { stageOperator } from './stage-operator.js';
+import { STAGE_OPTIONS, stageOperator } from './stage-operator.js';
 
 /**
  * `concatMap` with a bound: handles items one at a time, and paces `pull` or the stage before it.
@@ -22,14 +22,15 @@ import { stageOperator } from './stage-operator.js';
  * ```ts
  * pull(readOrders).pipe(
  *   takeUntil(shutdown.requested$),
- *   boundedConcatMap(save, { capacity: 8, shutdown }),
+ *   boundedConcatMap(save),
  * );
  * ```
  */
 export function boundedConcatMap<T, R = never, O extends Returned = never, S extends T = T>(
   handler: InferredHandler<ItemOf<T, S>, R, O, T>,
-  options: StageOptions<ItemOf<T, S>> & PolicyOptions<ItemOf<T, S>>,
+  options: StageOptions<ItemOf<T, S>> & PolicyOptions<ItemOf<T, S>> = {},
 ): OperatorFunction<S, ResultOf<R, O>> {
+  checkKeys('boundedConcatMap', options, STAGE_OPTIONS);
   const work = checkWork(handler, options);
   const { concurrency = 1, concurrency$, key } = options as ConsumeOptions<S>;
   refuse(

@@ -1,17 +1,16 @@
-import type { Observable, OperatorFunction } from 'rxjs';
-import { checkCount } from '../support/checks.js';
+import type { OperatorFunction } from 'rxjs';
+import { checkKeys } from '../support/checks.js';
 import type { InferredHandler, ItemOf, ResultOf, Returned } from '../policies/inference.js';
 import type { ConsumeOptions } from '../policies/options.js';
 import { itemPlan } from '../policies/plan.js';
 import type { StageOptions } from '../shutdown/scope-of.js';
-import { stageOperator } from './stage-operator.js';
+import { STAGE_OPTIONS, stageOperator } from './stage-operator.js';
 
-// Where neither is given, the compiler names the last.
-type Concurrency = { concurrency$: Observable<number> } | { concurrency: number };
+const CONCURRENCY = 16;
 
 /**
- * `mergeMap` with a bound: handles up to `concurrency` items at once, and otherwise acts as
- * `boundedConcatMap` does. With `concurrency$` alone, it runs one at a time until that emits.
+ * `mergeMap` with a bound: handles up to `concurrency` items at once, 16 by default, and otherwise
+ * acts as `boundedConcatMap` does. With `concurrency$` alone, it runs one at a time until that emits.
  *
  * ```text
  * source    -abc|
@@ -20,14 +19,14 @@ type Concurrency = { concurrency$: Observable<number> } | { concurrency: number 
  *
  * @example
  * ```ts
- * boundedMergeMap(charge, { capacity: 64, concurrency: 8, key: (order) => order.account, shutdown });
+ * boundedMergeMap(charge, { concurrency: 8, key: (order) => order.account });
  * ```
  */
 export function boundedMergeMap<T, R = never, O extends Returned = never, S extends T = T>(
   handler: InferredHandler<ItemOf<T, S>, R, O, T>,
-  options: StageOptions<ItemOf<T, S>> & ConsumeOptions<ItemOf<T, S>> & Concurrency,
+  options: StageOptions<ItemOf<T, S>> & ConsumeOptions<ItemOf<T, S>> = {},
 ): OperatorFunction<S, ResultOf<R, O>> {
-  const plan = itemPlan(handler, options);
-  if (!options.concurrency$) checkCount('concurrency', options.concurrency as number);
-  return stageOperator(options, plan);
+  checkKeys('boundedMergeMap', options, STAGE_OPTIONS);
+  const { concurrency = options.concurrency$ ? 1 : CONCURRENCY } = options;
+  return stageOperator(options, itemPlan(handler, { ...options, concurrency }));
 }

@@ -14,6 +14,9 @@ import { check, checkType } from '../support/checks.js';
 import { DrainAbortedError } from '../support/errors.js';
 import { Fork } from './fork.js';
 
+/** Each branch takes some of the call stack, whose overflow RxJS would swallow. */
+const MAX_BRANCHES = 1_000;
+
 /**
  * Gives every item to each branch, and merges their results. A branch is an operator with a stage
  * in it. The slowest paces the source, and with a `filter` in each they route.
@@ -31,8 +34,8 @@ import { Fork } from './fork.js';
  * @example
  * ```ts
  * broadcast(
- *   boundedConcatMap(appendToFile, { capacity: 64, name: 'file', shutdown }),
- *   boundedBatchMap(insertRows, { capacity: 1_000, size: 500, name: 'table', shutdown }),
+ *   boundedConcatMap(appendToFile, { name: 'file' }),
+ *   boundedBatchMap(insertRows, { size: 500, name: 'table' }),
  * );
  * ```
  */
@@ -49,7 +52,8 @@ export function broadcast<T, R>(...branches: OperatorFunction<T, R>[]): Operator
 // Through a tuple type, the compiler would not carry the item's type into the branches.
 export function broadcast<T>(...given: unknown[]): OperatorFunction<T, unknown> {
   const branches = given as OperatorFunction<T, unknown>[];
-  check(branches.length > 0, 'broadcast', 'given at least one branch', branches.length, 'number');
+  const fits = branches.length > 0 && branches.length <= MAX_BRANCHES;
+  check(fits, 'broadcast', `given 1 to ${MAX_BRANCHES} branches`, branches.length, 'number');
   for (const branch of branches) checkType('A branch', branch, 'function');
   return (source) =>
     new Observable((subscriber) => {

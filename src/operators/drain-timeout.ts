@@ -30,7 +30,7 @@ import { DrainTimeoutError } from '../support/errors.js';
  * ```ts
  * pull(readOrders).pipe(
  *   takeUntil(stop$),
- *   boundedConcatMap(save, { capacity: 8, onAbandon }),
+ *   boundedConcatMap(save, { onAbandon }),
  *   drainTimeout(stop$, 5_000),
  * );
  * ```

@@ -11,8 +11,10 @@ import { bind, type Binding } from '../engine/binding.js';
 import { DemandLine, type Room } from '../engine/demand.js';
 import { holdingDrops } from '../engine/overflow.js';
 import { Pacer } from '../engine/pacer.js';
-import { Relay, downstreamOf, publishing, tellEnd } from '../engine/relay.js';
-import type { Failure, Sink } from '../engine/relay.js';
+import { Relay, downstreamOf, publishing, relayAfter, tellEnd } from '../engine/relay.js';
+import type { Sink } from '../engine/relay.js';
+import type { Failure } from '../support/errors.js';
+import type { Supervisor } from '../engine/supervisor.js';
 import { after, type After } from '../support/clock.js';
 import { ask, reportUnhandled } from '../support/user-code.js';
 import { printWarning, type Warning } from '../support/warning.js';
@@ -52,6 +54,10 @@ export class Fork<T> implements Sink<T>, Room {
     return this.host?.after ?? after;
   }
 
+  get supervisor(): Supervisor | undefined {
+    return this.host?.supervisor;
+  }
+
   get isFull(): boolean {
     return this.isWaitingForBranch || this.branches.some(isFull);
   }
@@ -73,25 +79,28 @@ export class Fork<T> implements Sink<T>, Room {
   input(number: number): Observable<T> {
     let sentWhenLeft = 0;
     return new Observable<T>((subscriber) => {
-      const binding = bind(subscriber, undefined, 'broadcast');
-      const room = binding?.line?.room;
-      if (!binding || !room || binding.line === this.nextDemand) {
+      const binding = bind(subscriber, undefined);
+      const line = binding?.line;
+      if (!binding || !line || line === this.nextDemand) {
         throw new TypeError(
           `Branch ${number} of broadcast needs a stage, such as boundedConcatMap.`,
         );
       }
+      const { room } = line;
       if (this.sent > sentWhenLeft) room.advise(missed(number, room.name));
       if (this.state === 'ended') return tellEnd(subscriber, this.failure);
       const branch = { subscriber, binding, room };
       const downstream = downstreamOf(subscriber);
       this.host ??= room;
-      binding.line?.tracer.follow(this.demand.tracer);
+      line.sources.upstream = this.demand.sources;
+      const chain = binding.watch({ name: 'broadcast', isPaced: true });
       this.branches = [...this.branches, branch];
       subscriber.add(() => {
         sentWhenLeft = this.sent;
-        if (downstream?.reason || downstream?.hasFailed) this.absent.add(number);
+        if (downstream?.reason || downstream?.failure) this.absent.add(number);
         this.branches = this.branches.filter((other) => other !== branch);
         binding.release();
+        chain?.awaitOperators();
         this.run();
       });
       this.dismiss(number);
@@ -122,22 +131,26 @@ export class Fork<T> implements Sink<T>, Room {
     this.pacer.stop();
   }
 
+  join(supervisor: Supervisor): void {
+    for (const { subscriber } of this.branches) relayAfter(subscriber)?.join(supervisor);
+  }
+
   next(item: T): void {
+    if (this.demand.emission === undefined) this.take(item, this.demand.isServing);
+    else this.demand.arrive(item, this);
+  }
+
+  take(item: T, isPaced: boolean): void {
     const { branches, demand } = this;
-    if (demand.tracer.isActive) demand.tracer.passed(item);
-    // A tagged value has arrived only when it enters a branch's stage.
-    const tagged = demand.tracer.tagOf(item);
     this.sent++;
     const sendToAll = (): void => {
       for (const { binding, subscriber } of branches) {
-        const tracer = tagged && binding.line?.tracer;
-        const outer = tracer?.expect(tagged);
+        if (demand.isJob && binding.line) binding.line.isJob = demand.isJob;
         try {
-          binding.forward(item, subscriber);
+          binding.send(item, subscriber, isPaced);
         } catch (error) {
           this.report('teardown', error);
         }
-        tracer?.expect(outer);
       }
     };
     this.inside(() => holdingDrops(sendToAll));

@@ -1,11 +1,11 @@
 import { Observable, isObservable, type Subscriber } from 'rxjs';
 import { Binding, bind } from '../engine/binding.js';
 import { checkDemand, type Demand } from '../engine/demand.js';
-import { downstreamOf, publishing } from '../engine/relay.js';
+import { downstreamOf, publishing, relayAfter, type Relay } from '../engine/relay.js';
 import { Stage } from '../engine/stage.js';
-import { optionalScopeOf } from '../shutdown/scope-of.js';
+import { optionalScopeOf, scopeAround } from '../shutdown/scope-of.js';
 import type { Shutdown } from '../shutdown/shutdown.js';
-import { check, checkOptional, refuse } from '../support/checks.js';
+import { check, checkKeys, checkOptional, refuse } from '../support/checks.js';
 import { DrainTimeoutError, NoDemandError } from '../support/errors.js';
 import { isIterable, isOneShot, openIterator, openLater } from '../support/iterators.js';
 import type { OpenIterator, WebStream } from '../support/iterators.js';
@@ -25,11 +25,19 @@ export interface PullOptions<T> {
    * was read but never emitted, so that you can put it back.
    */
   onUnsent?: (item: T) => unknown;
-  /** Waits for `onUnsent`, and for the source's own clean-up, before resources close. */
+  /**
+   * Waits for `onUnsent`, and for the source's own clean-up, before resources close. The default is
+   * that of the next stage.
+   */
   shutdown?: Shutdown;
   /** The stage's demand, where it cannot be found; `null` reads without waiting for any stage. */
   demand?: Demand | null;
 }
+
+const OPTIONS = ['name', 'onUnsent', 'shutdown', 'demand'];
+
+/** A queue has this method, which gives each item to the next stage as its consumer would. */
+export const PULL = Symbol();
 
 /**
  * Reads a source only while the next stage has room, and holds at most one item.
@@ -45,23 +53,29 @@ export interface PullOptions<T> {
  *
  * @example
  * ```ts
- * pull((signal) => readOrders({ signal }), { name: 'orders', onUnsent: putBack, shutdown });
+ * pull((signal) => readOrders({ signal }), { name: 'orders', onUnsent: putBack });
  * ```
  */
 export function pull<T>(
   source: Pullable<T> | ((signal: AbortSignal) => Pullable<T> | PromiseLike<Pullable<T>>),
   options: PullOptions<T> = {},
 ): Observable<T> {
+  checkKeys('pull', options, OPTIONS);
   const { name = 'pull', onUnsent, demand } = options;
   if (typeof source !== 'function') checkSource(source);
   checkOptional('string', { name });
   checkOptional('function', { onUnsent });
   checkDemand(demand);
-  const scope = optionalScopeOf(options.shutdown);
+  const given = optionalScopeOf(options.shutdown);
   let reads = 0;
   let refusals = 0;
 
-  const read = (subscriber: Subscriber<T>, binding: Binding, wasStopped: () => unknown): void => {
+  const read = (
+    subscriber: Subscriber<T>,
+    downstream: Relay | undefined,
+    binding: Binding,
+  ): void => {
+    const scope = given ?? scopeAround(downstream);
     const room = demand === null ? undefined : binding.line?.room;
     const warn = (warning: Warning): void =>
       (scope ?? room ?? { advise: printWarning }).advise(warning);
@@ -72,14 +86,22 @@ export function pull<T>(
       });
     }
     const controller = typeof source === 'function' ? new AbortController() : undefined;
-    const iterator = open<T>(
-      typeof source === 'function' ? source((controller as AbortController).signal) : source,
-    );
+    const opened =
+      typeof source === 'function' ? source(controller?.signal as AbortSignal) : source;
+    const queue = (opened as { [PULL]?: () => Observable<T> } | undefined)?.[PULL]?.();
+    if (queue) {
+      binding.release();
+      return void publishing(downstream, () => queue.subscribe(subscriber));
+    }
+    const iterator = open<T>(opened);
+    if (given) relayAfter(subscriber)?.join(given);
+    if (room) binding.watch({ name, supervisor: scope, isPaced: true });
     const isAwaited = onUnsent !== undefined || iterator.isAsync;
     const looseEnds = new LooseEnds(name, scope, onUnsent, isAwaited);
     const reader = new Reader(iterator, subscriber, binding, looseEnds);
     const stop = (): void => {
-      if (room && wasStopped() instanceof DrainTimeoutError) warn(ungated(`"${name}"`, room.name));
+      const isLate = !downstream?.isInHandler && downstream?.reason instanceof DrainTimeoutError;
+      if (room && isLate) warn(ungated(`"${name}"`, room.name));
       reader.stop();
       controller?.abort();
     };
@@ -91,17 +113,17 @@ export function pull<T>(
     // A stage that is given nothing always has room, and is still fair to the event loop.
     const binding =
       demand === null
-        ? new Binding(new Stage({ name, capacity: 1 }).demand, undefined, false)
-        : bind(subscriber, demand, name);
+        ? new Binding(new Stage({ name, capacity: 1 }).demand, subscriber, true)
+        : bind(subscriber, demand);
     const downstream = downstreamOf(subscriber);
-    if (binding)
-      return publishing(undefined, () =>
-        read(subscriber, binding, () => (downstream?.isInHandler ? undefined : downstream?.reason)),
-      );
+    if (binding) return publishing(undefined, () => read(subscriber, downstream, binding));
     const error = new NoDemandError(name);
     // Something has swallowed the first error, as `retry` does, and would do so for ever.
     if (++refusals === 2)
-      (scope ?? { advise: printWarning }).advise({ code: error.code, message: error.message });
+      (given ?? scopeAround(downstream) ?? { advise: printWarning }).advise({
+        code: error.code,
+        message: error.message,
+      });
     throw error;
   });
 }

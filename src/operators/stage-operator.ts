@@ -1,39 +1,70 @@
 import { Observable, type Observer, type OperatorFunction, type Subscriber } from 'rxjs';
 import { Consumer, type ConsumerPlan } from '../engine/consumer.js';
 import { Inlet } from '../engine/inlet.js';
-import type { Stage } from '../engine/stage.js';
-import { openStage } from '../policies/bound.js';
-import { checkBufferOptions } from '../policies/options.js';
+import { downstreamOf } from '../engine/relay.js';
+import type { Supervisor } from '../engine/supervisor.js';
+import { capacityFor, openStage } from '../policies/bound.js';
+import { BUFFER_OPTIONS, CONSUME_OPTIONS, checkBufferOptions } from '../policies/options.js';
+import type { PolicyOptions } from '../policies/options.js';
+import { returnQueued } from '../policies/return-queued.js';
 import { optionalScopeOf, type StageOptions } from '../shutdown/scope-of.js';
+import { checkObservable, refuse } from '../support/checks.js';
 import { DrainAbortedError } from '../support/errors.js';
 
-/** Gives each subscription a stage of its own, with the source as its intake and one consumer. */
-export function stageOperator<T, R>(
-  options: StageOptions<T>,
-  plan: ConsumerPlan<T>,
-): OperatorFunction<T, R> {
+export const STAGE_OPTIONS = [...BUFFER_OPTIONS, ...CONSUME_OPTIONS];
+
+type Options<T> = StageOptions<T> & Pick<PolicyOptions<T>, 'onCheckpoint'>;
+
+export function checkStageOptions<T>(options: Options<T>): void {
   checkBufferOptions(options);
+  refuse(
+    options.drain === 'running' && !options.onAbandon && !options.onCheckpoint,
+    "drain: 'running' needs onAbandon or onCheckpoint, to take the items that do not start.",
+  );
+}
+
+/**
+ * Gives each subscription a stage of its own, with the source as its intake and one consumer.
+ *
+ * @param size - That of a batch.
+ */
+export function stageOperator<T, R>(
+  options: Options<T>,
+  plan: ConsumerPlan<T>,
+  size?: number,
+): OperatorFunction<T, R> {
+  checkStageOptions(options);
   const scope = optionalScopeOf(options.shutdown);
-  return (source) =>
-    new Observable<R>((subscriber: Subscriber<R>) => {
-      const stage = openStage(options, scope);
+  const { capacity = capacityFor(plan.concurrency, size) } = options;
+  return (source) => {
+    checkObservable("A stage's source", source);
+    return new Observable<R>((subscriber: Subscriber<R>) => {
+      const stage = openStage(options, capacity);
       const consumer = new Consumer(stage, subscriber as Observer<unknown>, plan, true);
       subscriber.add(consumer);
-      runStage(stage, consumer, source, subscriber);
+      if (options.drain === 'running') drainRunning(consumer);
+      runStage(consumer, source, scope ?? downstreamOf(subscriber)?.supervisor, subscriber);
     });
+  };
+}
+
+export function drainRunning<T>(consumer: Consumer<T>): void {
+  consumer.onDeadline(() => returnQueued(consumer.stage));
 }
 
 /** Starts a stage whose one consumer is yet to begin, and fills it from `source`. */
 export function runStage<T>(
-  stage: Stage<T>,
-  consumer: { begin(): void },
+  consumer: Consumer<T>,
   source: Observable<T>,
+  supervisor: Supervisor | undefined,
   subscriber?: object,
 ): void {
+  const { stage } = consumer;
   const inlet = new Inlet(stage, (failure) => stage.close(failure), subscriber);
   stage.fillFrom(inlet);
+  if (supervisor) stage.supervise(supervisor);
   // A late stage starts nothing, but still subscribes: a gated source then simply completes.
-  const isLate = stage.supervisor?.adopt(stage) === false;
+  const isLate = supervisor?.isPastConsumers;
   if (isLate) stage.halt();
   stage.stopServing();
   consumer.begin();

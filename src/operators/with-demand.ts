@@ -24,8 +24,9 @@ import { NoDemandError } from '../support/errors.js';
 export function withDemand<T>(factory: (demand: Demand) => ObservableInput<T>): Observable<T> {
   checkType('factory', factory, 'function');
   return new Observable<T>((subscriber) => {
-    const binding = bind(subscriber, undefined, undefined);
+    const binding = bind(subscriber, undefined);
     if (!binding) throw new NoDemandError('withDemand');
+    binding.watch({ name: 'withDemand', isPaced: true })?.followItems();
     subscriber.add(() => binding.release());
     return from(publishing(undefined, () => factory(binding.demand))).subscribe(subscriber);
   });

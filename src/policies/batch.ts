@@ -7,6 +7,9 @@ import type { Task, Work } from '../engine/task.js';
 import { check, checkCount, checkDuration, refuse } from '../support/checks.js';
 import type { BatchOptions } from './options.js';
 
+export const BATCH_SIZE = 100;
+const LINGER_MS = 1_000;
+
 /** Items stay in the buffer until their batch starts, so a filling batch counts as queued. */
 class Batches<T> implements Picker<T> {
   private timer: Unsubscribable | undefined;
@@ -18,17 +21,18 @@ class Batches<T> implements Picker<T> {
 
   constructor(
     private readonly consumer: Consumer<T>,
-    private readonly options: BatchOptions<T>,
+    private readonly size: number,
+    private readonly lingerMs: number,
   ) {
     const hurry = (leftMs: number): void =>
       consumer.onStop(consumer.after(Math.floor(leftMs / 2), () => (this.isLate = true)));
     consumer.onStop(() => this.stopTiming());
-    for (const deadline$ of consumer.deadlines) consumer.onStop(deadline$.subscribe(hurry));
+    consumer.onDeadline(hurry);
   }
 
   pick(): Entry<T> | undefined {
     const { stage } = this.consumer;
-    const { size } = this.options;
+    const { size } = this;
     // A buffer that bytes or permits have filled would never reach `size`.
     const isReady = stage.counts.queued >= size || !stage.isOpen || stage.isFull || this.isLate;
     if (!isReady && !this.hasLingered()) return undefined;
@@ -38,6 +42,12 @@ class Batches<T> implements Picker<T> {
       last = last.chain(stage.buffer.take());
     }
     return first;
+  }
+
+  flush(): void {
+    this.stopTiming();
+    this.timed = this.consumer.stage.oldest?.place;
+    this.isDue = true;
   }
 
   handlerFor(task: Task<T>, handler: Work): Work {
@@ -54,11 +64,11 @@ class Batches<T> implements Picker<T> {
   }
 
   private hasLingered(): boolean {
-    const { consumer } = this;
-    const { lingerMs } = this.options;
+    const { consumer, lingerMs } = this;
     const { oldest } = consumer.stage;
-    if (lingerMs === undefined || !oldest) return false;
+    if (!oldest) return false;
     if (oldest.place === this.timed) return this.isDue;
+    if (lingerMs === Infinity) return false;
     this.stopTiming();
     const leftMs = lingerMs - age(oldest.acceptedAt);
     if (leftMs < 0) return true;
@@ -72,12 +82,12 @@ class Batches<T> implements Picker<T> {
 /** Checks the options of a batching consumer, and returns its picker. */
 export function inBatches<T>(
   options: BatchOptions<T>,
-  capacity: number,
+  capacity = Infinity,
 ): (consumer: Consumer<T>) => Picker<T> {
-  const { size, lingerMs } = options;
+  const { size = BATCH_SIZE, lingerMs = LINGER_MS } = options;
   checkCount('size', size);
   check(size <= capacity, 'size', `at most the capacity, ${capacity}`, size, 'number');
-  if (lingerMs !== undefined) checkDuration('lingerMs', lingerMs);
+  if (lingerMs !== Infinity) checkDuration('lingerMs', lingerMs);
   refuse((options as { key?: unknown }).key, 'key does not combine with batches, which mix keys.');
-  return (consumer) => new Batches(consumer, options);
+  return (consumer) => new Batches(consumer, size, lingerMs);
 }

@@ -1,6 +1,5 @@
 import type { Ranking } from '../engine/buffer.js';
 import type { Label } from '../engine/entry.js';
-import type { Supervisor } from '../engine/faces.js';
 import { Stage } from '../engine/stage.js';
 import { checkCount } from '../support/checks.js';
 import { ItemTooLargeError } from '../support/errors.js';
@@ -14,13 +13,20 @@ interface Extras<T> {
   ranking?: Ranking<T> | undefined;
 }
 
+const CAPACITY = 16;
+
+/** The default capacity: enough that every worker finds its next item, or batch, waiting. */
+export function capacityFor(concurrency = 1, size = 1): number {
+  return Math.max(CAPACITY, concurrency * size);
+}
+
 /** Makes the stage that the options, which must have been checked, describe. */
 export function openStage<T>(
   options: BufferOptions<T>,
-  supervisor: Supervisor | undefined,
+  capacity: number,
   extras: Extras<T> = {},
 ): Stage<T> {
-  const { name = 'stage', capacity, overflow, onDrop, onAbandon } = options;
+  const { name = 'stage', overflow, onDrop, onAbandon } = options;
   const { maxBytes = Infinity, sizeOf, latestBy } = options;
   const latestKeyOf = latestBy && keyChecker('latestBy', latestBy, () => stage);
   const bytesOf = (item: T): number => {
@@ -36,6 +42,6 @@ export function openStage<T>(
       ...extras.labelOf?.(item),
     }));
   const plan = { name, capacity, maxBytes, overflow, onDrop, onAbandon, labelOf };
-  const stage: Stage<T> = new Stage(plan, supervisor, extras.ranking, latestBy && new Latest());
+  const stage: Stage<T> = new Stage(plan, extras.ranking, latestBy && new Latest());
   return stage;
 }

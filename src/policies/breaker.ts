@@ -1,7 +1,7 @@
 import type { Unsubscribable } from 'rxjs';
 import type { Consumer } from '../engine/consumer.js';
 import type { CallListener, CallMaker, Late, Task, Work } from '../engine/task.js';
-import { checkCount, checkDuration } from '../support/checks.js';
+import { checkCount, checkDuration, checkKeys } from '../support/checks.js';
 import { isWorthRetrying, type RetryOptions } from './retry.js';
 import { Repeater, type Brake, type Turnstile } from './turnstile.js';
 
@@ -15,7 +15,9 @@ export interface BreakerOptions {
   openMs: number;
 }
 
-export function checkBreaker({ failures, openMs }: BreakerOptions): void {
+export function checkBreaker(options: BreakerOptions): void {
+  checkKeys('breaker', options, ['failures', 'openMs']);
+  const { failures, openMs } = options;
   checkCount('breaker.failures', failures);
   checkDuration('breaker.openMs', openMs, 1);
 }

@@ -28,7 +28,8 @@ class Frontier<T> {
   constructor(stage: Stage<T>) {
     const running = stage.consumers.flatMap(({ tasks }) => tasks.map(({ entries }) => entries));
     const open = [...running, stage.oldest].flatMap(batchOf);
-    if (stage.isHandingBack || stage.leftovers.count > 0) this.open(undefined);
+    if (stage.isHandingBack || stage.leftovers.count + stage.counts.abandoned > 0)
+      this.open(undefined);
     for (const entry of open.sort((a, b) => a.index - b.index)) this.open(entry);
     stage.watch({
       accepted: (entry) => this.open(entry),
@@ -72,6 +73,7 @@ export class Committer<T> implements Chore {
     const { stage } = consumer;
     this.frontier = (frontiers.get(stage) as Frontier<T> | undefined) ?? new Frontier(stage);
     frontiers.set(stage, this.frontier);
+    stage.hasCheckpoint = true;
     this.line = lines.get(commit) ?? new Set();
     lines.set(commit, this.line);
     this.told = this.frontier.reached;

@@ -2,7 +2,7 @@ import type { Subscriber } from 'rxjs';
 import type { Consumer } from '../engine/consumer.js';
 import { Context } from '../engine/context.js';
 import type { Entry } from '../engine/entry.js';
-import { reasonToLeave, type Failure } from '../engine/relay.js';
+import type { Failure } from '../support/errors.js';
 import type { CallListener, CallMaker, Late, Recipient, Task, Work } from '../engine/task.js';
 import { ask } from '../support/user-code.js';
 import { Layer } from './layer.js';
@@ -52,6 +52,10 @@ export class ClaimCall<T> extends Layer<T> implements Recipient {
     return this.isOpen || this.inner.isPending;
   }
 
+  override get isUnsettled(): boolean {
+    return this.isOpen;
+  }
+
   override start(): void {
     const { attempt, entries } = this.task;
     this.ticket = { context: new Context(attempt), failure: undefined };
@@ -82,24 +86,20 @@ export class ClaimCall<T> extends Layer<T> implements Recipient {
     this.task.abandon(reason);
   }
 
-  /**
-   * Runs a handler on an open claim. For any other, it repeats how that ended.
-   *
-   * @param isPassedOn - Whether the claim has entered the next stage as an item.
-   */
-  run(ticket: Ticket, handler: Work, subscriber: Subscriber<unknown>, isPassedOn: boolean): void {
+  /** Runs a handler on an open claim. For any other, it repeats how that ended. */
+  run(ticket: Ticket, handler: Work, subscriber: Subscriber<unknown>): void {
     if (ticket !== this.ticket || !this.isOpen || this.late) {
       this.letGo(ticket, undefined);
       return ticket.failure ? subscriber.error(ticket.failure.error) : subscriber.complete();
     }
     const { consumer } = this;
     // A job that is the next stage's own work would wait for room there in vain.
-    this.isPaced = !isPassedOn && !consumer.outlet.isInsideNext;
+    this.isPaced = !consumer.outlet.isInsideNext;
     const outer = consumer.enter();
     this.isOpen = false;
     this.subscriber = subscriber;
     subscriber.add(() => {
-      if (this.subscriber === subscriber) this.task.abandon(reasonToLeave(consumer.downstream));
+      if (this.subscriber === subscriber) this.task.abandon(consumer.reasonToLeave);
     });
     if (!subscriber.closed) this.inner.start(handler);
     consumer.leave(outer);

@@ -10,6 +10,7 @@ import type { ConsumeOptions } from './options.js';
 import { inOrder } from './order.js';
 import { RateLimit } from './rate.js';
 import { Retry } from './retry.js';
+import { giveBackInOrder } from './return-queued.js';
 import { Timeout } from './timeout.js';
 import { Turnstile, type OnWait } from './turnstile.js';
 
@@ -20,8 +21,14 @@ export interface Kind<T> {
   picker?: ((consumer: Consumer<T>) => Equipment<T>['picker']) | undefined;
   /** The layer that gives items out as claims. Attempts are inside it, dead letters outside. */
   claims?: (consumer: Consumer<T>) => Wrap<T>;
+  isClaim?: (value: unknown) => boolean;
   /** For items that a store can take back. Its layer is around each attempt. */
-  depot?: { wrap: Wrap<T>; onWait: OnWait<T>; identify: (task: Task<T>) => string };
+  depot?: {
+    wrap: Wrap<T>;
+    onWait: OnWait<T>;
+    identify: (task: Task<T>) => string;
+    giveBack: Equipment<T>['giveBack'];
+  };
 }
 
 /** Turns options, which must have been checked, into a consumer's plan. */
@@ -39,7 +46,7 @@ export function compose<T>(
     handler,
     concurrency,
     demand,
-    givesClaims: kind.claims !== undefined,
+    isClaim: kind.isClaim,
     equip: isPlain ? undefined : (consumer) => equip(consumer, options, kind),
   };
 }
@@ -51,6 +58,7 @@ function equip<T>(consumer: Consumer<T>, options: ConsumeOptions<T>, kind: Kind<
   const pause = paused$ && followPause(consumer, paused$);
   const brakes = [pause, breaker, rate].filter((brake) => brake !== undefined);
   const turnstile = new Turnstile(consumer, brakes, kind.depot?.onWait);
+  const keepsOrder = options.key ?? options.ordered;
   // From the inside out.
   const layers: (Wrap<T> | undefined)[] = [
     timeoutMs === undefined ? undefined : (...own) => new Timeout(...own, timeoutMs),
@@ -74,6 +82,7 @@ function equip<T>(consumer: Consumer<T>, options: ConsumeOptions<T>, kind: Kind<
     picker: kind.picker?.(consumer),
     starter: retry || brakes.length > 0 ? turnstile : undefined,
     isBusy: options.onCheckpoint && new Committer(consumer, options.onCheckpoint).isBusy,
+    giveBack: kind.depot?.giveBack ?? (keepsOrder ? giveBackInOrder(consumer) : undefined),
     status: () => ({
       rate: rate?.options,
       isPaused: pause?.holds(),

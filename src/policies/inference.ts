@@ -5,14 +5,24 @@
  * - `O` is what the handler returns, as a whole, so that a union of Observables stays a union.
  * - `S` is what the source emits, which may be more than an annotated callback asks for.
  */
-import type { ObservableInput, ObservedValueOf } from 'rxjs';
+import type { InteropObservable, Observable, ReadableStreamLike } from 'rxjs';
 import type { HandlerContext } from '../engine/context.js';
 
+/** What is flattened into results, when a handler returns it. */
+type Many<R> =
+  | Observable<R>
+  | InteropObservable<R>
+  | PromiseLike<R>
+  | readonly R[]
+  | IterableIterator<R>
+  | AsyncIterable<R>
+  | ReadableStreamLike<R>;
+
 /** Whatever a handler may return. */
-export type Returned<R = unknown> = ObservableInput<R> | void;
+export type Returned<R = unknown> = Many<R> | R | void;
 
 /** What a stage emits. */
-export type ResultOf<R, O> = R | ObservedValueOf<O>;
+export type ResultOf<R, O> = R | (O extends Many<infer V> ? V : O extends void ? never : O);
 
 /** What a callback gets. An annotation on it settles `T`, and takes nothing away from `S`. */
 export type ItemOf<T, S> = T & Given<S>;
@@ -24,7 +34,7 @@ type Given<S> = [S][S extends unknown ? 0 : never];
 export type InferredHandler<Input, R, O, T = unknown> = (
   item: Input,
   context: HandlerContext,
-) => Returned<R> | O | Uninferred<T, R, O>;
+) => Many<R> | Given<R> | void | O | Uninferred<T, R, O>;
 
 /**
  * When an option is wrong, the compiler stops before it has inferred anything from the handler, and

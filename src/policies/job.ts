@@ -1,7 +1,6 @@
 import { Observable, noop } from 'rxjs';
 import type { ConsumerPlan } from '../engine/consumer.js';
 import type { Work } from '../engine/task.js';
-import type { Tagged } from '../engine/tracer.js';
 import { checkType } from '../support/checks.js';
 import { CallClaim, ClaimCall, type Claim, type Ticket } from './claim.js';
 import { compose } from './compose.js';
@@ -17,17 +16,11 @@ export interface Job<T> extends Claim<T> {
   run<R>(handler: Handler<T, R>): Observable<R>;
 }
 
-class CallJob<T> extends CallClaim<T> implements Job<T>, Tagged {
-  private isPassedOn = false;
-
-  arrived(): void {
-    this.isPassedOn = true;
-  }
-
+class CallJob<T> extends CallClaim<T> implements Job<T> {
   run<R>(handler: Handler<T, R>): Observable<R> {
     checkType('handler', handler, 'function');
     return new Observable<R>((subscriber) =>
-      this.call.run(this.ticket, handler as Work, subscriber, this.isPassedOn),
+      this.call.run(this.ticket, handler as Work, subscriber),
     );
   }
 }
@@ -39,9 +32,10 @@ export function jobPlan<T>(options: ConsumeOptions<T>): ConsumerPlan<T> {
     picker: ({ stage, outlet }) => ({
       pick: () => (outlet.hasRoom() ? stage.buffer.take() : undefined),
     }),
+    isClaim: (value) => value instanceof CallJob,
     claims(consumer) {
       const give = (call: ClaimCall<T>, item: T, ticket: Ticket): void =>
-        consumer.outlet.emitTagged(new CallJob(call, item, ticket));
+        consumer.outlet.emit(new CallJob(call, item, ticket));
       return (...own) => new ClaimCall(...own, consumer, give, buries);
     },
   });

@@ -16,6 +16,10 @@ export abstract class Layer<T> implements Call, CallListener {
     return this.inner.isPending;
   }
 
+  get isUnsettled(): boolean | undefined {
+    return this.inner.isUnsettled;
+  }
+
   start(handler: Work): void {
     this.inner.start(handler);
   }

@@ -8,20 +8,31 @@ import {
   checkDuration,
   checkObservables,
   checkOptional,
-  checkType,
   refuse,
 } from '../support/checks.js';
 import { checkBreaker, type BreakerOptions } from './breaker.js';
+import type { Returned } from './inference.js';
 import { checkRate, type RateOptions } from './rate.js';
 import { checkRetry, type RetryOptions } from './retry.js';
 
-/** Does the work for one item. Whatever it returns is flattened, as by `concatMap`. */
-export type Handler<T, R> = (item: T, context: HandlerContext) => ObservableInput<R> | void;
+/**
+ * Does the work for one item. A returned array, iterator, async iterable, web stream or Observable is
+ * flattened, and `undefined` is no result. Any other value, and that of a promise, is one result.
+ */
+export type Handler<T, R> = (item: T, context: HandlerContext) => Returned<R>;
 
 /** The bound of a stage, and where the items go that it cannot finish. */
 export interface BufferOptions<T> {
-  /** How many items may wait. Running ones do not count. */
-  capacity: number;
+  /**
+   * How many items may wait. Running ones do not count. The default is 16, or `concurrency` times a
+   * batch's `size` if that is more.
+   */
+  capacity?: number;
+  /**
+   * What a stop finishes: `'all'` accepted items, the default, or only the `'running'` ones. The queued
+   * ones then go back at once, to `onAbandon`, a checkpoint or their `submit`, and the stop is clean.
+   */
+  drain?: 'all' | 'running';
   /** Names the stage in reports, errors and metrics. */
   name?: string;
   /**
@@ -78,7 +89,7 @@ export interface PolicyOptions<T> {
 
 /** How items are handled one by one. */
 export interface ConsumeOptions<T> extends PolicyOptions<T> {
-  /** How many handlers run at once. The default is 1. */
+  /** How many handlers run at once. The default is 1, and 16 in `boundedMergeMap`. */
   concurrency?: number;
   /** New values for `concurrency`. Lowering it interrupts nothing. */
   concurrency$?: Observable<number>;
@@ -90,16 +101,26 @@ export interface ConsumeOptions<T> extends PolicyOptions<T> {
 
 /** How items are handled in batches. Policies apply to a whole batch; `deadLetter` gets items. */
 export interface BatchOptions<T> extends Omit<ConsumeOptions<T>, 'key'> {
-  /** The most items in a batch. At most `capacity`. */
-  size: number;
-  /** How long an item waits for its batch to fill. Without it: until it is full, or the drain. */
+  /** The most items in a batch. At most `capacity`. The default is 100. */
+  size?: number;
+  /** How long an item waits for its batch to fill. The default is 1,000; it may be `Infinity`. */
   lingerMs?: number;
 }
 
+export const BUFFER_OPTIONS = [
+  ...['capacity', 'drain', 'name', 'overflow', 'latestBy', 'onDrop', 'onAbandon'],
+  ...['maxBytes', 'sizeOf', 'shutdown'],
+];
+export const CONSUME_OPTIONS = [
+  ...['concurrency', 'ordered', 'key', 'retry', 'timeoutMs', 'rate', 'deadLetter', 'breaker'],
+  ...['concurrency$', 'rate$', 'paused$', 'until', 'onRetry', 'onCheckpoint', 'demand'],
+];
+export const BATCH_OPTIONS = [...CONSUME_OPTIONS, 'size', 'lingerMs'];
+
 export function checkBufferOptions<T>(options: BufferOptions<T>): void {
-  checkType('options', options, 'object');
   const { capacity, name, overflow = 'error', onDrop, onAbandon, maxBytes, sizeOf } = options;
-  checkCount('capacity', capacity);
+  if (capacity !== undefined) checkCount('capacity', capacity);
+  checkChoice('drain', options.drain ?? 'all', ['all', 'running']);
   checkChoice('overflow', overflow, ['error', 'drop-newest', 'drop-oldest']);
   checkOptional('string', { name });
   checkOptional('function', { onDrop, onAbandon, sizeOf, latestBy: options.latestBy });
@@ -108,7 +129,6 @@ export function checkBufferOptions<T>(options: BufferOptions<T>): void {
 }
 
 export function checkConsumeOptions<T>(options: ConsumeOptions<T>): void {
-  checkType('options', options, 'object');
   const { concurrency = 1, ordered, key, retry, timeoutMs, rate, deadLetter, demand } = options;
   const { onRetry, onCheckpoint, breaker, concurrency$, rate$, paused$, until } = options;
   checkCount('concurrency', concurrency);

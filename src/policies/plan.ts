@@ -28,7 +28,7 @@ export function itemPlan<T>(
 export function batchPlan<T>(
   handler: Handler<T[], unknown>,
   options: BatchOptions<T>,
-  capacity: number,
+  capacity: number | undefined,
 ): ConsumerPlan<T> {
   const work = checkWork(handler, options);
   return compose(work, options, { picker: inBatches(options, capacity) });

@@ -1,6 +1,6 @@
 import type { Unsubscribable } from 'rxjs';
 import type { Host } from '../engine/task.js';
-import { checkCount, checkDuration, checkType } from '../support/checks.js';
+import { checkCount, checkDuration, checkKeys } from '../support/checks.js';
 import { now } from '../support/clock.js';
 import { Fifo } from '../support/fifo.js';
 import type { Brake } from './turnstile.js';
@@ -12,7 +12,7 @@ export interface RateOptions {
 }
 
 export function checkRate(rate: RateOptions): void {
-  checkType('rate', rate, 'object');
+  checkKeys('rate', rate, ['limit', 'perMs']);
   checkCount('rate.limit', rate.limit);
   checkDuration('rate.perMs', rate.perMs, 1);
 }

@@ -1,6 +1,6 @@
 import { batchOf } from '../engine/entry.js';
 import type { CallListener, CallMaker, Task } from '../engine/task.js';
-import { check, checkCount, checkDuration, checkOptional } from '../support/checks.js';
+import { check, checkCount, checkDuration, checkKeys, checkOptional } from '../support/checks.js';
 import { ask } from '../support/user-code.js';
 import { Repeater, type Turnstile } from './turnstile.js';
 
@@ -28,7 +28,10 @@ export interface RetryOptions {
 const DELAY_MS = 100;
 const MAX_DELAY_MS = 30_000;
 
+const OPTIONS = ['attempts', 'delayMs', 'maxDelayMs', 'jitter', 'when', 'delay', 'requeue'];
+
 export function checkRetry(options: RetryOptions): void {
+  checkKeys('retry', options, OPTIONS);
   const { attempts, delayMs, maxDelayMs, jitter = 0, when, delay, requeue } = options;
   if (attempts !== Infinity) checkCount('retry.attempts', attempts);
   if (delayMs !== undefined) checkDuration('retry.delayMs', delayMs);

@@ -1,9 +1,9 @@
 import { Observable, from, isObservable, type ObservableInput } from 'rxjs';
 import { Inlet } from '../engine/inlet.js';
-import { tellEnd, type Failure } from '../engine/relay.js';
+import { downstreamOf, tellEnd } from '../engine/relay.js';
 import type { Stage } from '../engine/stage.js';
 import { pull } from '../operators/pull.js';
-import { QueueClosedError } from '../support/errors.js';
+import { QueueClosedError, type Failure } from '../support/errors.js';
 import { isIterable } from '../support/iterators.js';
 import { ask } from '../support/user-code.js';
 import type { Gate, Handle } from './gate.js';
@@ -23,7 +23,7 @@ export function feed<T>(
     if (!gate.isOpenTo(sender)) return tellEnd(subscriber, closed());
     const end = (failure?: Failure): void =>
       ask(stage, 'teardown', () => tellEnd(subscriber, gate.isOpenTo(handle) ? failure : closed()));
-    const inlet = new Inlet(stage, end);
+    const inlet = new Inlet(stage, end, undefined, downstreamOf(subscriber)?.supervisor);
     const handle: Handle = {
       name,
       cut(reason) {

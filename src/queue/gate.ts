@@ -5,10 +5,11 @@
  * - Waiters are served first come, first served, and nobody passes them: `offer` hears 'full'.
  * - Every waiter settles exactly once, and is out of the list before it hears of it.
  * - While closing, only open handles may send. The stage closes when the last is released and the
- *   sends that they began are through.
+ *   sends that they began are through. The handlers of other stages share one, for follow-up work.
  */
 import type { Unsubscribable } from 'rxjs';
 import { deadline } from '../support/clock.js';
+import { stageOfSignal } from '../engine/context.js';
 import { turnFor } from '../engine/demand.js';
 import { QueueClosedError, QueueFullError } from '../support/errors.js';
 import type { Entry, Receipt } from '../engine/entry.js';
@@ -34,6 +35,7 @@ export interface Waiter<T> extends Link<Waiter<T>> {
 
 export class Gate<T> {
   readonly handles = new Set<Handle>();
+  readonly followUps: Handle = { name: '' };
   waiting = 0;
   private readonly waiters = new List<Waiter<T>>();
   private isClosing = false;
@@ -48,7 +50,20 @@ export class Gate<T> {
     private readonly keys: Map<unknown, number> | undefined,
   ) {}
 
+  /** The names of the handles that users hold. */
+  get producers(): string[] {
+    return [...this.handles].filter((handle) => handle !== this.followUps).map(({ name }) => name);
+  }
+
+  /** Those of them that wait for room. */
+  get blocked(): string[] {
+    const waiting = new Set(this.waiters.toArray().map(({ handle }) => handle?.name));
+    for (const { name, cut } of this.handles) if (cut && this.stage.isFull) waiting.add(name);
+    return this.producers.filter((name) => waiting.has(name));
+  }
+
   isOpenTo(handle: Handle | undefined): boolean {
+    if (handle === this.followUps && !this.isClosing) return true;
     return handle === undefined ? !this.isClosing : !this.isClosed && this.handles.has(handle);
   }
 
@@ -93,11 +108,13 @@ export class Gate<T> {
   /** Admits when there is room, or rejects. @returns The waiter, to `cancel` it. */
   wait(
     entry: Entry<T> | undefined,
-    handle: Handle | undefined,
+    sender: Handle | undefined,
     options: WaitOptions | undefined,
     resolve: () => void,
     reject: (error: unknown) => void,
   ): Waiter<T> {
+    if (options) checkWaitOptions(options);
+    const handle = sender ?? this.handleFor(options?.signal);
     const waiter = {
       previous: undefined,
       next: undefined,
@@ -107,7 +124,6 @@ export class Gate<T> {
       reject,
       limits: undefined,
     };
-    if (options) checkWaitOptions(options);
     if (options?.signal?.aborted) this.reject(waiter, options.signal.reason);
     else if (this.tryAdmit(entry, handle)) resolve();
     else if (!this.isOpenTo(handle)) this.reject(waiter, this.closedError(waiter));
@@ -153,6 +169,12 @@ export class Gate<T> {
     }
     this.closeIfReleased();
     this.stage.leave(outer);
+  }
+
+  /** A handler that fills its own queue would keep a drain from ever ending. */
+  private handleFor(signal: AbortSignal | undefined): Handle | undefined {
+    const stage = signal && stageOfSignal(signal);
+    return stage && stage !== this.stage ? this.followUps : undefined;
   }
 
   private enlist(waiter: Waiter<T>, options: WaitOptions | undefined): void {

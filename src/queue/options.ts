@@ -1,6 +1,13 @@
-import { check, checkCount, checkOptional, checkType, refuse } from '../support/checks.js';
+import {
+  check,
+  checkCount,
+  checkKeys,
+  checkOptional,
+  checkType,
+  refuse,
+} from '../support/checks.js';
 import type { Label } from '../engine/entry.js';
-import { checkBufferOptions } from '../policies/options.js';
+import { BUFFER_OPTIONS, CONSUME_OPTIONS, checkBufferOptions } from '../policies/options.js';
 import type { StageOptions } from '../shutdown/scope-of.js';
 
 /** A queue takes the options of every stage, and these. Policies go to `consume`. */
@@ -16,12 +23,14 @@ export interface WorkQueueOptions<T> extends StageOptions<T> {
   capture?: () => (run: () => void) => unknown;
 }
 
-const POLICIES = [
-  ...['concurrency', 'ordered', 'key', 'retry', 'timeoutMs', 'rate', 'deadLetter', 'breaker'],
-  ...['concurrency$', 'rate$', 'paused$', 'until', 'onRetry', 'onCheckpoint'],
-];
+const OPTIONS = [...BUFFER_OPTIONS, 'maxWaiting', 'priority', 'capture'];
 
-export function checkQueueOptions<T>(options: WorkQueueOptions<T>): void {
+/** @param more - The names of further options, which the caller checks. */
+export function checkQueueOptions<T>(options: WorkQueueOptions<T>, more: string[] = []): void {
+  for (const policy of CONSUME_OPTIONS) {
+    refuse(policy in Object(options), `${policy} is an option of consume(), not of the queue.`);
+  }
+  checkKeys('WorkQueue', options, [...OPTIONS, ...more]);
   checkBufferOptions(options);
   const { maxWaiting, priority, capture, overflow } = options;
   if (maxWaiting !== undefined) checkCount('maxWaiting', maxWaiting, 0);
@@ -30,9 +39,13 @@ export function checkQueueOptions<T>(options: WorkQueueOptions<T>): void {
     priority && overflow === 'drop-oldest',
     "priority does not combine with overflow: 'drop-oldest', which could drop the most urgent item.",
   );
-  for (const policy of POLICIES) {
-    refuse(policy in options, `${policy} is an option of consume(), not of the queue.`);
+}
+
+export function checkConsumeKeys(method: string, options: object, known: string[]): void {
+  for (const option of OPTIONS) {
+    refuse(option in Object(options), `${option} is an option of the queue, not of ${method}().`);
   }
+  checkKeys(method, options, known);
 }
 
 /** What the queue's own options add to an item's label. */

@@ -1,16 +1,16 @@
-import { isObservable, type Observable } from 'rxjs';
-import { runStage } from '../operators/stage-operator.js';
-import { openStage } from '../policies/bound.js';
-import { checkBufferOptions } from '../policies/options.js';
+import type { Observable } from 'rxjs';
+import { checkStageOptions, drainRunning, runStage } from '../operators/stage-operator.js';
+import { capacityFor, openStage } from '../policies/bound.js';
+import { BUFFER_OPTIONS } from '../policies/options.js';
 import { optionalScopeOf, type StageOptions } from '../shutdown/scope-of.js';
-import { check } from '../support/checks.js';
+import { checkKeys, checkObservable } from '../support/checks.js';
 import { DrainAbortedError } from '../support/errors.js';
 import { iterate } from './iterate.js';
 import { Takers } from './takers.js';
 
 /**
  * Ends a pipeline in a `for await` loop, `stream.pipeline` or `ReadableStream.from`, whose speed
- * paces the source. It is a stage: it takes a bound, `shutdown` and `onAbandon`.
+ * paces the source. It is a stage, and takes a stage's bound and `onAbandon`.
  *
  * ```text
  * pull('abcd')    (ab)c---d---|
@@ -23,21 +23,23 @@ import { Takers } from './takers.js';
  *
  * @example
  * ```ts
- * await pipeline(toAsyncIterable(lines$, { capacity: 64, shutdown }), createGzip(), file);
+ * await pipeline(toAsyncIterable(lines$), createGzip(), file);
  * ```
  */
 export function toAsyncIterable<T>(
   source$: Observable<T>,
-  options: StageOptions<T>,
+  options: StageOptions<T> = {},
 ): AsyncIterable<T> {
-  check(isObservable(source$), 'source$', 'an Observable', source$);
-  checkBufferOptions(options);
+  checkObservable('source$', source$);
+  checkKeys('toAsyncIterable', options, BUFFER_OPTIONS);
+  checkStageOptions(options);
   const scope = optionalScopeOf(options.shutdown);
   return {
     [Symbol.asyncIterator]() {
-      const stage = openStage<T>(options, scope);
+      const stage = openStage<T>(options, options.capacity ?? capacityFor());
       const takers = new Takers(stage, true);
-      runStage(stage, takers.consumer, source$);
+      if (options.drain === 'running') drainRunning(takers.consumer);
+      runStage(takers.consumer, source$, scope);
       return iterate(takers, (letGo) =>
         // Inside the stage, so that the source is not read further in between.
         stage.inside(() => {

@@ -1,16 +1,20 @@
 import type { Unsubscribable } from 'rxjs';
 import type { Fillable } from '../engine/faces.js';
-import { check, checkDuration } from '../support/checks.js';
+import { check, checkDuration, checkKeys } from '../support/checks.js';
 
 /** Ways to stop waiting. A wait that is given up leaves nothing behind. */
 export interface WaitOptions {
-  /** Rejects the wait with the signal's reason. */
+  /** Rejects the wait with the signal's reason. A handler's own lets its item in during a drain. */
   signal?: AbortSignal;
   /** Rejects the wait with `QueueFullError` if there is still no room by then. */
   timeoutMs?: number;
 }
 
-export function checkWaitOptions({ signal, timeoutMs }: WaitOptions): void {
+const OPTIONS = ['signal', 'timeoutMs'];
+
+export function checkWaitOptions(options: WaitOptions): void {
+  checkKeys('A wait', options, OPTIONS);
+  const { signal, timeoutMs } = options;
   const isSignal = signal === undefined || typeof signal?.addEventListener === 'function';
   check(isSignal, 'signal', 'an AbortSignal', signal);
   if (timeoutMs !== undefined) checkDuration('timeoutMs', timeoutMs);

@@ -6,24 +6,26 @@ import {
   type ObservableInput,
   type Subscriber,
 } from 'rxjs';
-import { checkOptional, checkType, refuse } from '../support/checks.js';
+import { checkKeys, checkOptional, checkType, refuse } from '../support/checks.js';
 import type { Claim } from '../policies/claim.js';
 import { Consumer, type ConsumerPlan } from '../engine/consumer.js';
 import { DrainAbortedError } from '../support/errors.js';
 import type { Abandoned } from '../engine/abandoned.js';
 import type { InferredHandler, ResultOf, Returned } from '../policies/inference.js';
+import { BATCH_SIZE } from '../policies/batch.js';
+import { BATCH_OPTIONS, CONSUME_OPTIONS } from '../policies/options.js';
 import type { BatchOptions, ConsumeOptions } from '../policies/options.js';
 import { batchPlan, itemPlan } from '../policies/plan.js';
-import { openStage } from '../policies/bound.js';
+import { capacityFor, openStage } from '../policies/bound.js';
 import { ByPriority } from '../policies/priority.js';
 import type { Stage } from '../engine/stage.js';
-import { optionalScopeOf } from '../shutdown/scope-of.js';
-import type { Scope } from '../shutdown/scope.js';
-import { CONSUMERS, PHASES } from '../shutdown/phases.js';
-import { reportProducers } from '../shutdown/stage-member.js';
+import { downstreamOf } from '../engine/relay.js';
+import { PULL } from '../operators/pull.js';
+import { optionalScopeOf, scopeAround } from '../shutdown/scope-of.js';
+import { Closer } from './closer.js';
 import { Gate } from './gate.js';
 import { iterate } from './iterate.js';
-import { checkQueueOptions, labeller, type WorkQueueOptions } from './options.js';
+import { checkConsumeKeys, checkQueueOptions, labeller, type WorkQueueOptions } from './options.js';
 import type { Permit } from './permit.js';
 import { GateProducer, GateSender, type Producer, type Sender } from './sender.js';
 import { readStats, watchStats, type QueueStats } from './stats.js';
@@ -34,11 +36,11 @@ import { checkWaitOptions, type WaitOptions } from './waiting.js';
 /**
  * A bounded queue for producers that are not Observables, such as request handlers and UI events.
  * It takes many producers and many consumers, and each item goes to one consumer. `R` is the type
- * of the handlers' results, for `submit`.
+ * of the handlers' results, for `submit`. It joins the `Shutdown` that spawns a consumer of it.
  *
  * @example
  * ```ts
- * const queue = new WorkQueue<Order>({ capacity: 100, name: 'orders', shutdown });
+ * const queue = new WorkQueue<Order>({ name: 'orders' });
  * shutdown.spawn('save', () => queue.consume(save, { concurrency: 4 }));
  * await queue.put(order);
  * ```
@@ -47,42 +49,32 @@ export class WorkQueue<T, R = unknown> implements Sender<T>, AsyncIterable<T> {
   /** The stats now and after each change. It completes when the queue has ended. */
   readonly stats$: Observable<QueueStats>;
   readonly #options: WorkQueueOptions<T>;
-  readonly #scope: Scope | undefined;
+  readonly #closer: Closer<T>;
   readonly #stage: Stage<T>;
   readonly #gate: Gate<T>;
   readonly #sender: Sender<T>;
   #takers: Takers<T> | undefined;
   #joined: Promise<QueueStats> | undefined;
-  #mayPause = true;
-  #isPaused = false;
   /** The items that `abort` has returned. */
   readonly #returned = new WeakSet<Abandoned<T>>();
-  /** A consumer has left, and none has come since. */
-  #lostConsumer = false;
 
-  constructor(options: WorkQueueOptions<T>) {
+  constructor(options: WorkQueueOptions<T> = {}) {
     checkQueueOptions(options);
-    const { name = 'queue', maxWaiting = 10_000, priority, shutdown } = options;
-    const scope = optionalScopeOf(shutdown);
-    const ranking = priority && new ByPriority<T>();
-    const stage = openStage({ ...options, name }, scope, { ranking, labelOf: labeller(options) });
+    const { name = 'queue', capacity = capacityFor(), maxWaiting = 10_000, priority } = options;
+    const scope = optionalScopeOf(options.shutdown);
+    const extras = { ranking: priority && new ByPriority<T>(), labelOf: labeller(options) };
+    const stage = openStage({ ...options, name }, capacity, extras);
     const gate = new Gate(stage, maxWaiting, options.latestBy && new Map());
+    const isConsumed = (): boolean =>
+      stage.consumers.some((consumer) => consumer !== this.#takers?.consumer) ||
+      this.#takers?.isInUse === true;
     this.#options = options;
-    this.#scope = scope;
     this.#stage = stage;
     this.#gate = gate;
+    this.#closer = new Closer(stage, gate, isConsumed, options.drain === 'running');
     this.#sender = new GateSender(stage, gate);
     this.stats$ = watchStats(gate);
-    stage.fillFrom({
-      stop: (reason) => gate.close(false, reason),
-      notice: () => this.#followShutdown(),
-      senders: () => ({
-        waiting: gate.waiting,
-        producers: [...gate.handles].map((handle) => handle.name),
-      }),
-    });
-    scope?.adopt(stage);
-    if (scope && scope.sequence.state !== 'running') this.#followShutdown();
+    if (scope) this.#closer.follow(scope);
   }
 
   offer(item: T): 'accepted' | 'full' | 'closed' {
@@ -136,16 +128,20 @@ export class WorkQueue<T, R = unknown> implements Sender<T>, AsyncIterable<T> {
     handler: InferredHandler<T, V, O>,
     options: ConsumeOptions<T> = {},
   ): Observable<ResultOf<V, O>> {
+    checkConsumeKeys('consume', options, CONSUME_OPTIONS);
     return this.#consume(itemPlan(handler, options), options);
   }
 
   /** `consume` for batches, which form as in `boundedBatchMap`. */
   consumeBatches<V extends R = never, O extends Returned<R> = never>(
     handler: InferredHandler<T[], V, O>,
-    options: BatchOptions<T>,
+    options: BatchOptions<T> = {},
   ): Observable<ResultOf<V, O>> {
+    checkConsumeKeys('consumeBatches', options, BATCH_OPTIONS);
     refuse(this.#options.capture, 'capture does not combine with batches, which mix contexts.');
-    return this.#consume(batchPlan(handler, options, this.#options.capacity), options);
+    const { capacity } = this.#options;
+    const { size = Math.min(BATCH_SIZE, capacity ?? Infinity) } = options;
+    return this.#consume(batchPlan(handler, { ...options, size }, capacity), options, size);
   }
 
   /**
@@ -170,8 +166,16 @@ export class WorkQueue<T, R = unknown> implements Sender<T>, AsyncIterable<T> {
   [Symbol.asyncIterator](): AsyncIterableIterator<T> {
     return iterate(this.#useTakers(), (letGo) => {
       letGo();
-      this.#consumerLeft();
+      this.#closer.consumerLeft();
     });
+  }
+
+  /** @internal */
+  [PULL](): Observable<T> {
+    return this.#consume(
+      itemPlan((item) => [item], {}),
+      {},
+    );
   }
 
   /**
@@ -180,12 +184,10 @@ export class WorkQueue<T, R = unknown> implements Sender<T>, AsyncIterable<T> {
    * With `afterProducers`, handles may go on sending, and the queue closes when all are released.
    */
   close(options: { afterProducers?: boolean } = {}): void {
+    checkKeys('close', options, ['afterProducers']);
     const { afterProducers = false } = options;
     checkOptional('boolean', { afterProducers });
-    const outer = this.#stage.enter();
-    this.#liftPause();
-    this.#gate.close(afterProducers);
-    this.#stage.leave(outer);
+    this.#closer.close(afterProducers);
   }
 
   /**
@@ -222,24 +224,19 @@ export class WorkQueue<T, R = unknown> implements Sender<T>, AsyncIterable<T> {
 
   /** Starts no more items until `resume`. Closing, or a shutdown's request, lifts it for good. */
   pause(): void {
-    if (!this.#mayPause || this.#isPaused) return;
-    this.#isPaused = true;
-    this.#stage.halt();
+    this.#closer.pause();
   }
 
   resume(): void {
-    if (!this.#isPaused) return;
-    this.#isPaused = false;
-    this.#stage.resume();
+    this.#closer.resume();
   }
 
   stats(): QueueStats {
     return readStats(this.#gate);
   }
 
-  #consume<O>(plan: ConsumerPlan<T>, options: ConsumeOptions<T>): Observable<O> {
+  #consume<O>(plan: ConsumerPlan<T>, options: ConsumeOptions<T>, size = 1): Observable<O> {
     const { key, ordered } = options;
-    refuse('latestBy' in options, 'latestBy is an option of the queue, not of consume().');
     refuse(
       this.#options.priority && (key ?? ordered),
       'priority does not combine with key or ordered.',
@@ -247,51 +244,27 @@ export class WorkQueue<T, R = unknown> implements Sender<T>, AsyncIterable<T> {
     const stage = this.#stage;
     return new Observable<O>((subscriber) => {
       const consumer = new Consumer(stage, subscriber as Subscriber<unknown>, plan, false);
-      this.#lostConsumer = false;
+      const scope = scopeAround(downstreamOf(subscriber));
+      const outer = stage.enter();
+      if (this.#options.capacity === undefined) {
+        stage.ledger.resize(Math.max(stage.capacity, capacityFor(plan.concurrency, size)));
+      }
+      this.#closer.consumerCame();
       subscriber.add(() => {
         consumer.unsubscribe();
-        this.#consumerLeft();
+        this.#closer.consumerLeft();
       });
       consumer.begin();
+      if (scope) this.#closer.runUnder(scope, consumer);
+      stage.leave(outer);
     });
   }
 
   #useTakers(): Takers<T> {
-    this.#lostConsumer = false;
+    this.#closer.consumerCame();
     if (this.#takers) return this.#takers;
     this.#takers = new Takers(this.#stage, false);
     this.#takers.consumer.begin();
     return this.#takers;
-  }
-
-  #liftPause(): void {
-    this.#mayPause = false;
-    this.resume();
-  }
-
-  #consumerLeft(): void {
-    this.#lostConsumer = true;
-    if (this.#scope?.sequence.index !== CONSUMERS || this.#stage.isSpent) return;
-    // `retry` subscribes again only after it has unsubscribed.
-    const check = this.#stage.after(0, () => this.#abortIfDeserted());
-    this.#stage.watch({ ended: () => check.unsubscribe() });
-  }
-
-  #followShutdown(): void {
-    const { index } = (this.#scope as Scope).sequence;
-    if (index >= PHASES.indexOf('producers')) this.close({ afterProducers: true });
-    else this.#liftPause();
-    if (index === CONSUMERS) this.#abortIfDeserted();
-  }
-
-  /** Waiting for the deadline would be in vain if every consumer has left. */
-  #abortIfDeserted(): void {
-    const stage = this.#stage;
-    const isConsumed =
-      stage.consumers.some((consumer) => consumer !== this.#takers?.consumer) ||
-      this.#takers?.isInUse;
-    if (!this.#lostConsumer || isConsumed || stage.isSpent) return;
-    reportProducers(stage, this.#scope as Scope);
-    stage.abort(new DrainAbortedError(`"${stage.name}" has no consumer left`));
   }
 }

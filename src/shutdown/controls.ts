@@ -19,6 +19,10 @@ export function countBackingOff({ consumers }: StageView): number {
   return waiting.reduce((sum, { entries }) => sum + batchOf(entries).length, 0);
 }
 
+export function countUnsettled({ consumers }: StageView): number {
+  return consumers.flatMap(({ tasks }) => tasks.filter((task) => task.isUnsettled)).length;
+}
+
 /** An abort halts a stage just as `pause()` does, and is no pause. */
 export function isPaused(stage: StageView, isAborting = false): boolean {
   if (stage.isPaused && !stage.isAborted && !isAborting) return true;

@@ -1,8 +1,7 @@
-import { isDrainError } from '../support/errors.js';
 import type { Counts } from '../engine/ledger.js';
 import { summarize, titleOf } from '../support/printable.js';
 import type { Problem, ShutdownReport, StageReport } from './report.js';
-import { STATES, describeUnlisted, errorsOf, periodsOf } from './trouble.js';
+import { STATES, describeUnlisted, detailOf, errorsOf, periodsOf } from './trouble.js';
 import { describeWarning } from './warnings.js';
 
 const OUTCOMES = { drained: 'drained in', 'timed-out': 'timed out after', forced: 'forced after' };
@@ -59,8 +58,6 @@ function formatStage(stage: StageReport): string[] {
   return [...lines, ...errorsOf(stage).map((error) => `  error: ${summarize(error)}`)];
 }
 
-function formatProblem({ kind, name, state, error }: Problem): string {
-  const saysMore = state === 'failed' || (state === 'aborted' && !isDrainError(error));
-  const detail = saysMore ? `: ${summarize(error)}` : '';
-  return `${titleOf(kind, name)} ${STATES[state]}${detail}`;
+function formatProblem(problem: Problem): string {
+  return `${titleOf(problem.kind, problem.name)} ${STATES[problem.state]}${detailOf(problem)}`;
 }

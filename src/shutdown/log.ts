@@ -5,7 +5,8 @@ import { printable, summarize, titleOf } from '../support/printable.js';
 import type { Problem, ShutdownReport, StageReport } from './report.js';
 import type { Scope } from './scope.js';
 import { takeSnapshot } from './snapshot.js';
-import { describeUnlisted, errorsOf, periodsOf, type Period } from './trouble.js';
+import { describeUnlisted, detailOf, errorsOf, periodsOf, type Period } from './trouble.js';
+import { isToldAtOnce } from './unheard.js';
 import { abridge, waitingOn } from './waiting-on.js';
 
 /** Where a `Shutdown` logs. Both pino and the console fit as they are. */
@@ -50,6 +51,10 @@ export function logTo(logger: Logger, scope: Scope): void {
   };
 
   scope.watch({
+    hears: 'everything',
+    problem(problem) {
+      if (isToldAtOnce(problem)) log('warn', 'work failed', { problem: describe(problem) });
+    },
     requested(reason) {
       remind(0, SLOW_MS);
       const cause = reason === undefined ? {} : { reason: summarize(reason) };
@@ -65,7 +70,7 @@ export function logTo(logger: Logger, scope: Scope): void {
     stopped(report) {
       const { outcome, ok, durationMs, totals, stages, problems, earlier } = report;
       timer?.unsubscribe();
-      const lines = linesOf({ stages, problems, unlisted: earlier?.unlisted ?? [] });
+      const lines = linesOf({ stages, problems, unlisted: earlier.unlisted });
       const fields = { outcome, ok, durationMs, totals, problems: abridge(lines) };
       if (ok) log('info', 'shutdown done', fields);
       else log('warn', 'shutdown done', { ...fields, ...explain(report, heldBy) });
@@ -113,6 +118,7 @@ function describeLoss(stage: StageReport): string[] {
   return parts.length > 0 ? [`${titleOf('stage', name)}: ${parts.join(', ')}`] : [];
 }
 
-function describe({ kind, name, state, error }: Problem): string {
-  return `${titleOf(kind, name)} ${state}${state === 'failed' ? `: ${summarize(error)}` : ''}`;
+function describe(problem: Problem): string {
+  const { kind, name, state } = problem;
+  return `${titleOf(kind, name)} ${state}${detailOf(problem)}`;
 }

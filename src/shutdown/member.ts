@@ -1,4 +1,5 @@
 import type { Stoppable } from '../engine/faces.js';
+import type { Warning } from '../support/warning.js';
 import type { Phase } from './phases.js';
 import type { Problem } from './report.js';
 
@@ -25,6 +26,7 @@ export interface Roster {
   addProblem(problem: Problem): void;
   /** Hears that a user's callback threw. */
   report(name: string, error: unknown): void;
+  advise(warning: Warning): void;
 }
 
 /** Stages go first, so that their subscribers hear the error before a task unsubscribes them. */

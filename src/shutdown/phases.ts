@@ -16,5 +16,6 @@ export const PHASES: readonly Phase[] = [
  */
 export type Phase = 'traffic' | 'requests' | 'producers' | 'consumers' | 'resources';
 
+export const PRODUCERS = PHASES.indexOf('producers');
 export const CONSUMERS = PHASES.indexOf('consumers');
 export const RESOURCES = PHASES.indexOf('resources');

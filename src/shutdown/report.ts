@@ -8,7 +8,7 @@ export interface StageReport extends Counts {
   name: string;
   abandonedItems: Abandoned<unknown>[];
   /** Whether it ever handed back an item, even one that `onAbandon` took and that is not listed. */
-  handedBack?: boolean;
+  handedBack: boolean;
   /** The error of its source, and that of the handler that ended it. */
   errors: unknown[];
   /** Permits that were neither used nor released. */
@@ -17,18 +17,28 @@ export interface StageReport extends Counts {
 
 /** Something that failed, or had not ended when the shutdown stopped waiting for it. */
 export interface Problem {
-  /** A `callback` is one such as `onAbandon`; a `source` is a `pull` with a pending `next()`. */
-  kind: 'task' | 'hook' | 'resource' | 'shield' | 'producer' | 'source' | 'callback' | 'stage';
+  /**
+   * A `callback` is one such as `onAbandon`; a `source` is a `pull` with a pending `next()`. An
+   * `operator` is a stock one that held items, named by its place, as in `after parse`.
+   */
+  kind:
+    | 'task'
+    | 'hook'
+    | 'resource'
+    | 'shield'
+    | 'producer'
+    | 'consumer'
+    | 'source'
+    | 'callback'
+    | 'stage'
+    | 'operator';
   name: string;
   /** `'open'` is for what cannot be aborted, and may still be running. */
   state: 'failed' | 'aborted' | 'open';
   error?: unknown;
 }
 
-/**
- * The outcome of a shutdown, its children included. A `Shutdown` sets every field but `warnings`;
- * a report that you build for a test may leave out the optional ones.
- */
+/** The outcome of a shutdown, its children included. */
 export interface ShutdownReport {
   outcome: 'drained' | 'timed-out' | 'forced';
   /**
@@ -37,7 +47,7 @@ export interface ShutdownReport {
    */
   ok: boolean;
   /** Whether the stop itself was clean: `ok`, leaving aside what is in `earlier`. */
-  drainOk?: boolean;
+  drainOk: boolean;
   /** What the first `request` or `force` was given. */
   reason: unknown;
   durationMs: number;
@@ -53,7 +63,7 @@ export interface ShutdownReport {
    */
   warnings?: (Warning & { count: number; child?: string })[];
   /** The trouble that was over before the request, and did not cause it. */
-  earlier?: {
+  earlier: {
     /** These are in the report's own `stages` too. */
     stages: StageReport[];
     /** These are in the report's own `problems` too. */

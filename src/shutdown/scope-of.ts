@@ -1,3 +1,4 @@
+import type { Relay } from '../engine/relay.js';
 import { check } from '../support/checks.js';
 import type { BufferOptions } from '../policies/options.js';
 import type { Scope } from './scope.js';
@@ -7,8 +8,8 @@ import type { Shutdown } from './shutdown.js';
 /** The options that every stage takes. */
 export interface StageOptions<T> extends BufferOptions<T> {
   /**
-   * Waits for the stage, aborts it at the deadline, and reports on it. It does not gate the source:
-   * that is `takeUntil`'s job, so that a later stage drains an earlier one.
+   * Waits for the stage, aborts it at the deadline, and reports on it. By default it is the one that
+   * spawns the pipeline, or else that of another stage in it, or of its gate.
    */
   shutdown?: Shutdown;
 }
@@ -22,4 +23,9 @@ export function scopeOf(shutdown: Shutdown): Scope {
 
 export function optionalScopeOf(shutdown: Shutdown | undefined): Scope | undefined {
   return shutdown === undefined ? undefined : scopeOf(shutdown);
+}
+
+/** That of the task or the stage that a subscription leads to. */
+export function scopeAround(downstream: Relay | undefined): Scope | undefined {
+  return downstream?.supervisor as Scope | undefined;
 }

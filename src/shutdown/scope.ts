@@ -9,16 +9,20 @@
  */
 import { map, type Observable, type Unsubscribable } from 'rxjs';
 import { after, deadline, now, type After } from '../support/clock.js';
-import type { Stoppable, Supervisor } from '../engine/faces.js';
-import { reportUnhandled } from '../support/user-code.js';
+import type { Stoppable } from '../engine/faces.js';
+import type { Supervisor } from '../engine/supervisor.js';
+import { ItemsHeldError } from '../support/errors.js';
+import { guard, reportUnhandled } from '../support/user-code.js';
 import { printWarning, type Warning } from '../support/warning.js';
+import { FollowUps } from './follow-ups.js';
 import type { Member } from './member.js';
 import { CONSUMERS, PHASES } from './phases.js';
-import type { Problem } from './report.js';
+import type { Problem, ShutdownReport } from './report.js';
 import { Sequence } from './sequence.js';
 import type { Limits, Sequenced, SequenceWatcher } from './sequenced.js';
 import { stageMember, stageReport } from './stage-member.js';
 import { Tally } from './tally.js';
+import { isToldAtOnce, printFailure, printReport } from './unheard.js';
 
 /** Observes a scope. With the `StageWatcher`s that it attaches, this is all the seam there is. */
 export interface ScopeWatcher extends SequenceWatcher {
@@ -51,6 +55,7 @@ export class Scope implements Supervisor, Sequenced<Sequence> {
   /** The timers of `giveUpSoon`. */
   private readonly countdowns = new Map<Member, Unsubscribable>();
   private startTimer: After;
+  private ownFollowUps: FollowUps | undefined;
 
   constructor(
     readonly limits: Limits,
@@ -64,6 +69,32 @@ export class Scope implements Supervisor, Sequenced<Sequence> {
 
   get after(): After {
     return this.startTimer;
+  }
+
+  get root(): Scope {
+    return this.parent?.root ?? this;
+  }
+
+  get graceMs(): number {
+    return this.limits.graceMs;
+  }
+
+  get isStopping(): boolean {
+    return this.sequence.state !== 'running';
+  }
+
+  get isPastProducers(): boolean {
+    return this.sequence.isOver('producers');
+  }
+
+  get isPastConsumers(): boolean {
+    return this.sequence.isOver('consumers');
+  }
+
+  /** Those of the whole tree that stops with it. */
+  get followUps(): FollowUps {
+    if (this.parent?.isStopping) return this.parent.followUps;
+    return (this.ownFollowUps ??= new FollowUps(this));
   }
 
   /** A parent that is stopping waits for its child, so it lends no more time than it has. */
@@ -108,6 +139,18 @@ export class Scope implements Supervisor, Sequenced<Sequence> {
     return this.sequence.requested.isAbort(error) || (this.parent?.isRequest(error) ?? false);
   }
 
+  review(): boolean {
+    return this.ownFollowUps?.review() ?? false;
+  }
+
+  conclude(report: ShutdownReport): void {
+    this.tell((watcher) => watcher.stopped?.(report));
+    // A parent that is stopping has the same trouble in its own report.
+    if (this.parent?.isStopping || this.isHeard('everything')) return;
+    const hearsFailures = this.isHeard('failures');
+    printReport(report, (each) => (hearsFailures ? each.state === 'failed' : isToldAtOnce(each)));
+  }
+
   leaveParent(): void {
     this.parent?.children.delete(this);
   }
@@ -121,7 +164,10 @@ export class Scope implements Supervisor, Sequenced<Sequence> {
     if (!this.open[PHASES.indexOf(member.phase)]?.delete(member)) return;
     this.countdowns.get(member)?.unsubscribe();
     this.countdowns.delete(member);
-    this.upwards('', (scope) => scope.tell((watcher) => watcher.left?.(member)));
+    this.upwards('', (scope) => {
+      scope.ownFollowUps?.left(member);
+      scope.tell((watcher) => watcher.left?.(member));
+    });
     this.sequence.advance();
   }
 
@@ -146,15 +192,30 @@ export class Scope implements Supervisor, Sequenced<Sequence> {
     );
   }
 
-  adopt(stage: Stoppable): boolean {
-    if (this.sequence.isOver('consumers')) return false;
+  awaitOperator(name: string, abort: (error: Error) => void): () => void {
+    const giveUp = (): void => this.leave(member);
+    const member: Member = {
+      kind: 'operator',
+      name,
+      phase: 'consumers',
+      abort: (error) => guard(() => abort(error)),
+      giveUp,
+    };
+    if (!this.isPastConsumers) this.join(member);
+    return giveUp;
+  }
+
+  reportHeld(name: string, count: number): void {
+    this.addProblem({ kind: 'operator', name, state: 'aborted', error: new ItemsHeldError(count) });
+  }
+
+  adopt(stage: Stoppable): void {
     const member = stageMember(this, stage);
     this.stages.set(stage, member);
     this.join(member);
     this.upwards(stage.name, (scope, name) =>
       scope.tell((watcher) => watcher.adopted?.(stage, name)),
     );
-    return true;
   }
 
   release(stage: Stoppable): void {
@@ -164,7 +225,7 @@ export class Scope implements Supervisor, Sequenced<Sequence> {
       stage.errors.length > 0 || stage.leftovers.reported.some(({ state }) => state === 'failed');
     const leftSomething = failed || stage.leftovers.untaken.length > 0;
     this.upwards(stage.name, ({ tally }, name) =>
-      tally.addStage(stage, { ...report, name, handedBack: count > 0 }, leftSomething, count),
+      tally.addStage(stage, { ...report, name }, leftSomething, count),
     );
     const member = this.stages.get(stage);
     this.stages.delete(stage);
@@ -209,6 +270,7 @@ export class Scope implements Supervisor, Sequenced<Sequence> {
       scope.tell((watcher) => watcher.problem?.({ ...problem, name }));
     });
     if (!isReported && problem.state === 'failed') reportUnhandled(problem.error);
+    else if (isToldAtOnce(problem) && !this.isHeard('failures')) printFailure(problem);
   }
 
   /** The watcher first hears of the stages that are there already. @returns Its remover. */
@@ -232,6 +294,12 @@ export class Scope implements Supervisor, Sequenced<Sequence> {
   *walk(prefix = ''): Generator<[Member, string]> {
     for (const member of this.members) yield [member, prefix + member.name];
     for (const child of this.children) yield* child.walk(`${prefix}${child.name}/`);
+  }
+
+  private isHeard(what: ScopeWatcher['hears']): boolean {
+    for (const { hears } of this.watchers)
+      if (hears === what || hears === 'everything') return true;
+    return this.parent?.isHeard(what) ?? false;
   }
 
   /** The open stages, of descendants too, that have handed back items, and how many. */

@@ -123,7 +123,7 @@ export class Sequence {
     if (this.holds > 0 || this.state === 'running') return;
     this.holds++;
     publishing(undefined, () => {
-      while (this.step());
+      while (this.step() || this.scope.review());
     });
     this.holds--;
     this.scope.parent?.sequence.advance();
@@ -298,7 +298,7 @@ export class Sequence {
         durationMs: (this.enteredAt[index + 1] ?? end) - (this.enteredAt[index] ?? end),
       })),
     };
-    scope.tell((watcher) => watcher.stopped?.(report));
+    scope.conclude(report);
     this.stopped.fire(report);
   }
 }

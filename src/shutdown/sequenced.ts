@@ -35,4 +35,7 @@ export interface Sequenced<S> extends Roster {
   /** From now on, trouble belongs to the stop. A second call does nothing. */
   beginStop(): void;
   leaveParent(): void;
+  /** Does what had to wait until nothing else moves. @returns Whether there was anything. */
+  review(): boolean;
+  conclude(report: ShutdownReport): void;
 }

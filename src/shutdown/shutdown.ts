@@ -1,6 +1,13 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 import { firstValueFrom, type Observable, type ObservableInput } from 'rxjs';
-import { checkChoice, checkDuration, checkOptional, checkType } from '../support/checks.js';
+import { asGate } from '../engine/gate.js';
+import {
+  checkChoice,
+  checkDuration,
+  checkKeys,
+  checkOptional,
+  checkType,
+} from '../support/checks.js';
 import { DrainAbortedError } from '../support/errors.js';
 import type { Hook } from './hooks.js';
 import { checkLogger, logTo, type Logger } from './log.js';
@@ -28,6 +35,17 @@ export interface ShutdownOptions {
   logger?: Logger;
 }
 
+export const SHUTDOWN_OPTIONS = ['graceMs', 'cleanupMs', 'phaseLimitsMs', 'logger'];
+
+/** The options of a `Shutdown`, out of those of something that makes one. */
+export function shutdownOptionsOf(options: ShutdownOptions): ShutdownOptions {
+  const { graceMs, cleanupMs, phaseLimitsMs, logger } = options;
+  return { graceMs, cleanupMs, phaseLimitsMs, logger };
+}
+
+/** A stop walks the tree on the call stack. */
+const MAX_DEPTH = 256;
+
 export interface SpawnOptions {
   /** The phase that waits for the task. The default is `'consumers'`. */
   phase?: Phase;
@@ -48,7 +66,7 @@ class Placed {
 
 /**
  * Stops an application in phases, by one deadline, and reports what became of its work. It never
- * exits the process: `handleSignals` from `rx-drain/node` does.
+ * exits the process: `runJob` and `runService` from `rx-drain/node` do.
  */
 export class Shutdown {
   /** Emits the reason once the drain is requested, at once for a late subscriber. */
@@ -70,7 +88,7 @@ export class Shutdown {
     // From here on the parent waits for this one, so nothing may throw.
     this.#scope = new Scope(limits, name, parent);
     this.#sequence = this.#scope.sequence;
-    this.requested$ = this.#sequence.requested.event$;
+    this.requested$ = asGate(this.#sequence.requested.event$, this.#scope);
     this.forced$ = this.#sequence.forced.event$;
     this.report$ = this.#sequence.stopped.event$;
     this.done = firstValueFrom(this.report$);
@@ -108,7 +126,8 @@ export class Shutdown {
 
   /**
    * Runs a task now, and waits for it in its phase. At the deadline its signal aborts and its
-   * Observable is unsubscribed. If its phase is already over, it does not run.
+   * Observable is unsubscribed. If its phase is already over, it does not run. The stages, sources
+   * and queues of a returned Observable join this shutdown.
    *
    * @returns Its outcome. The promise never rejects.
    */
@@ -117,6 +136,7 @@ export class Shutdown {
     work: (signal: AbortSignal) => ObservableInput<R> | void,
     options: SpawnOptions = {},
   ): Promise<TaskOutcome<R>> {
+    checkKeys('spawn', options, ['phase', 'critical', 'main']);
     const { phase = 'consumers', critical = true, main = false } = options;
     checkHook(name, 'work', work);
     checkChoice('phase', phase, PHASES);
@@ -128,7 +148,7 @@ export class Shutdown {
     return new Promise((resolve) => {
       new Task<R>(this.#scope, 'task', name, phase, {
         isMain: main,
-        isRequest: (error) => this.#scope.isRequest(error),
+        supervisor: this.#scope,
         onEnd: (outcome) => {
           resolve(outcome);
           if (outcome.status === 'failed' && (critical || main)) this.request(outcome.error);
@@ -153,7 +173,8 @@ export class Shutdown {
   /** Emits when a phase begins, at once for a late subscriber. */
   phase$(phase: Phase): Observable<void> {
     checkChoice('phase', phase, PHASES);
-    return this.#sequence.began$(phase);
+    const began$ = this.#sequence.began$(phase);
+    return phase === 'resources' ? began$ : asGate(began$, this.#scope);
   }
 
   /**
@@ -172,6 +193,9 @@ export class Shutdown {
    */
   child(name: string, options: ShutdownOptions = {}): Shutdown {
     checkType('name', name, 'string');
+    let depth = 0;
+    for (let scope = this.#scope.parent; scope; scope = scope.parent) depth++;
+    if (depth >= MAX_DEPTH) throw new RangeError(`Children nest at most ${MAX_DEPTH} deep.`);
     const child = new Shutdown(new Placed(options, name, this.#scope) as ShutdownOptions);
     child.#sequence.follow(this.#sequence);
     return child;
@@ -196,7 +220,7 @@ function checkHook(name: string, label: string, run: Hook['run']): Hook {
 }
 
 function checkLimits(options: ShutdownOptions, inherited?: Limits): Limits {
-  checkType('options', options, 'object');
+  checkKeys('Shutdown', options, SHUTDOWN_OPTIONS);
   const { graceMs = inherited?.graceMs ?? 8_000, cleanupMs = inherited?.cleanupMs ?? 1_000 } =
     options;
   const { phaseLimitsMs = {} } = options;

@@ -2,7 +2,14 @@ import { now } from '../support/clock.js';
 import type { Counts } from '../engine/ledger.js';
 import type { StageView, StoredCounts } from '../engine/faces.js';
 import { age } from '../engine/pacer.js';
-import { concurrencyOf, countBackingOff, isBreakerOpen, isPaused, ratesOf } from './controls.js';
+import {
+  concurrencyOf,
+  countBackingOff,
+  countUnsettled,
+  isBreakerOpen,
+  isPaused,
+  ratesOf,
+} from './controls.js';
 import { PHASES, type Phase } from './phases.js';
 import type { Problem, ShutdownReport } from './report.js';
 import type { Scope } from './scope.js';
@@ -34,6 +41,8 @@ export interface StageSnapshot extends Counts {
   rates?: { limit: number; perMs: number }[];
   /** How many of the running items wait for their next attempt. */
   backingOff?: number;
+  /** How many of the running items are jobs or claims that nobody has run or settled. */
+  unsettled?: number;
   /** By `pause()`, or by the `paused$` of any consumer. */
   paused?: boolean;
   /** Whether the breaker of any consumer is open. */
@@ -112,10 +121,12 @@ function controlsOf(stage: StageView, state: ShutdownState): Partial<StageSnapsh
   const concurrency = hasPolicy ? concurrencyOf(stage) : 0;
   const rates = ratesOf(stage);
   const backingOff = countBackingOff(stage);
+  const unsettled = countUnsettled(stage);
   return {
     ...(concurrency > 0 && { concurrency }),
     ...(rates.length > 0 && { rates }),
     ...(backingOff > 0 && { backingOff }),
+    ...(unsettled > 0 && { unsettled }),
     ...(isPaused(stage, state === 'aborting') && { paused: true }),
     ...(isBreakerOpen(stage) && { breakerOpen: true }),
   };

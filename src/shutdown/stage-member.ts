@@ -1,4 +1,5 @@
 import type { Stoppable } from '../engine/faces.js';
+import { countUnsettled } from './controls.js';
 import type { Member, Roster } from './member.js';
 import type { StageReport } from './report.js';
 
@@ -10,16 +11,32 @@ export function stageMember(scope: Roster, stage: Stoppable): Member {
     stage,
     halt() {
       stage.halt();
-      reportProducers(stage, scope);
+      reportHoldUps(stage, scope);
     },
     abort: (error) => stage.abort(error),
     giveUp: () => stage.giveUp(),
   };
 }
 
-export function reportProducers(stage: Stoppable, scope: Roster): void {
-  for (const producer of stage.intake?.senders?.().producers ?? []) {
-    scope.addProblem({ kind: 'producer', name: `${stage.name}/${producer}`, state: 'open' });
+/** Names what has kept a stage from draining, beside the time that its handlers take. */
+export function reportHoldUps(stage: Stoppable, scope: Roster): void {
+  const { name, intake, consumers } = stage;
+  const blocked = intake?.blocked?.() ?? [];
+  for (const producer of intake?.senders?.().producers ?? []) {
+    if (blocked.includes(producer)) continue;
+    scope.addProblem({ kind: 'producer', name: `${name}/${producer}`, state: 'open' });
+  }
+  if (blocked.length > 0) {
+    const tasks = [...new Set(consumers.flatMap(({ taskName }) => taskName ?? []))].join(', ');
+    const why = consumers.length > 0 ? 'Its consumer is behind' : 'It has no consumer';
+    const error = new Error(`${why}, so "${blocked[0]}" still waited for room in "${name}".`);
+    scope.addProblem({ kind: 'consumer', name: tasks || name, state: 'aborted', error });
+  }
+  if (countUnsettled(stage) > 0) {
+    scope.advise({
+      code: 'UNSETTLED_JOB',
+      message: `A job or claim of "${name}" was never settled. Subscribe to its run, or call its done or fail.`,
+    });
   }
 }
 
@@ -28,6 +45,7 @@ export function stageReport(stage: Stoppable): StageReport {
     name: stage.name,
     ...stage.counts,
     abandonedItems: [...stage.leftovers.reported],
+    handedBack: stage.leftovers.count > 0,
     errors: [...stage.errors],
     openPermits: stage.openPermits,
   };

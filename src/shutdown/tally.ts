@@ -7,6 +7,7 @@
  *   whose record is not kept is counted by name.
  */
 import { noCounts, type Counts } from '../engine/ledger.js';
+import { partsOf } from '../support/errors.js';
 import { causesOf, isError } from '../support/printable.js';
 import type { Problem, ShutdownReport, StageReport } from './report.js';
 import { errorsOf, type Unlisted } from './trouble.js';
@@ -100,9 +101,7 @@ function byType(endings: Ending[]): Pick<ShutdownReport, 'stages' | 'problems'> 
 }
 
 function isFault(ending: Ending): boolean {
-  return isStage(ending)
-    ? ending.handedBack === true
-    : ending.kind !== 'source' || ending.state !== 'open';
+  return isStage(ending) ? ending.handedBack : ending.kind !== 'source' || ending.state !== 'open';
 }
 
 function mayHaveCaused(ending: Ending, reason: unknown): boolean {
@@ -112,13 +111,4 @@ function mayHaveCaused(ending: Ending, reason: unknown): boolean {
   // A queue keeps no error of an item that `onAbandon` took, so any error may be that one.
   if (errors.length === 0) return ending.failed > 0 && isError(reason);
   return errors.some((error) => causes.includes(error));
-}
-
-/** A reason that cannot be read, such as a revoked proxy, must not cost the report. */
-function partsOf(error: unknown): unknown[] {
-  try {
-    return error instanceof AggregateError ? [...(error.errors as unknown[])] : [];
-  } catch {
-    return [];
-  }
 }

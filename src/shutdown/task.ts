@@ -1,5 +1,6 @@
 import { from, type ObservableInput } from 'rxjs';
 import { Relay, publishing } from '../engine/relay.js';
+import type { Supervisor } from '../engine/supervisor.js';
 import { flatten, isPromiseLike } from '../support/user-code.js';
 import type { Member, Roster } from './member.js';
 import type { Phase } from './phases.js';
@@ -13,8 +14,7 @@ export type TaskOutcome<R> =
 /** What a spawned task has beyond a hook. */
 interface Spawned<R> {
   isMain: boolean;
-  /** Whether an error only says that the task has obeyed the request to stop. */
-  isRequest(error: unknown): boolean;
+  supervisor: Supervisor;
   onEnd(outcome: TaskOutcome<R>): void;
 }
 
@@ -54,6 +54,9 @@ export class Task<R = unknown> implements Member {
         else {
           const work$ = flatten<R>(result, this.name);
           const relay = (this.relay = new Relay<R>({
+            taskName: this.name,
+            // A stage could not join in the last phase, and so stays on its own.
+            supervisor: this.phase === 'resources' ? undefined : this.spawned?.supervisor,
             next,
             end(failure) {
               relay.unsubscribe();
@@ -94,7 +97,8 @@ export class Task<R = unknown> implements Member {
     if (this.abortedWith) {
       this.controller.abort(this.abortedWith);
       this.end({ status: 'aborted', reason: error });
-    } else if (this.spawned?.isRequest(error)) this.end({ status: 'completed', value: undefined });
+    } else if (this.spawned?.supervisor.isRequest(error))
+      this.end({ status: 'completed', value: undefined });
     else this.end({ status: 'failed', error });
   }
 

@@ -1,7 +1,8 @@
+import { isDrainError } from '../support/errors.js';
 import { summarize, titleOf } from '../support/printable.js';
-import type { ShutdownReport, StageReport } from './report.js';
+import type { Problem, ShutdownReport, StageReport } from './report.js';
 
-type Earlier = NonNullable<ShutdownReport['earlier']>;
+type Earlier = ShutdownReport['earlier'];
 export type Unlisted = Earlier['unlisted'][number];
 
 /** A part of a report: what came before the request, or the stop itself. */
@@ -15,7 +16,7 @@ export const STATES = {
 };
 
 export function periodsOf(report: ShutdownReport): { stop: Period; earlier: Period } {
-  const { earlier = { stages: [], problems: [], unlisted: [] } } = report;
+  const { earlier } = report;
   const old = new Set([...earlier.stages, ...earlier.problems]);
   const stages = report.stages.filter((stage) => !old.has(stage));
   const problems = report.problems.filter((problem) => !old.has(problem));
@@ -26,6 +27,12 @@ export function periodsOf(report: ShutdownReport): { stop: Period; earlier: Peri
 export function errorsOf({ errors, abandonedItems }: StageReport): unknown[] {
   const failures = abandonedItems.flatMap((each) => (each.state === 'failed' ? [each.error] : []));
   return [...new Set([...errors, ...failures])];
+}
+
+/** A problem's error, unless that only repeats how the shutdown ended. */
+export function detailOf({ state, error }: Problem): string {
+  const saysMore = state === 'failed' || (state === 'aborted' && !isDrainError(error));
+  return saysMore ? `: ${summarize(error)}` : '';
 }
 
 export function describeUnlisted({ kind, name, state, count, error }: Unlisted): string {

@@ -48,10 +48,11 @@ function describeStage(stage: StageSnapshot): string {
 
 /** What keeps a stage from getting on with its items. */
 export function describeHolds(
-  stage: Pick<StageSnapshot, 'backingOff' | 'paused' | 'breakerOpen'>,
+  stage: Pick<StageSnapshot, 'backingOff' | 'unsettled' | 'paused' | 'breakerOpen'>,
 ): string[] {
   return [
     ...(stage.backingOff ? [`${stage.backingOff} backing off`] : []),
+    ...(stage.unsettled ? [`${stage.unsettled} never settled`] : []),
     ...(stage.paused ? ['paused'] : []),
     ...(stage.breakerOpen ? ['breaker open'] : []),
   ];

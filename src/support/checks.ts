@@ -62,6 +62,12 @@ export function checkOptional(
   }
 }
 
+export function checkObservable(name: string, value: unknown): void {
+  if (isObservable(value)) return;
+  const takes = "an RxJS Observable (wrap the platform's own in new Observable, or use fromEvent)";
+  check(false, name, takes, value);
+}
+
 export function checkObservables(options: Record<string, unknown>): void {
   for (const option in options) {
     const value = options[option];

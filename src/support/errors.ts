@@ -1,3 +1,8 @@
+/** An error, boxed, since anything can be thrown. */
+export interface Failure {
+  error: unknown;
+}
+
 /** A drain did not end in time. Without a `shutdown`, a source's earlier error is its `cause`. */
 export class DrainTimeoutError extends Error {
   override readonly name = 'DrainTimeoutError';
@@ -15,10 +20,10 @@ export class DrainAbortedError extends Error {
 
   constructor(
     why: string,
-    /** What was given to `force` or `abort`. */
+    /** What was given to `force` or `abort`, or the error of a later stage. */
     readonly reason?: unknown,
   ) {
-    super(`The work was aborted: ${why}. Take unfinished items from onAbandon or the report.`);
+    super(`The work was aborted: ${why}. Take unfinished items from abandonedItems(error).`);
   }
 }
 
@@ -30,6 +35,15 @@ export function isDrainError(error: unknown): error is Error {
 export function overtaking(error: unknown, sourceError: unknown): Error {
   const message = 'A handler failed while a failed source was being drained.';
   return new AggregateError([error, sourceError], message, { cause: sourceError });
+}
+
+/** The errors of an `AggregateError`. A value that cannot be read, such as a revoked proxy, has none. */
+export function partsOf(error: unknown): unknown[] {
+  try {
+    return error instanceof AggregateError ? [...(error.errors as unknown[])] : [];
+  } catch {
+    return [];
+  }
 }
 
 /** One attempt of a handler took longer than its `timeoutMs`. */
@@ -92,7 +106,8 @@ export class QueueClosedError extends RefusalError {
   constructor(
     stage: string,
     item: unknown,
-    advice = 'To send in the producers phase or later, hold a queue.producer(name) handle until done.',
+    advice = "To send during a drain, pass the handler's signal, as in put(item, { signal }); " +
+      'outside a handler, hold a queue.producer(name) handle until done.',
   ) {
     super(`"${stage}" is closed. ${advice}`, item);
   }
@@ -115,5 +130,19 @@ export class ItemDroppedError extends RefusalError {
 
   constructor(stage: string, item: unknown) {
     super(`"${stage}" dropped the item for a newer one, under latestBy or 'drop-oldest'.`, item);
+  }
+}
+
+/** A stock operator was unsubscribed while it held items. It appears in the report's `problems`. */
+export class ItemsHeldError extends Error {
+  override readonly name = 'ItemsHeldError';
+  readonly code = 'ITEMS_HELD';
+
+  constructor(readonly count: number) {
+    super(
+      `A stock operator held ${count} item${count === 1 ? '' : 's'} when its stream ended, and cannot ` +
+        'hand items back. Make it a stage, such as boundedConcatMap or boundedBatchMap. If it ' +
+        'follows a merge with an endless stream, end that with takeUntil(shutdown.requested$).',
+    );
   }
 }

@@ -48,6 +48,14 @@ export function isIterable(source: unknown): boolean {
   return Symbol.iterator in shape || Symbol.asyncIterator in shape || 'getReader' in shape;
 }
 
+/** Whether it is an iterator, an async iterable or a web stream, and no collection such as a `Map`. */
+export function isStream(source: unknown): boolean {
+  const shape = Object(source) as object;
+  return Symbol.iterator in shape && !(Symbol.asyncIterator in shape)
+    ? 'next' in shape
+    : isIterable(source);
+}
+
 /** Whether a second reader gets only what the first has left: an iterator, or a stream. */
 export function isOneShot(source: unknown): boolean {
   return ['next', 'read', 'getReader'].some((key) => key in Object(source));

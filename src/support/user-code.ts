@@ -1,4 +1,5 @@
 import { from, isObservable, throwError, type Observable, type ObservableInput } from 'rxjs';
+import { checkObservable } from './checks.js';
 
 export function isPromiseLike(value: unknown): value is PromiseLike<unknown> {
   return typeof (value as PromiseLike<unknown> | undefined)?.then === 'function';
@@ -7,6 +8,16 @@ export function isPromiseLike(value: unknown): value is PromiseLike<unknown> {
 /** Keeps a callback's result if it is worth waiting for, and not, say, what `push` returned. */
 export function awaitable(value: unknown): PromiseLike<unknown> | Observable<unknown> | undefined {
   return isPromiseLike(value) || isObservable(value) ? value : undefined;
+}
+
+/** Adapts an Observable of another library. The platform's own is refused, as RxJS 7 cannot read it. */
+export function foreignObservable(value: unknown): Observable<unknown> | undefined {
+  const shape = Object(value) as Record<PropertyKey, unknown>;
+  if (typeof shape[Symbol.observable ?? '@@observable'] === 'function') {
+    return from(value as ObservableInput<unknown>);
+  }
+  if (shape[Symbol.toStringTag] === 'Observable') checkObservable('A result', value);
+  return undefined;
 }
 
 /** RxJS's `from`, with an error that says whose result it could not take. */

@@ -2,7 +2,15 @@ import { printable } from './printable.js';
 
 /** Something that fails nothing, but cannot be paced or is plainly a mistake. */
 export interface Warning {
-  code: 'UNPACED_SOURCE' | 'UNGATED_SOURCE' | 'SOURCE_REUSED' | 'UNSTABLE_KEY' | 'NO_DEMAND';
+  code:
+    | 'UNPACED_SOURCE'
+    | 'UNGATED_SOURCE'
+    | 'SOURCE_REUSED'
+    | 'UNSTABLE_KEY'
+    | 'NO_DEMAND'
+    | 'UNSETTLED_JOB'
+    | 'QUEUE_CLOSED'
+    | 'HANDLER_FAILED';
   /** Names the source and the stage, and says the fix. */
   message: string;
 }
@@ -10,6 +18,11 @@ export interface Warning {
 /** Where a warning goes that no `Shutdown` has a logger for. */
 export function printWarning({ code, message }: Warning): void {
   console.warn(`rx-drain ${code}: ${printable(message)}`);
+}
+
+/** Where a failure goes that nothing else hears of. The text must be printable. */
+export function printError(text: string): void {
+  console.error(`rx-drain: ${text}`);
 }
 
 export function ungated(source: string, stage: string): Warning {

@@ -12,7 +12,7 @@ import type { StageView } from '../engine/faces.js';
 import type { ShutdownReport } from '../shutdown/report.js';
 import { scopeOf } from '../shutdown/scope-of.js';
 import type { Scope } from '../shutdown/scope.js';
-import { Shutdown, type ShutdownOptions } from '../shutdown/shutdown.js';
+import { Shutdown, shutdownOptionsOf, type ShutdownOptions } from '../shutdown/shutdown.js';
 import { Clues } from './clues.js';
 import type { Moment } from './moment.js';
 import { pipelineOf } from './pipeline-of.js';
@@ -79,7 +79,7 @@ export class Run {
   constructor(clock: VirtualClock, options: ShutdownOptions & { idOf?: IdOf }) {
     clock.reset();
     this.clock = clock;
-    this.shutdown = new Shutdown(options);
+    this.shutdown = new Shutdown(shutdownOptionsOf(options));
     this.scope = scopeOf(this.shutdown);
     this.scope.useTimers(afterUnlessQuiet);
     this.sightings = new Sightings(
@@ -190,6 +190,7 @@ export class Run {
   private watch(): void {
     const clock = this.clock;
     this.scope.watch({
+      hears: 'everything',
       adopted: (stage) => this.watchStage(stage),
       requested: () => (this.deadline = clock.now + this.scope.limits.graceMs),
       aborted: () => (this.deadline = clock.now),

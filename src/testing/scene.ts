@@ -4,7 +4,7 @@ import { after, now } from '../support/clock.js';
 import type { Entry } from '../engine/entry.js';
 import type { ShutdownReport } from '../shutdown/report.js';
 import { scopeOf } from '../shutdown/scope-of.js';
-import { Shutdown } from '../shutdown/shutdown.js';
+import { Shutdown, shutdownOptionsOf } from '../shutdown/shutdown.js';
 import { marksOf, type MarbleContext, type ShutdownMarbles, type StageLanes } from './lanes.js';
 import { ownSymbol, parse, type Mark } from './marbles.js';
 import { pipelineOf } from './pipeline-of.js';
@@ -38,7 +38,7 @@ export class Scene<T> {
   constructor(readonly marbles: ShutdownMarbles<T>) {}
 
   start(build: (context: MarbleContext<T>) => ObservableInput<unknown> | void): void {
-    const shutdown = new Shutdown(this.marbles);
+    const shutdown = new Shutdown(shutdownOptionsOf(this.marbles));
     const source$ = new Subject<T>();
     this.watch(shutdown);
     // Set first, so that in any frame the source goes first, then the stop, then the work.
@@ -106,6 +106,7 @@ export class Scene<T> {
   private watch(shutdown: Shutdown): void {
     const open = new Set<string>();
     scopeOf(shutdown).watch({
+      hears: 'everything',
       stopped: (report) => (this.report = report),
       adopted: (view, stage) => {
         const record = (entry: Entry<unknown>, lane: ItemEvent['lane']): void =>

@@ -1,0 +1,141 @@
+/*
+ * The stock operators that lie between a sender and the next stage, or the subscriber. The sender
+ * is a paced source, a stage's consumer or a gate. `share` and hand-written operators hide the rest.
+ */
+import type { Unsubscribable } from 'rxjs';
+import { Emission, NOTHING, type DemandLine } from './demand.js';
+import type { Supervisor } from './supervisor.js';
+import { intercept, interceptsCompletion, interceptsErrors, isStopped } from './links.js';
+import type { Link } from './links.js';
+import { Relay, linkAfter } from './relay.js';
+import type { Failure } from '../support/errors.js';
+import { StockOperator, type OperatorListener } from './stock-operator.js';
+
+export interface ChainStart {
+  readonly name: string;
+  readonly supervisor?: Supervisor | undefined;
+  /** Whether the next stage's demand holds it back, so that it matters where items wait. */
+  readonly isPaced: boolean;
+  /** Whether its stage hands this value back, wherever the value is. */
+  tracks?(value: unknown): boolean;
+}
+
+export class Chain implements OperatorListener {
+  /** The error of one of its operators, once that has ended the sender's subscription. */
+  failure: Failure | undefined = undefined;
+  private readonly operators: StockOperator[] = [];
+  /** Its links, up to the one that ends it. */
+  private readonly links: Link[] = [];
+  private hasWarned = false;
+
+  /** @param line - That of the stage where it is known to end. */
+  constructor(
+    private readonly head: Link,
+    private readonly start: ChainStart,
+    private readonly line: DemandLine | undefined,
+  ) {
+    for (let link: Link | undefined = head, next; link; link = next) {
+      next = linkAfter(link);
+      this.links.push(link);
+      if (next && interceptsCompletion(link)) {
+        this.operators.push(StockOperator.watch(link, next, this));
+      }
+    }
+  }
+
+  /** Says where its operators are, in the report. */
+  private get place(): string {
+    const { start, line } = this;
+    return line ? `between ${start.name} and ${line.room.name}` : `after ${start.name}`;
+  }
+
+  private get supervisor(): Supervisor | undefined {
+    return this.start.supervisor ?? this.line?.room.supervisor;
+  }
+
+  /** Follows each item from the first link on, for a sender that does not announce its emissions. */
+  followItems(): void {
+    const { head, line } = this;
+    if (!line || head instanceof Relay) return;
+    intercept(head, 'next', (next) => (value) => {
+      if (line.emission) next(value);
+      else line.emit(new Emission(value, line.isServing), next);
+    });
+  }
+
+  /**
+   * Ends the sender's subscription as soon as an operator fails, as a stage or a task would. So the
+   * sender's items have come back, under that error, by the time that the subscriber hears of it.
+   */
+  followErrors(): void {
+    const { head, links } = this;
+    for (const link of links) {
+      if (link === head || link instanceof Relay) continue;
+      if (link !== links.at(-1) && !interceptsErrors(link)) continue;
+      intercept(link, 'error', (fail) => (error) => {
+        try {
+          if (isStopped(head)) return;
+          this.failure = { error };
+          head.unsubscribe();
+        } finally {
+          fail(error);
+        }
+      });
+    }
+  }
+
+  /** The sender has ended. Has a shutdown wait until its operators have let go of their items. */
+  awaitOperators(): void {
+    const { operators, supervisor } = this;
+    const busy = (): StockOperator | undefined => operators.find(({ isBusy }) => isBusy);
+    if (!supervisor || !busy()) return;
+    const leave = supervisor.awaitOperator(this.place, (error) => busy()?.output.error(error));
+    let timer: Unsubscribable | undefined;
+    const finish = (): void => {
+      timer?.unsubscribe();
+      for (const { onRelease } of operators) onRelease.delete(review);
+      leave();
+    };
+    const review = (): void => {
+      timer?.unsubscribe();
+      if (operators.every(({ output }) => output.closed)) finish();
+      // Completion follows in the same turn, unless a neighbour in a `merge` keeps the stream open.
+      else if (!busy()) timer = supervisor.after(0, () => busy() || finish());
+    };
+    for (const { onRelease } of operators) onRelease.add(review);
+  }
+
+  passes(value: unknown, next: (value: unknown) => void, isOfHeldItems: boolean): void {
+    const { line } = this;
+    const emission = line?.emission;
+    if (line && !emission) return line.emit(new Emission(value, false), next);
+    if (emission && (isOfHeldItems || emission.value === NOTHING)) emission.value = value;
+    next(value);
+  }
+
+  delays(isAtEntry: boolean): void {
+    const { start, line } = this;
+    if (!line || !start.isPaced || this.hasWarned || (line.emission && !isAtEntry)) return;
+    this.hasWarned = true;
+    line.room.advise({
+      code: 'UNPACED_SOURCE',
+      message:
+        `"${line.room.name}" cannot pace "${start.name}": an operator between them keeps or ` +
+        'delays items, so they pile up there. Make it a stage: boundedMergeMap for mergeMap, ' +
+        'boundedConcatMap for concatMap or delay, boundedBatchMap for a buffer.',
+    });
+  }
+
+  loses(count: number, newest: unknown): void {
+    if (!this.start.tracks?.(newest)) this.supervisor?.reportHeld(this.place, count);
+  }
+}
+
+/** @returns Nothing, if the items go straight into a stage, a task or a plain observer. */
+export function chainFrom(
+  subscriber: object,
+  start: ChainStart,
+  line: DemandLine | undefined,
+): Chain | undefined {
+  return linkAfter(subscriber) && new Chain(subscriber as Link, start, line);
+}

@@ -1,0 +1,165 @@
+/*
+ * Watches one stock operator that may hold items, such as `concatMap` or `bufferTime`.
+ *
+ * An item that enters it is held if the operator leaves a subscription open for it, or opens none
+ * and passes nothing on. Otherwise the item was passed on or filtered.
+ */
+import { isObservable, type Subscription } from 'rxjs';
+import { hasPlainInput, intercept, isStopped, isWork, keepsEveryItem, type Link } from './links.js';
+
+/** Hears what an operator does with the items of a chain. */
+export interface OperatorListener {
+  /** It passes on a value, which may stand for items that came earlier. */
+  passes(value: unknown, next: (value: unknown) => void, isOfHeldItems: boolean): void;
+  /** It has kept an item back or, without `isAtEntry`, passes one on that it had kept. */
+  delays(isAtEntry: boolean): void;
+  /** Its subscription is ending, and takes these items with it. */
+  loses(count: number, newest: unknown): void;
+}
+
+const watched = new WeakMap<Link, StockOperator>();
+const inputs = new WeakSet<Link>();
+/** Counts what all watched operators pass on: an item of a window comes out of a later one. */
+let passed = 0;
+
+export class StockOperator {
+  /** Called when it may have come to hold less. */
+  readonly onRelease = new Set<() => void>();
+  /** It keeps items in memory, or starts work on every item, or on some. */
+  private kind: 'buffers' | 'queues' | 'chooses' = 'buffers';
+  /** The subscriptions that it has open for items. */
+  private working = 0;
+  /** The items for which it has neither opened a subscription nor passed anything on. */
+  private waiting = 0;
+  /** The latest item that it held, and the input through which that came. */
+  private newest: unknown = undefined;
+  private input: Link | undefined = undefined;
+  /** Whether it has passed something on since it last started work. */
+  private hasAnswered = false;
+  private state: 'idle' | 'entered' | 'passing' = 'idle';
+  private opened: Subscription | undefined = undefined;
+  private isOver = false;
+
+  private constructor(
+    readonly output: Link,
+    private listener: OperatorListener,
+  ) {
+    intercept(output, 'next', (next) => (value) => this.pass(value, next));
+    intercept(output, 'add', (add) => (teardown) => {
+      add(teardown);
+      if (isWork(teardown)) this.open(teardown);
+    });
+    intercept(output, 'complete', (complete) => () => {
+      // Only a `takeUntil` after it completes the output while work is queued or the input is open.
+      const isCutOff = this.kind === 'queues' || (this.input && !isStopped(this.input));
+      this.end(isCutOff === true);
+      complete();
+    });
+    intercept(output, 'unsubscribe', (unsubscribe) => () => {
+      this.end(true);
+      try {
+        unsubscribe();
+      } finally {
+        this.released();
+      }
+    });
+  }
+
+  /** Several sources may share an operator. The listener that came last is the one that hears. */
+  static watch(input: Link, output: Link, listener: OperatorListener): StockOperator {
+    const operator = watched.get(output) ?? new StockOperator(output, listener);
+    watched.set(output, operator);
+    operator.listener = listener;
+    if (!inputs.has(input)) {
+      inputs.add(input);
+      intercept(input, 'next', (next) => (value) => operator.enter(input, value, next));
+    }
+    return operator;
+  }
+
+  /** Whether anything is yet to come of the items that it was given. */
+  get isBusy(): boolean {
+    return !this.isOver && (this.working > 0 || this.held > 0);
+  }
+
+  private get held(): number {
+    const { kind, working, waiting } = this;
+    if (kind === 'queues') return working + waiting;
+    if (kind === 'chooses') return this.hasAnswered ? 0 : working;
+    // What enters through a side input, such as the second of `withLatestFrom`, is no item.
+    return waiting > 0 && !hasPlainInput(this.output) ? waiting : 0;
+  }
+
+  private enter(input: Link, value: unknown, next: (value: unknown) => void): void {
+    if (isStopped(input)) return next(value);
+    const { state, opened: outer } = this;
+    const before = passed;
+    this.state = 'entered';
+    this.opened = undefined;
+    next(value);
+    const opened = this.opened as Subscription | undefined;
+    this.state = state;
+    this.opened = outer;
+    if (opened) this.kind = keepsEveryItem(input, opened) ? 'queues' : 'chooses';
+    if (opened ? opened.closed : passed !== before) return;
+    this.newest = value;
+    this.input = input;
+    if (!opened) this.waiting++;
+    // A window or a group stays open while its items flow through.
+    else if (this.kind === 'queues' && !isObservable(value)) this.listener.delays(true);
+  }
+
+  private open(work: Subscription): void {
+    // `concatMap` starts a waiting item, and `expand` a result, outside the item's own emission.
+    if (this.state !== 'entered' && (this.kind !== 'queues' || !('next' in work))) return;
+    if (this.state === 'entered') this.opened = work;
+    if (this.kind === 'buffers') this.kind = 'chooses';
+    if (this.waiting > 0) this.waiting--;
+    this.hasAnswered = false;
+    this.working++;
+    work.add(this.closed);
+  }
+
+  private readonly closed = (): void => {
+    this.working--;
+    this.released();
+  };
+
+  private pass(value: unknown, next: (value: unknown) => void): void {
+    const { state, kind, input } = this;
+    const isFlush = kind === 'buffers' && this.held > 0;
+    // What a buffer gives out as its input completes is not late.
+    const isLate = kind === 'queues' || (isFlush && !isStopped(input as Link));
+    if (isLate && state !== 'entered') this.listener.delays(false);
+    if (kind === 'buffers') this.waiting = this.waitingAfter(value);
+    passed++;
+    this.hasAnswered = true;
+    this.state = 'passing';
+    try {
+      this.listener.passes(value, next, isFlush);
+    } finally {
+      this.state = state;
+    }
+    this.released();
+  }
+
+  /** A buffer gives out all that it has. `zip` gives one item, unless it had none waiting. */
+  private waitingAfter(value: unknown): number {
+    const { waiting, newest } = this;
+    if (waiting === 0 || this.state === 'entered') return 0;
+    const isAll = Array.isArray(value) && value.length >= waiting && value.includes(newest);
+    return isAll ? 0 : waiting - 1;
+  }
+
+  private end(isCutOff: boolean): void {
+    if (this.isOver) return;
+    this.isOver = true;
+    // A subscriber that leaves on a result, as `take` does, has had that item's.
+    const count = this.held - (this.state === 'passing' && this.kind === 'queues' ? 1 : 0);
+    if (isCutOff && count > 0) this.listener.loses(count, this.newest);
+  }
+
+  private released(): void {
+    if (this.onRelease.size > 0) for (const listener of [...this.onRelease]) listener();
+  }
+}

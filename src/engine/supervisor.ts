@@ -1,0 +1,34 @@
+import type { Observable } from 'rxjs';
+import type { After } from '../support/clock.js';
+import type { Warning } from '../support/warning.js';
+
+/** What the engine needs of a `Shutdown`. A stage is given to it as a `Stoppable`. */
+export interface Supervisor {
+  readonly after: After;
+  /** How long interrupted promises get to settle. */
+  readonly settleMs: number;
+  /** The time from a request to its deadline. */
+  readonly graceMs: number;
+  /** Whether the drain has been requested. */
+  readonly isStopping: boolean;
+  /** Emits the time until the deadline once the drain is requested, at once if it has been. */
+  readonly deadline$: Observable<number>;
+  /** Whether it is too late for a stage to join. */
+  readonly isPastConsumers: boolean;
+  /** Whether `error` is how a `requestedSignal` ends a wait. */
+  isRequest(error: unknown): boolean;
+  adopt(stage: object): void;
+  /** Hears that a stage has ended, and that its items are all accounted for. */
+  release(stage: object): void;
+  /** Waits for a stock operator that holds items. @returns What ends the wait. */
+  awaitOperator(place: string, abort: (error: Error) => void): () => void;
+  /** Hears that a stock operator was unsubscribed with items in it. */
+  reportHeld(place: string, count: number): void;
+  /** Hears that a user's callback threw. */
+  report(name: string, error: unknown): void;
+  /** Hears that a user's callback is no longer waited for, and may still be running. */
+  reportOpen(name: string): void;
+  /** Hears that a watcher threw, which is no fault of the work. */
+  warn(error: unknown): void;
+  advise(warning: Warning): void;
+}

@@ -1,0 +1,35 @@
+import type { Consumer } from '../engine/consumer.js';
+import type { Stage } from '../engine/stage.js';
+import type { Task } from '../engine/task.js';
+import { DrainAbortedError } from '../support/errors.js';
+
+/**
+ * From now on, an item that finds no free worker goes back at once.
+ *
+ * @param cause - Why, unless it is `drain: 'running'` that asks for it.
+ */
+export function returnQueued<T>(stage: Stage<T>, cause?: unknown): void {
+  const reason = cause ?? new DrainAbortedError(`"${stage.name}" finishes only its running items`);
+  const changed = (): void => {
+    if (stage.counts.queued === 0) return;
+    stage.inside(() => {
+      const handBack = stage.beginHandBack(reason, cause === undefined);
+      handBack.addQueued();
+      handBack.close();
+    });
+  };
+  stage.watch({ changed });
+  stage.run();
+}
+
+/** For a consumer that keeps an order: nothing may start after an earlier item has gone back. */
+export function giveBackInOrder<T>({
+  stage,
+}: Consumer<T>): (task: Task<T>, error: unknown) => void {
+  return (task, error) => {
+    task.abandon(error);
+    if (stage.isPaused) return;
+    stage.halt();
+    returnQueued(stage, error);
+  };
+}

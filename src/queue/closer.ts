@@ -1,0 +1,109 @@
+/* When a queue pauses and closes, by hand or by its shutdown's phases. */
+import type { Consumer } from '../engine/consumer.js';
+import type { Stage } from '../engine/stage.js';
+import { returnQueued } from '../policies/return-queued.js';
+import { CONSUMERS, PRODUCERS } from '../shutdown/phases.js';
+import type { Scope } from '../shutdown/scope.js';
+import { reportHoldUps } from '../shutdown/stage-member.js';
+import { DrainAbortedError } from '../support/errors.js';
+import type { Gate } from './gate.js';
+
+export class Closer<T> {
+  private mayPause = true;
+  private isPaused = false;
+  /** A consumer has left, and none has come since. */
+  private lostConsumer = false;
+
+  constructor(
+    private readonly stage: Stage<T>,
+    private readonly gate: Gate<T>,
+    private readonly isConsumed: () => boolean,
+    private readonly drainsRunning: boolean,
+  ) {
+    stage.fillFrom({
+      stop: (reason) => gate.close(false, reason),
+      notice: () => this.notice(),
+      senders: () => ({ waiting: gate.waiting, producers: gate.producers }),
+      blocked: () => gate.blocked,
+    });
+  }
+
+  private get scope(): Scope | undefined {
+    return this.stage.supervisor as Scope | undefined;
+  }
+
+  follow(scope: Scope): void {
+    this.stage.supervise(scope);
+    if (scope.isStopping) this.notice();
+  }
+
+  /** The queue joins the root of a consumer's shutdown. If a child stops alone, so does the consumer. */
+  runUnder(scope: Scope, consumer: Consumer<T>): void {
+    if (!this.scope && !this.stage.isEnded && !scope.root.isPastConsumers) this.follow(scope.root);
+    if (scope === this.scope) return;
+    const retire = (): unknown => this.scope?.isStopping || consumer.retire();
+    consumer.onStop(scope.sequence.began$('consumers').subscribe(retire));
+  }
+
+  pause(): void {
+    if (!this.mayPause || this.isPaused) return;
+    this.isPaused = true;
+    this.stage.halt();
+  }
+
+  resume(): void {
+    if (!this.isPaused) return;
+    this.isPaused = false;
+    this.stage.resume();
+  }
+
+  close(afterProducers: boolean): void {
+    const { stage } = this;
+    stage.inside(() => {
+      if (this.drainsRunning && stage.isOpen) returnQueued(stage);
+      this.liftPause();
+      this.gate.close(afterProducers);
+    });
+  }
+
+  consumerCame(): void {
+    this.lostConsumer = false;
+  }
+
+  consumerLeft(): void {
+    const { stage } = this;
+    this.lostConsumer = true;
+    if (this.scope?.sequence.index !== CONSUMERS || stage.isSpent) return;
+    // `retry` subscribes again only after it has unsubscribed.
+    const check = stage.after(0, () => this.abortIfDeserted());
+    stage.watch({ ended: () => check.unsubscribe() });
+  }
+
+  private liftPause(): void {
+    this.mayPause = false;
+    this.resume();
+  }
+
+  private notice(): void {
+    const { stage, gate } = this;
+    const scope = this.scope as Scope;
+    const { index } = scope.sequence;
+    if (index < PRODUCERS) return this.liftPause();
+    if (stage.isOpen && !scope.isPastConsumers) gate.open(gate.followUps);
+    this.close(true);
+    if (index === CONSUMERS) this.abortIfDeserted();
+    if (gate.handles.has(gate.followUps)) {
+      scope.followUps.closeWhenIdle(stage, () => gate.release(gate.followUps));
+    }
+  }
+
+  /** Waiting for the deadline would be in vain if every consumer has left. */
+  private abortIfDeserted(): void {
+    const { stage, gate } = this;
+    if (!this.lostConsumer || this.isConsumed()) return;
+    gate.release(gate.followUps);
+    if (stage.isSpent) return;
+    reportHoldUps(stage, this.scope as Scope);
+    stage.abort(new DrainAbortedError(`"${stage.name}" has no consumer left`));
+  }
+}

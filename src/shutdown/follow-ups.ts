@@ -1,0 +1,76 @@
+/*
+ * Keeps queues open in a drain for follow-up work, which the handlers of other stages may yet send.
+ *
+ * A queue closes once no stage of the stopping tree holds an item, or at once if no other stage has
+ * a handler that can see its signal. Only one busy member is watched at a time.
+ */
+import type { Stoppable } from '../engine/faces.js';
+import type { Member } from './member.js';
+
+interface Tree {
+  walk(): Iterable<[Member, string]>;
+  /** Whether the tasks of the `producers` phase, which may yet fill a queue, have ended. */
+  readonly isPastProducers: boolean;
+  /** It calls `review` as soon as the shutdown is at rest. */
+  readonly sequence: { advance(): void };
+}
+
+export class FollowUps {
+  private readonly waiting = new Map<Stoppable, () => void>();
+  private isStale = false;
+  private busy: { member: Member; unwatch?: () => void } | undefined;
+
+  constructor(private readonly tree: Tree) {}
+
+  closeWhenIdle(queue: Stoppable, close: () => void): void {
+    this.waiting.set(queue, close);
+    this.wake();
+  }
+
+  left(member: Member): void {
+    if (member === this.busy?.member) this.isStale = true;
+  }
+
+  /** Closes the queues that can get nothing more. @returns Whether it had anything to look at. */
+  review(): boolean {
+    if (!this.isStale) return false;
+    this.isStale = false;
+    this.busy?.unwatch?.();
+    this.busy = undefined;
+    const members = [...this.tree.walk()].map(([member]) => member);
+    const senders = members.filter(({ stage }) => stage?.maySend);
+    const busy = members.find(({ stage }) => stage?.counts.running) ?? members.find(holdsItems);
+    const isIdle = !busy && this.tree.isPastProducers;
+    for (const [queue, close] of this.waiting) {
+      if (!isIdle && !queue.isClosed && senders.some(({ stage }) => stage !== queue)) continue;
+      this.waiting.delete(queue);
+      close();
+    }
+    if (busy && this.waiting.size > 0) this.watch(busy);
+    return true;
+  }
+
+  private watch(member: Member): void {
+    const { stage } = member;
+    this.busy = { member };
+    if (!stage) return;
+    const { counts } = stage;
+    const settled = (): number => counts.accepted - counts.queued - counts.running;
+    const before = settled();
+    const changed = (): void => {
+      if (counts.running === 0 && (counts.queued === 0 || settled() > before)) this.wake();
+    };
+    this.busy.unwatch = stage.watch({ changed });
+    // With nothing running anywhere, a partial batch would wait for the close that waits for it.
+    if (counts.running === 0) stage.flush();
+  }
+
+  private wake(): void {
+    this.isStale = true;
+    this.tree.sequence.advance();
+  }
+}
+
+function holdsItems({ kind, stage }: Member): boolean {
+  return stage ? stage.counts.queued > 0 : kind === 'operator';
+}
