@@ -152,7 +152,11 @@ describe.each(drivers)('SqliteQueue on %s', (driver) => {
       const database = new DatabaseSync(file.path, { returnArrays: true, readBigInts: true });
       const queue = file.queue({ capacity: 5 }, database);
       await queue.put('bad', { id: 'bad', key: 'a' });
-      await outcomeOf(queue.consume(() => (queue.close(), Promise.reject(new Error('no')))));
+      await outcomeOf(
+        queue.consume(() => (queue.close(), Promise.reject(new Error('no'))), {
+          retry: { attempts: 1 },
+        }),
+      );
       expect(await queue.deadLetters()).toMatchObject([{ id: 'bad', body: '"bad"' }]);
       expect(await queue.requeueDeadLetters()).toBe(1);
       expect(await takeItems(file.queue({}, database), 1)).toMatchObject([{ item: 'bad' }]);

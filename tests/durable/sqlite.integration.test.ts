@@ -25,7 +25,7 @@ describe.each(drivers)('SqliteQueue on %s', (driver) => {
       if (id === ids.at(-1)) queue.close();
       throw new Error(`no ${id}`);
     };
-    await outcomeOf(queue.consume(handler));
+    await outcomeOf(queue.consume(handler, { retry: { attempts: 1 } }));
   }
 
   beforeEach(() => {
@@ -131,22 +131,13 @@ describe.each(drivers)('SqliteQueue on %s', (driver) => {
       expect(value('SELECT name FROM customers', old)).toBe('kept');
     });
 
-    it('is still written as version 1 was', () => {
-      copyFileSync(FIXTURE, join(folder, 'old.db'));
-      queueOn();
-      const schema = "SELECT sql FROM sqlite_master WHERE name LIKE 'rx_drain_%' ORDER BY name";
-      expect(database.prepare(schema).all()).toEqual(
-        open(join(folder, 'old.db')).prepare(schema).all(),
-      );
-    });
-
     it('is refused, and left alone, if it is of a newer version', () => {
       database.exec(
         'CREATE TABLE rx_drain_schema (version); INSERT INTO rx_drain_schema VALUES (3)',
       );
       const before = readFileSync(path);
       expect(queueOn).toThrow(failure('incompatible'));
-      expect(queueOn).toThrow('schema version 3, and this release reads versions 1 and 2. Upgrade');
+      expect(queueOn).toThrow('schema version 3, and this release works on version 2. Upgrade');
       expect(readFileSync(path).equals(before)).toBe(true);
     });
 

@@ -5,8 +5,7 @@
  * Invariants:
  * - A transaction begins and ends within one call, so it never mixes with one of the user's. Only
  *   `writeNow` joins theirs.
- * - The schema's version is read anew in each transaction: another process may have migrated the
- *   file, and the user may have rolled a migration back.
+ * - The schema's version is checked in each transaction: a later release may have migrated the file.
  * - Between calls, the connection syncs every commit.
  * - After the set-up, only `writeNow` may block the event loop for a lock.
  */
@@ -19,14 +18,7 @@ import {
   type SqliteDatabase,
   type SqliteStatement,
 } from './database.js';
-import {
-  READ_VERSION,
-  checkVersion,
-  createSchema,
-  hasSchema,
-  migrate,
-  type Version,
-} from './schema.js';
+import { READ_VERSION, VERSION, checkVersion, migrate, versionOf } from './schema.js';
 
 /** A kind of write. Those of one kind that follow each other are given to `run` together. */
 export interface Batch<I, R> {
@@ -68,7 +60,6 @@ export class Connection {
       return reason === 'full' ? 'split' : reason === 'locked' ? 'wait' : undefined;
     },
   });
-  #version: Version = 1;
 
   private constructor(database: SqliteDatabase) {
     this.#database = database;
@@ -88,17 +79,6 @@ export class Connection {
     return connections.get(database) as Connection;
   }
 
-  /** The schema's version in the running transaction. */
-  get version(): Version {
-    return this.#version;
-  }
-
-  /** Call it inside a write, before anything that version 1 cannot hold. */
-  upgrade(): void {
-    if (this.#version === 1) migrate(this.#database);
-    this.#version = 2;
-  }
-
   rows<R>(sql: string, ...parameters: Parameter[]): R[] {
     return this.#statement(sql).all(...parameters) as R[];
   }
@@ -114,7 +94,7 @@ export class Connection {
 
   read<R>(work: () => R): R {
     return this.#withReadLock(() => {
-      this.#readVersion();
+      this.#checkVersion();
       return work();
     });
   }
@@ -131,7 +111,7 @@ export class Connection {
     try {
       // Takes the write lock. SQLite does not wait for it in a transaction that has begun to read.
       database.exec('DELETE FROM rx_drain_schema WHERE false');
-      this.#readVersion();
+      this.#checkVersion();
       const result = work();
       database.exec('RELEASE rx_drain');
       return result;
@@ -165,8 +145,8 @@ export class Connection {
     }
   }
 
-  #readVersion(): void {
-    this.#version = checkVersion(this.number(READ_VERSION));
+  #checkVersion(): void {
+    checkVersion(this.number(READ_VERSION));
   }
 
   /** libsql aborts the process when a closed connection is used; the other drivers throw. */
@@ -179,16 +159,16 @@ export class Connection {
   #setUp(): this {
     const database = this.#database;
     // First, so that a file of a newer version is left exactly as it is.
-    const isSetUp = this.#withReadLock(() => hasSchema(database));
+    const version = this.#withReadLock(() => versionOf(database));
     database.exec('PRAGMA journal_mode = WAL');
     database.exec('PRAGMA synchronous = FULL');
-    if (!isSetUp) this.#transact(() => createSchema(database));
+    if (version < VERSION) this.#transact(() => migrate(database));
     return this;
   }
 
   #commit(writes: Write[]): unknown[] {
     const work = (): unknown[] => {
-      this.#readVersion();
+      this.#checkVersion();
       return runAll(writes);
     };
     this.#checkOpen();

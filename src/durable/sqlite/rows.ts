@@ -4,7 +4,7 @@ import type { DeadLetter, DurableStats, StoredDeadLetter } from '../port.js';
 import type { Parcel } from '../store.js';
 import type { Connection } from './connection.js';
 import type { Parameter } from './database.js';
-import { SQL, SQL_2, SQL_OF } from './statements.js';
+import { INSERTS, SQL } from './statements.js';
 
 export interface Row extends Claim {
   readonly seq: number;
@@ -35,19 +35,15 @@ export class Rows {
     const { connection } = this;
     const { name, capacity } = this.options;
     const time = Date.now();
-    if (parcels.some((parcel) => parcel.key || dueAt(parcel, time))) connection.upgrade();
     const results = parcels.map(() => true);
     for (let done = 0; done < parcels.length;) {
       // Counted anew each time, because a repeated id takes no room.
       const room = capacity ? capacity - connection.number(SQL.stored, name) : Infinity;
-      const insert = this.#sql.inserts.find(
-        ({ size }) => size <= Math.min(room, parcels.length - done),
-      );
+      const insert = INSERTS.find(({ size }) => size <= Math.min(room, parcels.length - done));
       if (insert) {
         const values: Parameter[] = [name, time];
         for (const parcel of parcels.slice(done, (done += insert.size))) {
-          values.push(parcel.id, parcel.body);
-          if (connection.version > 1) values.push(parcel.key ?? '', dueAt(parcel, time));
+          values.push(parcel.id, parcel.body, parcel.key ?? '', dueAt(parcel, time));
         }
         connection.change(insert.sql, ...values);
       } else {
@@ -74,7 +70,7 @@ export class Rows {
 
   hasWork(): boolean {
     const time = Date.now();
-    const isReady = this.connection.number(this.#sql.hasReady, this.options.name) > 0;
+    const isReady = this.connection.number(SQL.hasReady, this.options.name) > 0;
     return isReady || this.#hasOddLease(time) || this.#nextInMs(time) === 0;
   }
 
@@ -82,15 +78,14 @@ export class Rows {
     const { connection } = this;
     const { name } = this.options;
     const claimed = connection.number(SQL.count, name, 'claimed');
-    const delayed =
-      connection.version > 1 ? connection.number(SQL_2.countDelayed, name, Date.now()) : 0;
+    const delayed = connection.number(SQL.countDelayed, name, Date.now());
     const ready = connection.number(SQL.stored, name) - claimed - delayed;
     return { ready, delayed, claimed, dead: connection.number(SQL.count, name, 'dead') };
   }
 
   deadLetters(limit: number, offset: number): StoredDeadLetter[] {
     return this.connection
-      .rows<Record<string, unknown>>(this.#sql.deadLetters, this.options.name, limit, offset)
+      .rows<Record<string, unknown>>(SQL.deadLetters, this.options.name, limit, offset)
       .map((row) => {
         const letter = {
           id: row.id as string,
@@ -103,24 +98,19 @@ export class Rows {
   }
 
   requeue(selection: Selection): number[] {
-    return this.#changeDead(this.#sql.requeue, selection);
+    return this.#changeDead(SQL.requeue, selection);
   }
 
   discard(selection: Selection): number[] {
     return this.#changeDead(SQL.discard, selection);
   }
 
-  get #sql(): (typeof SQL_OF)[1] {
-    return SQL_OF[this.connection.version];
-  }
-
   #settle({ seq, lease }: Row, verdict: Verdict, time: number): boolean {
     const { connection } = this;
     switch (verdict.kind) {
       case 'postpone':
-        connection.upgrade();
         return connection.change(
-          SQL_2.postpone,
+          SQL.postpone,
           time + verdict.delayMs,
           verdict.attempts,
           seq,
@@ -140,11 +130,11 @@ export class Rows {
     const { name, leaseMs } = this.options;
     if (this.#hasOddLease(time)) {
       connection.change(SQL.expire, name, time);
-      connection.change(SQL.shorten, time, leaseMs, name, time, leaseMs);
+      connection.change(SQL.shorten, time, name, time);
     }
-    if (this.#nextInMs(time) === 0) connection.change(SQL_2.ripen, name, time);
+    if (this.#nextInMs(time) === 0) connection.change(SQL.ripen, name, time);
     const lease = `${leaseMs}ms:${crypto.randomUUID()}`;
-    const rows = connection.rows<Row>(this.#sql.ready, name, limit).map((row) => ({
+    const rows = connection.rows<Row>(SQL.ready, name, limit).map((row) => ({
       seq: Number(row.seq),
       lease,
       id: row.id,
@@ -154,19 +144,17 @@ export class Rows {
       attempts: Number(row.attempts),
     }));
     const last = rows.at(-1);
-    if (last) connection.change(this.#sql.claim, lease, time + leaseMs, name, last.seq);
+    if (last) connection.change(SQL.claim, lease, time + leaseMs, name, last.seq);
     return rows;
   }
 
   /** One that has run out, or that ends later than it can, as its worker's clock was ahead. */
   #hasOddLease(time: number): boolean {
-    const { name, leaseMs } = this.options;
-    return this.connection.number(SQL.hasOddLease, name, time, time, leaseMs) > 0;
+    return this.connection.number(SQL.hasOddLease, this.options.name, time, time) > 0;
   }
 
   #nextInMs(time: number): number | undefined {
-    if (this.connection.version === 1) return undefined;
-    const due = this.connection.number(SQL_2.nextDue, this.options.name);
+    const due = this.connection.number(SQL.nextDue, this.options.name);
     return due < 0 ? undefined : Math.max(0, due - time);
   }
 
@@ -176,7 +164,7 @@ export class Rows {
     const rows =
       'id' in selection
         ? connection.rows<Row>(SQL.deadById, name, selection.id)
-        : connection.rows<Row>(this.#sql.deadAfter, name, selection.after);
+        : connection.rows<Row>(SQL.deadAfter, name, selection.after);
     const places = rows.map(({ seq }) => Number(seq));
     for (const seq of places) connection.change(sql, seq);
     return places;

@@ -6,17 +6,15 @@
  * - Everything is named `rx_drain_…`. `user_version` and `application_id` belong to the user.
  * - A row exists from its `put` to its acknowledgement. `seq` is the order of delivery.
  * - `lease` is new for each claim and set only while the row is claimed. Only its holder settles it.
+ *   It begins with its length, as in `30000ms:…`.
  * - `rx_drain_queues.stored` counts the rows that are not dead. Triggers keep it, so it stays right
  *   when rows are changed by hand.
  * - Times are milliseconds since the Unix epoch.
- * - A file stays at version 1 until a key, a delay or a postponed item needs version 2, because a
- *   release that reads only version 1 may be working on the same file.
- * - In version 2, `due_at` is set only while a row is delayed, and `blocked` only while it waits
- *   for its key. Triggers pass a key's turn on, so that too survives changes by hand.
+ * - There is one live schema: an older file is migrated as it is opened, in one transaction.
+ * - `due_at` is set only while a row is delayed, and `blocked` only while it waits for its key.
+ *   Triggers pass a key's turn on, so that too survives changes by hand.
  */
 import { SchemaVersionError, readNumber, type SqliteDatabase } from './database.js';
-
-export type Version = 1 | 2;
 
 // `body` comes last, so that reading the other columns never follows its overflow pages.
 const VERSION_1 = `
@@ -69,6 +67,7 @@ const passTurn = (row: 'old' | 'new'): string => `
   );`;
 
 // It adds to the table instead of copying it, so that it holds the lock only to build an index.
+// A lease of version 1 may not state its length, and is then given the default.
 const VERSION_2 = `
 ALTER TABLE rx_drain_items ADD COLUMN key TEXT;
 ALTER TABLE rx_drain_items ADD COLUMN blocked INTEGER NOT NULL DEFAULT 0;
@@ -97,32 +96,31 @@ WHEN new.key IS NOT NULL AND old.state = 'dead' AND new.state = 'ready' BEGIN
   ); ${passTurn('new')}
 END;
 
+UPDATE rx_drain_items SET lease = '30000ms:' || lease WHERE lease NOT GLOB '*ms:*';
 UPDATE rx_drain_schema SET version = 2;`;
+
+/** Each leads from the version that is its index to the next. A file with no tables is at 0. */
+const MIGRATIONS = [VERSION_1, VERSION_2];
+export const VERSION = MIGRATIONS.length;
 
 export const READ_VERSION = 'SELECT max(version) FROM rx_drain_schema';
 
-export function checkVersion(version: number): Version {
-  if (version === 1 || version === 2) return version;
+export function checkVersion(version: number, oldest = VERSION): number {
+  if (version >= oldest && version <= VERSION) return version;
   throw new SchemaVersionError(
-    `Its tables have schema version ${version}, and this release reads versions 1 and 2. ` +
+    `Its tables have schema version ${version}, and this release works on version ${VERSION}. ` +
       'Upgrade rx-drain.',
   );
 }
 
-/** Whether the tables are there. Throws if they are of an unknown version. */
-export function hasSchema(database: SqliteDatabase): boolean {
+/** Throws if no migration starts from the file's version. */
+export function versionOf(database: SqliteDatabase): number {
   const find = "SELECT count(*) FROM sqlite_master WHERE name = 'rx_drain_schema'";
-  if (readNumber(database.prepare(find)) === 0) return false;
-  checkVersion(readNumber(database.prepare(READ_VERSION)));
-  return true;
+  if (readNumber(database.prepare(find)) === 0) return 0;
+  return checkVersion(readNumber(database.prepare(READ_VERSION)), 1);
 }
 
-/** Call it inside a transaction: another process may be doing the same. */
-export function createSchema(database: SqliteDatabase): void {
-  if (!hasSchema(database)) database.exec(VERSION_1);
-}
-
-/** Call it inside a transaction that has found version 1. */
+/** Call it inside a write transaction. It reads the version anew: another process may have won. */
 export function migrate(database: SqliteDatabase): void {
-  database.exec(VERSION_2);
+  for (const migration of MIGRATIONS.slice(versionOf(database))) database.exec(migration);
 }

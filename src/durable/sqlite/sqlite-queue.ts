@@ -32,7 +32,7 @@ export interface SqliteQueueOptions<T> extends DurableQueueOptions<T> {
 export class SqliteQueue<T> extends StoreQueue<T> {
   readonly #table: SqliteTable;
 
-  /** Creates the tables if need be. Throws `StoreError` if the file cannot be used. */
+  /** Creates or migrates the tables if need be. Throws `StoreError` if the file cannot be used. */
   constructor(database: SqliteDatabase, options: SqliteQueueOptions<T>) {
     const isDatabase = typeof (database as Partial<SqliteDatabase> | null)?.prepare === 'function';
     check(isDatabase, 'database', 'an open SQLite connection', database);

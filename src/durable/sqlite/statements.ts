@@ -1,16 +1,17 @@
 import { STEP_ROWS } from '../lease/table.js';
-import type { Version } from './schema.js';
 
 // Named, because statistics from the user's ANALYZE could otherwise turn a claim into a scan.
 const BY_STATE = 'rx_drain_items INDEXED BY rx_drain_items_by_state';
 const HELD = 'seq = ? AND lease = ?';
 const NO_LEASE = 'lease = NULL, lease_until = NULL';
 const CLAIMED = "queue = ? AND state = 'claimed'";
-/** A lease begins with its length, as in `30000ms:…`. For one that does not, the reader's counts. */
-const LATEST_END = "? + CASE WHEN lease GLOB '*ms:*' THEN CAST(lease AS INTEGER) ELSE ? END";
+/** A lease begins with its length, which is all that the cast reads. */
+const LATEST_END = '? + CAST(lease AS INTEGER)';
 const DELAYED = "queue = ? AND state = 'ready' AND blocked = 0";
+// With every column of the index given, rows come in the order of `seq` without a sort.
+const READY = `${DELAYED} AND due_at IS NULL`;
+const DEAD = "queue = ? AND state = 'dead' AND blocked = 0 AND due_at IS NULL";
 
-/** The statements that are the same in every version. */
 export const SQL = {
   stored: 'SELECT total(stored) FROM rx_drain_queues WHERE name = ?',
   has: 'SELECT count(*) FROM rx_drain_items WHERE queue = ? AND id = ?',
@@ -28,10 +29,6 @@ export const SQL = {
     dead_at = ?, dead_reason = ?, dead_error = ? WHERE ${HELD}`,
   deadById: "SELECT seq FROM rx_drain_items WHERE queue = ? AND id = ? AND state = 'dead'",
   discard: 'DELETE FROM rx_drain_items WHERE seq = ?',
-};
-
-/** The statements that need version 2. */
-export const SQL_2 = {
   postpone: `UPDATE rx_drain_items SET state = 'ready', ${NO_LEASE}, due_at = ?, attempts = ?
     WHERE ${HELD}`,
   nextDue: `SELECT ifnull(min(due_at), -1) FROM ${BY_STATE} WHERE ${DELAYED} AND due_at >= 0`,
@@ -39,41 +36,24 @@ export const SQL_2 = {
     SELECT seq FROM ${BY_STATE} WHERE ${DELAYED} AND due_at <= ? ORDER BY due_at LIMIT ${STEP_ROWS})`,
   countDelayed: `SELECT count(*) FROM ${BY_STATE}
     WHERE queue = ? AND state = 'ready' AND blocked IN (0, 1) AND due_at > ?`,
+  hasReady: `SELECT EXISTS (SELECT 1 FROM ${BY_STATE} WHERE ${READY})`,
+  // SQLite compiles a statement anew for each value of a LIMIT that is a bare parameter.
+  ready: `SELECT seq, id, CAST(body AS TEXT) AS body, claims, crashes, attempts
+    FROM ${BY_STATE} WHERE ${READY} ORDER BY seq LIMIT +?`,
+  claim: `UPDATE ${BY_STATE} SET state = 'claimed', claims = claims + 1, lease = ?, lease_until = ?
+    WHERE ${READY} AND seq <= ?`,
+  deadLetters: `SELECT id, CAST(body AS TEXT) AS body, dead_reason, dead_error, dead_at
+    FROM ${BY_STATE} WHERE ${DEAD} ORDER BY seq LIMIT ? OFFSET ?`,
+  deadAfter: `SELECT seq FROM ${BY_STATE} WHERE ${DEAD} AND seq > ? ORDER BY seq LIMIT ${STEP_ROWS}`,
+  requeue: `UPDATE rx_drain_items SET state = 'ready', crashes = 0, attempts = 0,
+    dead_at = NULL, dead_reason = NULL, dead_error = NULL WHERE seq = ?`,
 };
 
-type Versioned = Record<
-  'hasReady' | 'ready' | 'claim' | 'deadLetters' | 'deadAfter' | 'requeue',
-  string
-> & { inserts: { size: number; sql: string }[] };
-
-function statementsOf(version: Version): Versioned {
-  const since2 = (sql: string, before = ''): string => (version === 2 ? sql : before);
-  // With every column of the index given, rows come in the order of `seq` without a sort.
-  const free = since2('AND blocked = 0 AND due_at IS NULL');
-  const ready = `queue = ? AND state = 'ready' ${free}`;
-  const dead = `queue = ? AND state = 'dead' ${free}`;
-  return {
-    hasReady: `SELECT EXISTS (SELECT 1 FROM ${BY_STATE} WHERE ${ready})`,
-    // SQLite compiles a statement anew for each value of a LIMIT that is a bare parameter.
-    ready: `SELECT seq, id, CAST(body AS TEXT) AS body, claims, crashes,
-      ${since2('attempts', '0')} AS attempts FROM ${BY_STATE} WHERE ${ready} ORDER BY seq LIMIT +?`,
-    claim: `UPDATE ${BY_STATE} SET state = 'claimed', claims = claims + 1, lease = ?, lease_until = ?
-      WHERE ${ready} AND seq <= ?`,
-    deadLetters: `SELECT id, CAST(body AS TEXT) AS body, dead_reason, dead_error, dead_at
-      FROM ${BY_STATE} WHERE ${dead} ORDER BY seq LIMIT ? OFFSET ?`,
-    deadAfter: `SELECT seq FROM ${BY_STATE} WHERE ${dead} AND seq > ? ORDER BY seq LIMIT ${STEP_ROWS}`,
-    requeue: `UPDATE rx_drain_items SET state = 'ready', crashes = 0, ${since2('attempts = 0,')}
-      dead_at = NULL, dead_reason = NULL, dead_error = NULL WHERE seq = ?`,
-    // A statement costs several times as much as a row, so rows go in many at a time.
-    inserts: [64, 16, 4, 1].map((size) => ({
-      size,
-      sql: `INSERT INTO rx_drain_items (queue, put_at, id, body ${since2(', key, blocked, due_at')})
-        SELECT ?, ?, column1, column2
-          ${since2(", nullif(column3, ''), column3 <> '', nullif(column4, 0)")}
-        FROM (VALUES ${Array(size).fill(since2('(?, ?, ?, ?)', '(?, ?)')).join()})
-        WHERE true ON CONFLICT (queue, id) DO NOTHING`,
-    })),
-  };
-}
-
-export const SQL_OF = { 1: statementsOf(1), 2: statementsOf(2) };
+/** A statement costs several times as much as a row, so rows go in many at a time. */
+export const INSERTS = [64, 16, 4, 1].map((size) => ({
+  size,
+  sql: `INSERT INTO rx_drain_items (queue, put_at, id, body, key, blocked, due_at)
+    SELECT ?, ?, column1, column2, nullif(column3, ''), column3 <> '', nullif(column4, 0)
+    FROM (VALUES ${Array(size).fill('(?, ?, ?, ?)').join()})
+    WHERE true ON CONFLICT (queue, id) DO NOTHING`,
+}));
