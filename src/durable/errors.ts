@@ -1,4 +1,5 @@
 import { summarize } from '../support/printable.js';
+import { hideSecrets } from './secrets.js';
 
 const ADVICE = {
   locked:
@@ -12,7 +13,10 @@ const ADVICE = {
   other: 'failed',
 };
 
-/** The database or broker behind a durable queue failed. Its `cause` is the driver's error. */
+/**
+ * The database or broker behind a durable queue failed. Its `cause` is the driver's error, with
+ * connection URLs and passwords taken out.
+ */
 export class StoreError extends Error {
   override readonly name = 'StoreError';
   readonly code = 'STORE_FAILED';
@@ -31,6 +35,7 @@ export class StoreError extends Error {
       | 'other',
     cause?: unknown,
   ) {
+    cause = hideSecrets(cause);
     const detail = cause === undefined ? '' : ` (${summarize(cause)})`;
     super(`The store of "${queue}" ${ADVICE[reason]}.${detail}`, { cause });
   }

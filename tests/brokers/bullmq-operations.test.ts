@@ -26,7 +26,11 @@ async function addFlow(children, opts = {}) {
 /** Makes a dead letter of each of the `count` jobs that wait, one after the other. */
 async function buryAll(count) {
   const queue = world.queue({ onDeadLetter: () => --count === 0 && queue.close() });
-  await outcomeOf(queue.consume(() => sleep(2).then(() => Promise.reject(new Error('no')))));
+  await outcomeOf(
+    queue.consume(() => sleep(2).then(() => Promise.reject(new Error('no'))), {
+      retry: { attempts: 1 },
+    }),
+  );
 }
 
 describe('A consumer that stops', () => {
@@ -153,7 +157,7 @@ describe('A flow', () => {
     const onDeadLetter = jest.fn();
     const queue = world.queue({ onDeadLetter });
     const handler = jest.fn(() => Promise.reject(new Error('no')));
-    const outcome = outcomeOf(queue.consume(handler));
+    const outcome = outcomeOf(queue.consume(handler, { retry: { attempts: 1 } }));
     await until(async () => (await queue.stats()).dead === 2);
     expect(await queue.deadLetters()).toMatchObject([
       { id: 'child' },
@@ -225,7 +229,12 @@ describe('Failed jobs', () => {
     const bury = async () => {
       let left = 300;
       const burier = world.queue({ onDeadLetter: () => --left === 0 && burier.close() });
-      await outcomeOf(burier.consume(() => Promise.reject(new Error('no')), { concurrency: 100 }));
+      await outcomeOf(
+        burier.consume(() => Promise.reject(new Error('no')), {
+          concurrency: 100,
+          retry: { attempts: 1 },
+        }),
+      );
     };
     await Promise.all(range(300).map((item) => queue.put(item)));
     await bury();

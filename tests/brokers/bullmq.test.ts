@@ -1,14 +1,42 @@
+import { inspect } from 'node:util';
 import { FlowProducer, Worker } from 'bullmq';
 import { BullQueue } from 'rx-drain/bullmq';
 import { takeItems, useBackend } from '../durable/backend';
 import { conformance } from '../durable/conformance';
 import { crashRun } from '../durable/crash';
 import { outcomeOf, range, until } from '../durable/helpers';
+import { expectWhole, readRecorded } from '../durable/recorded';
 import { failure, useRedis } from './backends';
 
 const { backend, server } = useRedis();
 
 describe('BullQueue', () => conformance(backend));
+
+describe('BullQueue on what earlier releases stored', () => {
+  const world = useBackend(backend);
+
+  it.each([
+    ['b0a6d25/bullmq-1.json', {}],
+    ['337b0ac/bullmq-1.json', { delay: true }],
+  ])('opens %s whole', async (name, features) => {
+    for (const [command, key, ...values] of JSON.parse(readRecorded(name))) {
+      await world.client.connection.call(command, key.replace('orders', world.name), ...values);
+    }
+    await expectWhole(world.queue({ leaseMs: 500 }), features);
+  });
+});
+
+it('hides the password of a URL that the driver refuses', async () => {
+  // No socket can have this port.
+  const queue = new BullQueue({ url: 'redis://app:hunter2@127.0.0.1:99999' }, { name: 'orders' });
+  const errors = [
+    await queue.put(1).catch((error) => error),
+    (await outcomeOf(queue.consume(() => {}))).error,
+  ];
+  await queue.close();
+  expect(errors).toEqual([failure('other'), failure('other')]);
+  expect(inspect(errors, { depth: null })).not.toMatch('hunter2');
+});
 
 describe('BullQueue and plain BullMQ', () => {
   const world = useBackend(backend);
@@ -58,7 +86,9 @@ describe('BullQueue and plain BullMQ', () => {
   it("makes a dead letter a failed job, whatever the job's attempts, for BullMQ to retry", async () => {
     await plain((queue) => queue.add('a', 1, { jobId: 'one', attempts: 3 }));
     const queue = world.queue({ onDeadLetter: () => queue.close() });
-    await outcomeOf(queue.consume(() => Promise.reject(new Error('declined'))));
+    await outcomeOf(
+      queue.consume(() => Promise.reject(new Error('declined')), { retry: { attempts: 1 } }),
+    );
     await plain(async (queue) => {
       const [job] = await queue.getFailed();
       expect(job.failedReason).toBe('failed: Error: declined');

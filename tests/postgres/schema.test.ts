@@ -1,9 +1,11 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { inspect } from 'node:util';
 import { Client, types } from 'pg';
 import { PostgresQueue, postgresSchemaSql } from 'rx-drain/postgres';
 import { takeItems } from '../durable/backend';
 import { outcomeOf, range, until } from '../durable/helpers';
+import { expectWhole, readRecorded } from '../durable/recorded';
 import { failure, usePostgres } from './backend';
 import { usePools } from './world';
 
@@ -70,6 +72,35 @@ it('is still written as version 1 was, and reads it', async () => {
   expect(itemsOf(seen)).toEqual(['claimed', 'retried', 'plain', 'blocked']);
 });
 
+it('opens 337b0ac/postgres-1.sql whole', async () => {
+  await world.pool.query(`CREATE DATABASE ${world.schema}`);
+  const connectionString = urlWith({ pathname: world.schema });
+  // The dump changes its session's settings, so it has a pool of its own.
+  await world.newPool({ connectionString }).query(`${readRecorded('337b0ac/postgres-1.sql')}
+    -- The lease and the retry are over, even if this clock is behind that of the recording.
+    UPDATE rx_drain.items SET due_at = least(due_at, now()) WHERE id IN ('claimed', 'retried')`);
+  const queue = world.queue({ schema: undefined }, world.newPool({ connectionString }));
+  await expectWhole(queue, { delay: true, key: true });
+});
+
+it("hides a URL that the server quotes, as when it is given as the database's name", async () => {
+  const { hostname: host, port } = new URL(servers.url);
+  const database = urlWith({ password: 'hunter2' });
+  const pool = world.newPool({
+    connectionString: undefined,
+    host,
+    port,
+    user: 'postgres',
+    database,
+  });
+  const error = await world
+    .queue({}, pool)
+    .ready()
+    .catch((error) => error);
+  expect(error.message).toMatch('database "postgres://..." does not exist');
+  expect(inspect(error)).not.toMatch('hunter2');
+});
+
 it('takes names and ids as data, and keeps queues and schemas apart', async () => {
   const odd = `a"b'c$$\\; --{,} é`;
   const queues = [{ schema: odd, name: odd }, { schema: odd }, { name: odd }].map((options) =>
@@ -92,7 +123,9 @@ it('fails only the put that the database cannot encode', async () => {
   const outcomes = await Promise.allSettled(['é', '🙂', 'b'].map((item) => queue.put(item)));
   expect(outcomes.map(({ reason }) => reason)).toEqual([undefined, failure('other'), undefined]);
   const handler = () => (queue.close(), Promise.reject(new Error('🙂')));
-  expect(await outcomeOf(queue.consume(handler))).toEqual({ results: [] });
+  expect(await outcomeOf(queue.consume(handler, { retry: { attempts: 1 } }))).toEqual({
+    results: [],
+  });
   expect(await queue.deadLetters()).toMatchObject([{ body: '"é"', error: 'Error: 🙂' }]);
 });
 

@@ -1,5 +1,5 @@
 import type { ConnectionOptions } from 'bullmq';
-import { checkDuration, checkOptional, checkType, refuse } from '../../support/checks.js';
+import { check, checkDuration, checkOptional, refuse } from '../../support/checks.js';
 import type { DurableQueueOptions } from '../port.js';
 import { StoreQueue, checkDurableOptions } from '../queue.js';
 import { checkBullVersion } from './internals.js';
@@ -29,7 +29,9 @@ export interface BullQueueOptions<T> extends DurableQueueOptions<T> {
 export class BullQueue<T> extends StoreQueue<T> {
   constructor(connection: ConnectionOptions, options: BullQueueOptions<T>) {
     checkBullVersion();
-    checkType('connection', connection, 'object');
+    // BullMQ would take a URL for options that set nothing, and connect to its default address.
+    const isConnection = Object(connection) === connection && !(connection instanceof URL);
+    check(isConnection, 'connection', 'an ioredis client or its options, as { url }', connection);
     refuse(hasKeyPrefix(connection), "BullMQ cannot use the connection's keyPrefix. Use prefix.");
     checkDurableOptions('BullQueue', options, ['leaseMs', 'prefix', 'jobName']);
     const { name, capacity, leaseMs = 30_000, prefix = 'bull', jobName = name } = options;
