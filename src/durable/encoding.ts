@@ -16,22 +16,6 @@ export function checkLabel(option: string, value: string, maxBytes = MAX_LABEL_B
   check(valid, option, takes, value, 'string');
 }
 
-let lastMs = 0;
-let prefix = '';
-let count = 0;
-
-/** A version 7 UUID: the time and a count come first, so an index of ids grows at its end. */
-export function newId(): string {
-  const ms = Date.now();
-  if (ms !== lastMs) {
-    const time = ms.toString(16).padStart(12, '0');
-    prefix = `${time.slice(0, 8)}-${time.slice(8)}-`;
-    lastMs = ms;
-    count = 0;
-  }
-  return prefix + (0x7000 + (count++ & 0xfff)).toString(16) + crypto.randomUUID().slice(18);
-}
-
 const JSON_CODEC: Codec<string | Uint8Array> = {
   encode(item) {
     const body = JSON.stringify(item) as string | undefined;

@@ -1,5 +1,6 @@
+import { v7 as uuidV7 } from 'uuid';
 import { check, checkKeys, refuse } from '../support/checks.js';
-import { checkLabel, codecOf, newId } from './encoding.js';
+import { checkLabel, codecOf } from './encoding.js';
 import { need } from './features.js';
 import type { DurablePutOptions } from './port.js';
 import type { Parcel, Store } from './store.js';
@@ -31,7 +32,8 @@ export function pack<B>(store: Store, item: unknown, options: DurablePutOptions)
   }
   if (transaction !== undefined) need(store, 'transaction', 'transaction');
   return {
-    id: id ?? newId(),
+    // The time comes first in a version 7 UUID, so an index of ids grows at its end.
+    id: id ?? uuidV7(),
     body: codecOf(store).encode(item) as B,
     key,
     delayMs: delayMs || undefined,

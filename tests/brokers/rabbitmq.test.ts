@@ -8,6 +8,7 @@ import { gate, outcomeOf, range, until } from '../durable/helpers';
 import { failure, useRabbit } from './backends';
 import { administration } from './rabbitmq/administration';
 import { contents } from './rabbitmq/contents';
+import { formats } from './rabbitmq/formats';
 import { limits } from './rabbitmq/limits';
 
 const { backend, server } = useRabbit();
@@ -16,7 +17,7 @@ describe('RabbitQueue', () => conformance(backend));
 
 describe('RabbitQueue', () => {
   const world = useBackend(backend);
-  for (const part of [limits, contents, administration]) {
+  for (const part of [limits, contents, administration, formats]) {
     describe(part.name, () => part(world, server));
   }
 });

@@ -12,8 +12,7 @@
 import { randomUUID } from 'node:crypto';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { UnrecoverableError, type ConnectionOptions } from 'bullmq';
-import { noop, type Unsubscribable } from 'rxjs';
-import { after } from '../../support/clock.js';
+import { exhaustMap, interval, noop, type Unsubscribable } from 'rxjs';
 import { Pending } from '../pending.js';
 import type { Delivery, Sink, Tap } from '../store.js';
 import { isFlowFault, isOutage, isOvertaken, storeError } from './errors.js';
@@ -41,11 +40,11 @@ export class BullTap implements Tap {
   readonly #writes = new Pending<Claim>();
   /** Resolves when every claim that has been asked for so far has been delivered. */
   #arrived = Promise.resolve();
+  readonly #renewal: Unsubscribable;
   #window: number;
   #taken = 0;
   #isPaused = true;
   #isFilling = false;
-  #renewal: Unsubscribable | undefined;
 
   constructor(
     private readonly settings: Settings,
@@ -65,7 +64,9 @@ export class BullTap implements Tap {
     this.#worker = new ClaimingWorker(name, options, (claim) => this.#expect(claim));
     this.#worker.on('error', onError);
     this.#worker.startStalledCheckTimer().catch(onError);
-    this.#renewLater(onError);
+    this.#renewal = interval(leaseMs / 4)
+      .pipe(exhaustMap(() => this.#renew().catch(onError)))
+      .subscribe();
   }
 
   resume(): void {
@@ -91,7 +92,7 @@ export class BullTap implements Tap {
       } while (this.#writes.size > 0);
     }
     await whenClosable(this.#worker);
-    this.#renewal?.unsubscribe();
+    this.#renewal.unsubscribe();
     await this.#worker.close(true);
   }
 
@@ -228,13 +229,9 @@ export class BullTap implements Tap {
   }
 
   /** A lock that has been lost is not renewed, and that shows when its job is settled. */
-  #renewLater(onError: (error: unknown) => void): void {
+  #renew(): Promise<unknown> {
     const { leaseMs } = this.settings;
-    this.#renewal = after(leaseMs / 4, async () => {
-      const renewals = [...this.#held].map(({ job, token }) => job.extendLock(token, leaseMs));
-      await Promise.all(renewals).catch(onError);
-      if (!this.#worker.closing) this.#renewLater(onError);
-    });
+    return Promise.all([...this.#held].map(({ job, token }) => job.extendLock(token, leaseMs)));
   }
 }
 

@@ -12,7 +12,7 @@
  * - A table that cannot be reached is tried again only while the leases last. Then the tap fails,
  *   which interrupts the handlers as other workers become free to take their items.
  */
-import { Subscription, type Unsubscribable } from 'rxjs';
+import { Subscription, firstValueFrom, interval, timer, type Unsubscribable } from 'rxjs';
 import { MAX_DELAY_MS } from '../../support/checks.js';
 import { after, now } from '../../support/clock.js';
 import { Pending } from '../pending.js';
@@ -63,14 +63,6 @@ function msSince({ steady, wall }: Moment): number {
   return Math.max(now() - steady, Date.now() - wall);
 }
 
-function every(periodMs: number, work: () => void): Unsubscribable {
-  let timer = after(periodMs, function tick() {
-    timer = after(periodMs, tick);
-    work();
-  });
-  return { unsubscribe: () => timer.unsubscribe() };
-}
-
 export class LeaseTap<C extends Claim> implements Tap {
   /** Claimed, and not settled. */
   readonly #held = new Map<C, Delivery>();
@@ -95,8 +87,8 @@ export class LeaseTap<C extends Claim> implements Tap {
   ) {
     this.#renewMs = Math.ceil(timing.leaseMs / 3);
     this.#watches.add(table.watch(this.#wake, (claim) => this.#revoke([claim])));
-    this.#watches.add(every(timing.pollMs, () => void this.#poll()));
-    this.#watches.add(every(this.#renewMs / 4, () => this.#start()));
+    this.#watches.add(interval(timing.pollMs).subscribe(() => void this.#poll()));
+    this.#watches.add(interval(this.#renewMs / 4).subscribe(() => this.#start()));
   }
 
   resume(): void {
@@ -202,7 +194,7 @@ export class LeaseTap<C extends Claim> implements Tap {
       } catch (error) {
         if (plan) this.#claiming.delete(plan);
         if (!table.isPassing?.(error) || now() + retryMs >= givesUpAt) throw error;
-        await new Promise<void>((resolve) => after(retryMs, resolve));
+        await firstValueFrom(timer(retryMs));
         if (this.#state === 'closed') throw error;
       }
     }

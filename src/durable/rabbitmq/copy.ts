@@ -3,8 +3,8 @@
  * cannot write again, and properties that outgrow one frame end the whole connection. So a copy
  * keeps the properties and headers that are safe, and counts the rest.
  */
+import { randomUUID } from 'node:crypto';
 import type { Channel, Message } from 'amqplib';
-import { newId } from '../encoding.js';
 import type { SafeOptions } from './link.js';
 
 export const RETURNS = 'x-rx-drain-returns';
@@ -40,7 +40,7 @@ function count(header: unknown): number {
 }
 
 export function idOf({ properties }: Message): string {
-  return (properties.messageId as string | undefined) || newId();
+  return (properties.messageId as string | undefined) || randomUUID();
 }
 
 /** The returns that a copy carries from its original. */

@@ -6,9 +6,10 @@
  * Invariant: a consumer is added only if every prefetch, and all that cancelled consumers still
  * hold, fit in the window.
  */
+import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { ConsumeMessage } from 'amqplib';
-import { newId } from '../encoding.js';
-import { wait, type Link } from './link.js';
+import type { Link } from './link.js';
 
 /**
  * A delivery that a cancel overtakes is returned unseen, and counts as a crash. So acknowledgements,
@@ -68,7 +69,7 @@ export class Credit {
 
   async #cancel(): Promise<void> {
     const { link } = this;
-    await wait(QUIET_MS);
+    await sleep(QUIET_MS);
     await link.count(link.topology.name);
     for (const tag of this.#tags) await link.ask((channel) => channel.cancel(tag));
     this.#tags.clear();
@@ -79,7 +80,7 @@ export class Credit {
   async #consume(prefetch: number): Promise<void> {
     const { link } = this;
     // The tag is ours, since a message may be settled before the broker's answer is read.
-    const consumerTag = newId();
+    const consumerTag = randomUUID();
     this.#tags.add(consumerTag);
     this.#prefetch += prefetch;
     link.acks.flush();

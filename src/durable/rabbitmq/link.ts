@@ -8,6 +8,7 @@
  * - The channel's end fails all that still waits. No sooner, or its last frames could land behind
  *   a retry. And not through amqplib, whose 0.10 forgets some callbacks on a lost connection.
  */
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { ConfirmChannel, ConsumeMessage, Options } from 'amqplib';
 import { noop } from 'rxjs';
 import { after, now } from '../../support/clock.js';
@@ -41,10 +42,6 @@ const CLOSE_MS = 5_000;
  */
 const declarations = new WeakMap<RabbitConnection, Promise<Link>>();
 
-export function wait(delayMs: number): Promise<void> {
-  return new Promise((resolve) => after(delayMs, resolve));
-}
-
 /** A confirm channel, opened once all of the queues have been declared. */
 export class Link {
   /** Why it can no longer be used. */
@@ -59,7 +56,6 @@ export class Link {
 
   private constructor(
     readonly channel: ConfirmChannel,
-    /** The queues that were declared. */
     readonly topology: Topology,
   ) {
     this.acks = new Acks(channel);
@@ -74,7 +70,7 @@ export class Link {
     const declare = (): Promise<Link> => Link.#declare(connection, topology);
     const declared = Promise.resolve(declarations.get(connection)).then(declare, declare);
     declarations.set(connection, declared);
-    return declared.catch((error) => Promise.reject(storeError(topology.name, error)));
+    return declared.catch((error) => Promise.reject(storeError(topology, error)));
   }
 
   /** A refused declaration closes its channel, so each second try needs another. */
@@ -84,10 +80,6 @@ export class Link {
       try {
         await link.channel.assertQueue(queue, declarationOf(topology, queue, 2));
       } catch (error) {
-        // Permissions that were cut to fit version 1 do not cover the overflow.
-        if (queue === topology.overflow && codeOf(error) === ACCESS_REFUSED) {
-          return Link.#declare(connection, { ...topology, overflow: undefined });
-        }
         if (!isOtherVersion(error)) throw error;
         link = new Link(await connection.createConfirmChannel(), topology);
         await link.channel.assertQueue(queue, declarationOf(topology, queue, 1));
@@ -109,7 +101,7 @@ export class Link {
         this.channel.sendToQueue(queue, content, options, confirm);
         this.#waiting.add(reject);
       } catch (error) {
-        reject(this.failure ?? storeError(this.topology.name, error));
+        reject(this.failure ?? storeError(this.topology, error));
       }
     });
   }
@@ -152,7 +144,7 @@ export class Link {
 
   /** Gives the broker time to pass on the last acknowledgements, before a `close`. */
   async linger(): Promise<void> {
-    if (now() - this.#confirmedAt < LINGER_MS) await wait(LINGER_MS);
+    if (now() - this.#confirmedAt < LINGER_MS) await sleep(LINGER_MS);
   }
 
   abandon(cause: unknown): void {
@@ -170,7 +162,7 @@ export class Link {
   }
 
   async #confirm(): Promise<boolean> {
-    await wait(CONFIRM_MS);
+    await sleep(CONFIRM_MS);
     this.#confirmation = undefined;
     this.acks.flush();
     try {
@@ -184,7 +176,7 @@ export class Link {
   }
 
   #fail(cause?: unknown): StoreError {
-    return (this.failure ??= storeError(this.topology.name, cause));
+    return (this.failure ??= storeError(this.topology, cause));
   }
 
   #end(): void {
@@ -221,13 +213,16 @@ export class LazyLink {
   }
 }
 
-function codeOf(error: unknown): unknown {
-  return (error as { code?: unknown } | undefined)?.code;
-}
-
 /** The broker gives a reply code when it objects. Every other failure is the connection's. */
-function storeError(name: string, cause: unknown): StoreError {
-  const code = codeOf(cause);
+function storeError(topology: Topology, cause: unknown): StoreError {
+  const { name } = topology;
+  const code = (cause as { code?: unknown } | undefined)?.code;
   if (code === PRECONDITION_FAILED) return new StoreError(name, 'incompatible', cause);
+  if (code === ACCESS_REFUSED) {
+    const advice =
+      'Give the user write permission on amq.default, and configure and read permission on ' +
+      queuesOf(topology).join(', ');
+    return new StoreError(name, 'other', new Error(advice, { cause }));
+  }
   return new StoreError(name, typeof code === 'number' ? 'other' : 'disconnected', cause);
 }

@@ -76,7 +76,7 @@ export class RabbitStore implements Store {
   async #count(): Promise<DurableStats> {
     const link = await this.#counting.get();
     const [dead = 0, ...waiting] = await Promise.all(
-      queuesOf(link.topology).map((queue) => link.count(queue)),
+      queuesOf(this.topology).map((queue) => link.count(queue)),
     );
     const ready = waiting.reduce((sum, count) => sum + count);
     return { ready, delayed: 0, claimed: undefined, dead };
@@ -85,7 +85,7 @@ export class RabbitStore implements Store {
   /** A letter that cannot go back is held, so that it blocks no other, and is returned at the end. */
   async #requeueAll(): Promise<number> {
     const link = await Link.open(this.connection, this.topology);
-    const { topology } = link;
+    const { topology } = this;
     const errors: unknown[] = [];
     let moved = 0;
     const move = async (letter: Message): Promise<void> => {

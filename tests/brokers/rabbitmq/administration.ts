@@ -43,7 +43,9 @@ export function administration(world) {
 
   it('ends a requeue while a consumer buries the items again', async () => {
     const queue = await world.fill(range(5));
-    const outcome = outcomeOf(queue.consume(() => Promise.reject(new Error('no'))));
+    const outcome = outcomeOf(
+      queue.consume(() => Promise.reject(new Error('no')), { retry: { attempts: 1 } }),
+    );
     const isAllDead = async () => (await queue.stats()).dead === 5;
     await until(isAllDead);
     expect(await queue.requeueDeadLetters()).toBe(5);

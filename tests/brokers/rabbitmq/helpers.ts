@@ -8,7 +8,9 @@ export async function buryAll(world, count, options = {}, error = new Error('no'
   const letters = [];
   const onDeadLetter = (letter) => letters.push(letter) === count && queue.close();
   const queue = world.queue({ ...options, onDeadLetter });
-  expect(await outcomeOf(queue.consume(() => Promise.reject(error)))).toEqual({ results: [] });
+  expect(
+    await outcomeOf(queue.consume(() => Promise.reject(error), { retry: { attempts: 1 } })),
+  ).toEqual({ results: [] });
   return letters;
 }
 

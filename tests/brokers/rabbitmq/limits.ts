@@ -32,38 +32,28 @@ export function limits(world, server) {
     await expectNoDeliveryLimit();
   });
 
-  it('uses the queues and messages of version 1, and leaves them usable by it', async () => {
-    const bound = { 'x-max-length': 9, 'x-overflow': 'reject-publish' };
-    await declareVersion1(bound);
-    await world.client.onChannel((channel) => {
-      const send = (queue, messageId, headers) =>
-        channel.sendToQueue(queue, Buffer.from(`"${messageId}"`), { messageId, headers });
-      send(world.name, 'released', { 'x-rx-drain-returns': 1 });
-      send(`${world.name}.dead`, 'dead', { 'x-rx-drain-reason': 'failed', 'x-rx-drain-error': '' });
-      return channel.waitForConfirms();
-    });
-    const queue = world.queue({ capacity: 9 });
-    await queue.put('new', { id: 'new' });
-    expect(await queue.requeueDeadLetters()).toBe(1);
-    expect(await takeItems(queue, 3)).toEqual([
-      { item: 'released', id: 'released', redelivered: true },
-      { item: 'new', id: 'new', redelivered: false },
-      { item: 'dead', id: 'dead', redelivered: false },
-    ]);
-    await declareVersion1(bound);
+  it('refuses another capacity for a queue of version 1', async () => {
+    await declareVersion1({ 'x-max-length': 9, 'x-overflow': 'reject-publish' });
     await expect(world.queue({ capacity: 8 }).put(0)).rejects.toThrow('x-max-length');
   });
 
-  it("works for a user who may touch only version 1's two queues", async () => {
-    const allowed = `^(amq\\.default|${world.name}(\\.dead)?)$`;
+  it('names the permissions that its user lacks, and needs no others', async () => {
+    const allow = (ends) => {
+      const queues = `^${world.name}(${ends})?$`;
+      return server.ctl('set_permissions', world.name, queues, '^amq\\.default$', queues);
+    };
     await server.ctl('add_user', world.name, 'test');
-    await server.ctl('set_permissions', world.name, allowed, allowed, allowed);
+    await allow('\\.dead');
     const connection = await connect(server.url.replace('//', `//${world.name}:test@`));
     world.defer(() => connection.close());
     const queue = new RabbitQueue(connection, { name: world.name, capacity: 9 });
-    await queue.put(0);
-    expect(await queue.stats()).toMatchObject({ ready: 1 });
-    expect(itemsOf(await takeItems(queue, 1))).toEqual([0]);
+    const error = await queue.put(0).catch((error) => error);
+    expect(error).toMatchObject({ code: 'STORE_FAILED' });
+    expect(error.message).toMatch(/configure and read permission on .*\.overflow.*ACCESS_REFUSED/);
+
+    await allow('\\.dead|\\.overflow');
+    await queue.put(1);
+    expect(itemsOf(await takeItems(queue, 1))).toEqual([1]);
   });
 
   it('counts no stop as a crash while the queue is full', async () => {

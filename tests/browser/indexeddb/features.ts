@@ -26,7 +26,9 @@ export function features() {
   it('keeps the file of a dead letter, and describes it', async () => {
     const queue = world.queue({ onDeadLetter: () => queue.close() });
     await queue.put(new File(['text'], 'a.txt', { type: 'text/plain' }));
-    await outcomeOf(queue.consume(() => Promise.reject(new Error('no'))));
+    await outcomeOf(
+      queue.consume(() => Promise.reject(new Error('no')), { retry: { attempts: 1 } }),
+    );
     const next = world.queue();
     expect(await next.deadLetters()).toMatchObject([
       { body: '{"name":"a.txt","type":"text/plain","size":4}' },
@@ -56,7 +58,7 @@ export function features() {
 
   it.each([
     ['retried', { retry: { attempts: 5, delayMs: 1, requeue: true } }],
-    ['buried', {}],
+    ['buried', { retry: { attempts: 1 } }],
   ])('drops a failed item that has a newer version, which would be %s', async (_, options) => {
     const queue = notes();
     const { open, opened } = gate();
