@@ -3,8 +3,8 @@
 //
 //   node --import tsx examples/api-client.ts http://127.0.0.1:8080/items journal.txt
 import { appendFileSync, readFileSync } from 'node:fs';
-import { Shutdown, boundedMergeMap, formatReport, pull, type HandlerContext } from 'rx-drain';
-import { handleSignals } from 'rx-drain/node';
+import { boundedMergeMap, pull, type HandlerContext } from 'rx-drain';
+import { runJob } from 'rx-drain/node';
 import { takeUntil } from 'rxjs';
 import { readArguments } from './support/arguments.js';
 
@@ -18,9 +18,6 @@ const { values: flags, positionals } = readArguments(
   },
 );
 const [url = '', journal = ''] = positionals;
-
-const shutdown = new Shutdown({ graceMs: Number(flags['grace-ms']) });
-handleSignals(shutdown, { kind: 'job', onReport: (report) => console.log(formatReport(report)) });
 
 class ApiError extends Error {
   /** `Retry-After` holds seconds or a date. */
@@ -52,15 +49,12 @@ async function send(id: number, { signal }: HandlerContext) {
   note(id, 'sent');
 }
 
-shutdown.spawn(
-  'client',
-  () =>
+runJob(
+  (shutdown) =>
     pull(unfinished).pipe(
       takeUntil(shutdown.requested$),
       boundedMergeMap(send, {
         name: 'items',
-        shutdown,
-        capacity: 16,
         concurrency: 4,
         timeoutMs: 10_000,
         retry: {
@@ -75,5 +69,5 @@ shutdown.spawn(
         onAbandon: (items) => console.log(`${items.length} left for the next run`),
       }),
     ),
-  { main: true },
+  { graceMs: Number(flags['grace-ms']) },
 );

@@ -6,12 +6,12 @@ import { createHash } from 'node:crypto';
 import { createReadStream, opendirSync } from 'node:fs';
 import { readdir } from 'node:fs/promises';
 import { sep } from 'node:path';
-import { Shutdown, boundedMergeMap, formatReport, pull } from 'rx-drain';
-import type { HandlerContext } from 'rx-drain';
-import { handleSignals } from 'rx-drain/node';
+import { boundedMergeMap, formatReport, pull } from 'rx-drain';
+import type { HandlerContext, Shutdown } from 'rx-drain';
+import { runJob } from 'rx-drain/node';
 import { takeUntil } from 'rxjs';
 import { readArguments } from './support/arguments.js';
-import { showProgress } from './support/progress.js';
+import { eraseProgress, printAboveProgress, showProgress } from './support/progress.js';
 
 const [folder = ''] = readArguments('examples/checksum.ts FOLDER', 1, {}).positionals;
 
@@ -27,13 +27,9 @@ try {
   process.exit(1);
 }
 
-const shutdown = new Shutdown();
-handleSignals(shutdown, { kind: 'job', onReport: (report) => console.error(formatReport(report)) });
-const progress = showProgress(shutdown, ({ completed }) => `${completed} files`);
-
 /** Names the file, goes on with the others, and fails in the end. */
 function complain(path: string, error: unknown) {
-  progress.print(cannotRead(path, error));
+  printAboveProgress(cannotRead(path, error));
   process.exitCode = 1;
 }
 
@@ -60,24 +56,22 @@ async function checksum(path: string, { signal }: HandlerContext): Promise<strin
 /** Waits for the reader, so that a slow one holds the pipeline back. */
 function print(line: string): Promise<unknown> {
   if (!process.stdout.isTTY) return new Promise((resolve) => process.stdout.write(line, resolve));
-  progress.erase();
+  eraseProgress();
   process.stdout.write(line.replace(/[^\P{Cc}\n]/gu, '?'));
   return Promise.resolve();
 }
 
-shutdown.spawn(
-  'checksum',
-  () =>
-    pull(filesBelow(folder)).pipe(
-      takeUntil(shutdown.requested$),
-      boundedMergeMap((path, context) => checksum(path, context).then(print), {
-        capacity: 32,
-        concurrency: 8,
-        name: 'files',
-        shutdown,
-        deadLetter: complain,
-        onAbandon: (files) => progress.print(`${files.length} accepted files have no checksum.`),
-      }),
-    ),
-  { main: true },
-);
+function main(shutdown: Shutdown) {
+  showProgress(shutdown, ({ completed }) => `${completed} files`);
+  return pull(filesBelow(folder)).pipe(
+    takeUntil(shutdown.requested$),
+    boundedMergeMap((path, context) => checksum(path, context).then(print), {
+      concurrency: 8,
+      name: 'files',
+      deadLetter: complain,
+      onAbandon: (files) => printAboveProgress(`${files.length} accepted files have no checksum.`),
+    }),
+  );
+}
+
+runJob(main, { onReport: (report) => console.error(formatReport(report)) });

@@ -3,8 +3,8 @@
 // Its handlers feed their own queue. If they awaited `put`, then once the queue was full every
 // worker would wait for room that only a worker can make. So they `offer`, and when the queue is
 // full they visit the page themselves.
-import { Shutdown, WorkQueue, formatReport, type HandlerContext } from 'rx-drain';
-import { handleSignals } from 'rx-drain/node';
+import { WorkQueue, formatReport, type Shutdown } from 'rx-drain';
+import { runJob } from 'rx-drain/node';
 
 const MAX_PAGES = 10_000;
 
@@ -14,15 +14,11 @@ if (!start?.protocol.startsWith('http')) {
   process.exit(2);
 }
 
-const shutdown = new Shutdown({ graceMs: 5_000 });
-handleSignals(shutdown, { kind: 'job', onReport: (report) => console.error(formatReport(report)) });
-
 const seen = new Set([start.href]);
 const postpone = (url: string) => console.log(`postponed ${url}`);
 const pages = new WorkQueue<string>({
   capacity: 8,
   name: 'pages',
-  shutdown,
   onAbandon: (items) => items.forEach(({ item }) => postpone(item)),
 });
 
@@ -41,7 +37,7 @@ async function visit(url: string, signal: AbortSignal): Promise<string[]> {
     .filter((link) => !seen.has(link) && seen.size < MAX_PAGES && seen.add(link));
 }
 
-async function crawl(page: string, { signal }: HandlerContext): Promise<void> {
+async function crawl(page: string, signal: AbortSignal, shutdown: Shutdown): Promise<void> {
   const mine = [page];
   for (let url; (url = mine.pop());) {
     try {
@@ -61,5 +57,10 @@ async function crawl(page: string, { signal }: HandlerContext): Promise<void> {
 }
 
 pages.offer(start.href);
-shutdown.spawn('crawl', () => pages.consume(crawl, { concurrency: 4 }));
-void pages.join().then(() => shutdown.request('nothing left to crawl'));
+runJob(
+  (shutdown) => {
+    void pages.join().then(() => pages.close());
+    return pages.consume((page, { signal }) => crawl(page, signal, shutdown), { concurrency: 4 });
+  },
+  { graceMs: 5_000, onReport: (report) => console.error(formatReport(report)) },
+);

@@ -3,11 +3,11 @@
 //   npm start                   every accepted item is finished: exit code 0
 //   npm start -- --too-slow     the deadline passes, and the rest is handed back: exit code 1
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Shutdown, boundedConcatMap, formatReport, pull, type Abandoned } from 'rx-drain';
-import { handleSignals } from 'rx-drain/node';
+import { boundedConcatMap, formatReport, pull, type Abandoned, type Shutdown } from 'rx-drain';
+import { runService } from 'rx-drain/node';
 import { takeUntil, timer } from 'rxjs';
 import { readArguments } from './support/arguments.js';
-import { showProgress } from './support/progress.js';
+import { printAboveProgress, showProgress } from './support/progress.js';
 
 const CAPACITY = 8;
 const { values } = readArguments('npm start -- [--too-slow]', 0, {
@@ -15,11 +15,6 @@ const { values } = readArguments('npm start -- [--too-slow]', 0, {
 });
 const saveMs = values['too-slow'] ? 700 : 100;
 
-const shutdown = new Shutdown({ graceMs: 2_000 });
-handleSignals(shutdown, {
-  kind: 'service',
-  onReport: (report) => console.log(formatReport(report)),
-});
 // After Ctrl+C, the shell that npm runs this in may hide the code behind its own 130.
 process.on('exit', (code) => console.log(`Exit code ${code}`));
 
@@ -29,26 +24,27 @@ function* orders() {
 }
 
 function onAbandon(items: Abandoned<number>[]) {
-  progress.print(`Handed back: ${items.map(({ item, state }) => `#${item} ${state}`).join(', ')}`);
+  printAboveProgress(
+    `Handed back: ${items.map(({ item, state }) => `#${item} ${state}`).join(', ')}`,
+  );
 }
 
-console.log('Saving orders. Press Ctrl+C to drain, or wait 4 seconds.');
+function start(shutdown: Shutdown) {
+  console.log('Saving orders. Press Ctrl+C to drain, or wait 4 seconds.');
+  timer(4_000).subscribe(() => shutdown.request('4 seconds passed'));
+  showProgress(shutdown, ({ accepted, completed, queued }) => {
+    const bar = '#'.repeat(queued).padEnd(CAPACITY, '.');
+    return `queue [${bar}]  accepted ${accepted}  completed ${completed}`;
+  });
 
-shutdown.spawn('orders', () =>
-  pull(orders()).pipe(
+  return pull(orders).pipe(
     takeUntil(shutdown.requested$),
     boundedConcatMap((order, { signal }) => sleep(saveMs, order, { signal }), {
       capacity: CAPACITY,
       name: 'save',
-      shutdown,
       onAbandon,
     }),
-  ),
-);
+  );
+}
 
-timer(4_000).subscribe(() => shutdown.request('4 seconds passed'));
-
-const progress = showProgress(shutdown, ({ accepted, completed, queued }) => {
-  const bar = '#'.repeat(queued).padEnd(CAPACITY, '.');
-  return `queue [${bar}]  accepted ${accepted}  completed ${completed}`;
-});
+runService(start, { graceMs: 2_000, onReport: (report) => console.log(formatReport(report)) });

@@ -4,13 +4,13 @@
 import { createReadStream, statSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import Database from 'libsql';
-import { Shutdown, boundedBatchMap, boundedConcatMap, formatReport, pull } from 'rx-drain';
-import type { HandlerContext } from 'rx-drain';
-import { handleSignals } from 'rx-drain/node';
+import { boundedBatchMap, boundedConcatMap, formatReport, pull } from 'rx-drain';
+import type { HandlerContext, Shutdown, ShutdownReport } from 'rx-drain';
+import { runJob } from 'rx-drain/node';
 import { takeUntil, tap } from 'rxjs';
 import { readArguments } from './support/arguments.js';
 import { whyNotNdjson } from './support/ndjson.js';
-import { showProgress } from './support/progress.js';
+import { printAboveProgress, showProgress } from './support/progress.js';
 
 /** A line's number, and the offset of the byte after it. */
 interface Position {
@@ -37,21 +37,6 @@ if (mistake) {
   process.exit(1);
 }
 
-const shutdown = new Shutdown();
-handleSignals(shutdown, {
-  kind: 'job',
-  onReport(report) {
-    console.error(formatReport(report));
-    console.log(
-      `${counts.imported} imported, ${counts.alreadyThere} already there, ${counts.bad} bad`,
-    );
-    if (done.line > 0 && !(isRead && report.ok)) {
-      console.log(`Stopped after line ${done.line}. Run it again to go on.`);
-    }
-    if (isRead && report.ok && counts.bad > 0) process.exitCode = 3;
-  },
-});
-
 /** Splits bytes, not text: offsets are the checkpoint, and readline also splits at U+2028. */
 async function* readLines({ line, offset }: Position): AsyncGenerator<Line> {
   let rest = Buffer.alloc(0);
@@ -76,15 +61,15 @@ async function* readLines({ line, offset }: Position): AsyncGenerator<Line> {
 /** It drops a BOM, and refuses what is not UTF-8. */
 const decoder = new TextDecoder('utf-8', { fatal: true });
 
-function parse({ line, offset, bytes }: Line): Row[] {
+function parse({ line, offset, bytes }: Line): Row | undefined {
   const json = decoder.decode(bytes).trim();
-  if (json === '') return [];
+  if (json === '') return undefined;
   JSON.parse(json);
-  return [{ line, offset, json }];
+  return { line, offset, json };
 }
 
 /** The line number is the key, so writing a line twice changes nothing. */
-function openSink() {
+function openSink(shutdown: Shutdown) {
   const { size, mtimeMs } = statSync(file);
   const version = `${size} bytes, modified ${new Date(mtimeMs).toISOString()}`;
   const database = new Database(databaseFile);
@@ -129,11 +114,11 @@ function openSink() {
   };
 }
 
-function importFile() {
-  const sink = openSink();
+function importFile(shutdown: Shutdown) {
+  const sink = openSink(shutdown);
   done = sink.start;
   if (done.line > 0) console.error(`Resuming after line ${done.line}.`);
-  const progress = showProgress(
+  showProgress(
     shutdown,
     () => `line ${done.line}, ${Math.floor((100 * done.offset) / (sink.size || 1))}%`,
   );
@@ -141,31 +126,40 @@ function importFile() {
   return pull(readLines(sink.start)).pipe(
     takeUntil(shutdown.requested$),
     boundedConcatMap(parse, {
-      capacity: 100,
       maxBytes: MAX_LINE_BYTES,
       sizeOf: ({ bytes }) => bytes.length,
       name: 'parse',
-      shutdown,
       deadLetter(line, error) {
         sink.deadLetter(line, error);
         const hint = /\r\S/.test(line.bytes.toString()) ? ' Lines must end in LF or CRLF.' : '';
-        progress.print(`Line ${line.line} is not JSON in UTF-8, and went to dead_letters.${hint}`);
+        printAboveProgress(
+          `Line ${line.line} is not JSON in UTF-8, and went to dead_letters.${hint}`,
+        );
       },
     }),
     // Results come in order, so each says that every line before it is written too. What is
     // abandoned lies past the checkpoint, and the next run reads it again.
     boundedBatchMap(sink.write, {
-      capacity: 1_000,
       maxBytes: MAX_LINE_BYTES,
       sizeOf: ({ json }) => json.length,
       size: 500,
       concurrency: 4,
       ordered: true,
       name: 'write',
-      shutdown,
     }),
     tap((position) => sink.saveCheckpoint((done = position))),
   );
 }
 
-shutdown.spawn('import', importFile, { main: true });
+function onReport(report: ShutdownReport) {
+  console.error(formatReport(report));
+  console.log(
+    `${counts.imported} imported, ${counts.alreadyThere} already there, ${counts.bad} bad`,
+  );
+  if (done.line > 0 && !(isRead && report.ok)) {
+    console.log(`Stopped after line ${done.line}. Run it again to go on.`);
+  }
+  if (isRead && report.ok && counts.bad > 0) process.exitCode = 3;
+}
+
+runJob(importFile, { onReport });

@@ -7,8 +7,8 @@ import { once } from 'node:events';
 import { createServer, type IncomingMessage } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { Pool } from 'pg';
-import { Shutdown, formatReport } from 'rx-drain';
-import { drainServer, handleSignals } from 'rx-drain/node';
+import type { Shutdown } from 'rx-drain';
+import { drainServer, runService } from 'rx-drain/node';
 import { PostgresQueue, type DurableContext } from 'rx-drain/postgres';
 import { retry, takeUntil, timer } from 'rxjs';
 import { readArguments } from './support/arguments.js';
@@ -30,20 +30,12 @@ const { values: flags, positionals } = readArguments(
 );
 const retryMs = Number(flags['retry-ms']);
 
-const shutdown = new Shutdown();
-handleSignals(shutdown, {
-  kind: 'service',
-  onReport: (report) => console.log(formatReport(report)),
-});
-
 const pool = new Pool({ connectionString: positionals[0], connectionTimeoutMillis: 5_000 });
 // Without a listener, losing a connection that is checked out would end the process.
 pool.on('connect', (client) => client.on('error', (error) => console.error(String(error))));
-shutdown.defer('database', () => pool.end());
 
 const shipments = new PostgresQueue<Order>(pool, {
   name: 'shipments',
-  shutdown,
   leaseMs: Number(flags['lease-ms']),
   onDeadLetter: ({ id, error }) => console.error(`gave up on order ${id}: ${error}`),
 });
@@ -99,18 +91,27 @@ async function answer({ method, url = '' }: IncomingMessage): Promise<[number, s
   }
 }
 
-async function start(): Promise<void> {
+async function start(shutdown: Shutdown) {
+  shutdown.defer('database', () => pool.end());
   await shipments.ready();
   // The lock lets several processes start at once.
   await pool.query(`SELECT pg_advisory_xact_lock(hashtext('orders'));
     CREATE TABLE IF NOT EXISTS orders
       (id text PRIMARY KEY, customer text NOT NULL, shipped_at timestamptz)`);
 
+  const server = createServer(async (request, response) => {
+    const [status, message] = await answer(request);
+    response.writeHead(status, { 'content-type': 'text/plain' }).end(`${message}\n`);
+  });
+  drainServer(server, shutdown);
+  await once(server.listen(Number(flags.port), '127.0.0.1'), 'listening');
+  console.log(`listening on http://127.0.0.1:${(server.address() as AddressInfo).port}`);
+
   const pause = (error: unknown) => {
     console.log(`shipping is interrupted: ${String(error)}`);
     return timer(retryMs).pipe(takeUntil(shutdown.requested$));
   };
-  shutdown.spawn('ship', () =>
+  return (
     shipments
       .consume(ship, {
         concurrency: 4,
@@ -120,16 +121,8 @@ async function start(): Promise<void> {
         breaker: { failures: 5, openMs: retryMs },
       })
       // This one is for a database that stays away for longer than a lease.
-      .pipe(retry({ delay: pause })),
+      .pipe(retry({ delay: pause }))
   );
-
-  const server = createServer(async (request, response) => {
-    const [status, message] = await answer(request);
-    response.writeHead(status, { 'content-type': 'text/plain' }).end(`${message}\n`);
-  });
-  drainServer(server, shutdown);
-  await once(server.listen(Number(flags.port), '127.0.0.1'), 'listening');
-  console.log(`listening on http://127.0.0.1:${(server.address() as AddressInfo).port}`);
 }
 
-shutdown.spawn('start-up', start, { phase: 'traffic' });
+runService(start);

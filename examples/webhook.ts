@@ -9,9 +9,9 @@ import { createServer, type IncomingMessage, type Server, type ServerResponse } 
 import type { AddressInfo } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import Database from 'libsql';
-import { QueueClosedError, QueueFullError, Shutdown, WorkQueue, formatReport } from 'rx-drain';
-import type { ConsumeOptions, Handler, HandlerContext } from 'rx-drain';
-import { drainServer, handleSignals, statusHandler } from 'rx-drain/node';
+import { QueueClosedError, QueueFullError, WorkQueue, formatReport } from 'rx-drain';
+import type { ConsumeOptions, Handler, HandlerContext, Shutdown } from 'rx-drain';
+import { drainServer, runService, statusHandler } from 'rx-drain/node';
 import { SqliteQueue } from 'rx-drain/sqlite';
 import type { Observable } from 'rxjs';
 import { readArguments } from './support/arguments.js';
@@ -46,18 +46,12 @@ const { values: flags, positionals } = readArguments(
 );
 const [file = ''] = positionals;
 
-const shutdown = new Shutdown({ graceMs: Number(flags['grace-ms']) });
-handleSignals(shutdown, {
-  kind: 'service',
-  onReport: (report) => console.log(formatReport(report)),
-});
-
 /** Keeps events that could not be delivered, for a later replay. */
 const setAside = (events: WebhookEvent[]) =>
   appendFile(`${file}.unfinished`, events.map((event) => `${event}\n`).join(''));
 
-function makeQueue(): EventQueue {
-  const options = { capacity: Number(flags.capacity), name: 'events', shutdown };
+function makeQueue(shutdown: Shutdown): EventQueue {
+  const options = { capacity: Number(flags.capacity), name: 'events' };
   if (flags.durable) {
     // libsql is safe for one process. If several share the file, use node:sqlite (docs/sqlite.md).
     const database = new Database(`${file}.db`);
@@ -127,7 +121,8 @@ async function listen(server: Server, port: string, host: string): Promise<strin
   return `http://${host}:${(server.address() as AddressInfo).port}`;
 }
 
-async function start() {
+/** A signal during the start-up waits for it, and then undoes it. */
+async function start(shutdown: Shutdown) {
   // 1. traffic: /ready fails, and the load balancer gets its delay. The status server is not
   //    drained, so it answers to the very end.
   const statusServer = createServer(statusHandler(shutdown));
@@ -137,17 +132,15 @@ async function start() {
   drainServer(server, shutdown, { delayMs: Number(flags['delay-ms']) });
 
   // 3. producers: the queue closes.
-  const queue = makeQueue();
+  const queue = makeQueue(shutdown);
 
   // 4. consumers: the queue drains. A durable one finishes what it holds, and keeps the rest.
   const store = await open(file, 'a');
-  shutdown.spawn('deliver', () =>
-    queue.consume((event, context) => deliver(event, store, context), {
-      concurrency: 4,
-      retry: { attempts: 3, delayMs: 100 },
-      deadLetter: (event) => setAside([event]),
-    }),
-  );
+  const deliveries$ = queue.consume((event, context) => deliver(event, store, context), {
+    concurrency: 4,
+    retry: { attempts: 3, delayMs: 100 },
+    deadLetter: (event) => setAside([event]),
+  });
 
   // 5. resources: the store closes, once nothing can use it any more.
   shutdown.defer('store', () => store.close().then(() => console.log('store closed')));
@@ -155,7 +148,10 @@ async function start() {
   const url = await listen(server, flags.port, flags.host);
   const statusUrl = await listen(statusServer, flags['status-port'], '127.0.0.1');
   console.log(`listening on ${url}/events, status on ${statusUrl}/status`);
+  return deliveries$;
 }
 
-// As a task of the first phase, a start-up that a signal interrupts is waited for, and then undone.
-shutdown.spawn('start-up', start, { phase: 'traffic' });
+runService(start, {
+  graceMs: Number(flags['grace-ms']),
+  onReport: (report) => console.log(formatReport(report)),
+});

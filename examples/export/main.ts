@@ -5,26 +5,16 @@
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import {
-  Shutdown,
-  boundedBatchMap,
-  boundedMergeMap,
-  broadcast,
-  formatReport,
-  pull,
-} from 'rx-drain';
-import { handleSignals } from 'rx-drain/node';
-import { filter, lastValueFrom, pipe, retry, takeUntil, tap, timer } from 'rxjs';
+import { boundedBatchMap, boundedMergeMap, broadcast, pull, type Shutdown } from 'rx-drain';
+import { runJob } from 'rx-drain/node';
+import { filter, pipe, retry, takeUntil, tap, timer } from 'rxjs';
 import { readArguments } from '../support/arguments.js';
-import { showProgress } from '../support/progress.js';
+import { printAboveProgress, showProgress } from '../support/progress.js';
 import type { Order } from './api.js';
 import { openDatabase, openGzipFile, openTable, type Row, type Sink } from './sinks.js';
 
 const { positionals } = readArguments('examples/export/main.ts URL FOLDER', 2, {});
 const [address = '', folder = ''] = positionals;
-
-const shutdown = new Shutdown();
-handleSignals(shutdown, { kind: 'job', onReport: (report) => console.error(formatReport(report)) });
 
 async function* readOrders(after: number, signal: AbortSignal): AsyncGenerator<Order> {
   const url = new URL(address);
@@ -50,10 +40,10 @@ async function enrich(order: Order): Promise<Row> {
 const writeTo = (sink: Sink, name: string) =>
   pipe(
     filter((row: Row) => row.id > sink.lastId),
-    boundedBatchMap(sink.write, { capacity: 4_000, size: 2_000, name, shutdown }),
+    boundedBatchMap(sink.write, { size: 2_000, name }),
   );
 
-async function exportOrders(): Promise<void> {
+async function exportOrders(shutdown: Shutdown) {
   mkdirSync(folder, { recursive: true });
   const database = openDatabase(join(folder, 'orders.db'), shutdown);
   const table = openTable(database);
@@ -62,29 +52,26 @@ async function exportOrders(): Promise<void> {
   let cursor = Math.min(file.lastId, table.lastId);
   if (cursor > 0) console.error(`Resuming after order ${cursor}.`);
   const where = () => `file at order ${file.lastId}, table at order ${table.lastId}`;
-  const progress = showProgress(shutdown, where);
+  showProgress(shutdown, where);
   shutdown.report$.subscribe(() => console.log(where()));
 
   function backOff(error: unknown, failures: number) {
-    progress.print(`Trying again after order ${cursor}: ${String(error)}`);
+    printAboveProgress(`Trying again after order ${cursor}: ${String(error)}`);
     return timer(50 * 2 ** (failures - 1));
   }
 
-  const export$ = pull((signal) => readOrders(cursor, signal), { name: 'api', shutdown }).pipe(
+  return pull((signal) => readOrders(cursor, signal), { name: 'api' }).pipe(
     tap((order) => (cursor = order.id)),
     retry({ count: 6, delay: backOff, resetOnSuccess: true }),
     takeUntil(shutdown.requested$),
     // In order, so that a sink's last row says that it has all the earlier ones too.
     boundedMergeMap(enrich, {
-      capacity: 1_000,
       concurrency: 500,
       ordered: true,
       name: 'enrich',
-      shutdown,
     }),
     broadcast(writeTo(file, 'file'), writeTo(table, 'table')),
   );
-  await lastValueFrom(export$, { defaultValue: undefined });
 }
 
-shutdown.spawn('export', exportOrders, { main: true });
+runJob(exportOrders);

@@ -6,7 +6,7 @@ import 'reflect-metadata';
 import { Module, type DynamicModule } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { Shutdown, formatReport } from 'rx-drain';
-import { drainServer, handleSignals } from 'rx-drain/node';
+import { drainServer, runService } from 'rx-drain/node';
 import { OrdersModule } from './orders.js';
 
 @Module({ imports: [OrdersModule] })
@@ -18,13 +18,7 @@ class AppModule {
   }
 }
 
-const shutdown = new Shutdown();
-handleSignals(shutdown, {
-  kind: 'service',
-  onReport: (report) => console.log(formatReport(report)),
-});
-
-async function start() {
+async function start(shutdown: Shutdown) {
   const app = await NestFactory.create(AppModule.under(shutdown), {
     logger: ['error', 'warn'],
     abortOnError: false,
@@ -36,4 +30,4 @@ async function start() {
   console.log(`listening on ${await app.getUrl()}/orders`);
 }
 
-shutdown.spawn('start-up', start, { phase: 'traffic' });
+runService(start, { onReport: (report) => console.log(formatReport(report)) });

@@ -39,19 +39,16 @@ class OrderStore implements OnModuleDestroy {
 
 @Injectable()
 class OrderQueue implements OnModuleInit {
-  readonly #queue: WorkQueue<Order>;
+  readonly #queue = new WorkQueue<Order>({
+    capacity: 100,
+    name: 'orders',
+    onAbandon: (items) => console.error('Not saved:', items),
+  });
 
   constructor(
     @Inject(Shutdown) private readonly shutdown: Shutdown,
     @Inject(OrderStore) private readonly store: OrderStore,
-  ) {
-    this.#queue = new WorkQueue({
-      capacity: 100,
-      name: 'orders',
-      shutdown,
-      onAbandon: (items) => console.error('Not saved:', items),
-    });
-  }
+  ) {}
 
   onModuleInit() {
     this.shutdown.spawn('save', () =>

@@ -4,16 +4,13 @@
 //   node --import tsx examples/piscina/main.ts 1e6,2e6,1e12,3e6
 import { join } from 'node:path';
 import { Piscina } from 'piscina';
-import { Shutdown, boundedMergeMap, formatReport, pull, type HandlerContext } from 'rx-drain';
-import { handleSignals } from 'rx-drain/node';
+import { boundedMergeMap, pull, type HandlerContext, type Shutdown } from 'rx-drain';
+import { runJob } from 'rx-drain/node';
 import { takeUntil, tap } from 'rxjs';
 import { readArguments } from '../support/arguments.js';
 
 const THREADS = 2;
 const [list = ''] = readArguments('examples/piscina/main.ts LIMIT,LIMIT,...', 1, {}).positionals;
-
-const shutdown = new Shutdown({ graceMs: 1_000, cleanupMs: 4_000 });
-handleSignals(shutdown, { kind: 'job', onReport: (report) => console.log(formatReport(report)) });
 
 const pool = new Piscina<number, number>({
   filename: join(__dirname, 'count-primes.mjs'),
@@ -21,7 +18,6 @@ const pool = new Piscina<number, number>({
   maxThreads: THREADS,
   execArgv: [],
 });
-shutdown.defer('pool', () => pool.close().then(() => console.log('pool closed')));
 
 async function countPrimes(text: string, { signal }: HandlerContext) {
   const limit = Number(text);
@@ -29,20 +25,18 @@ async function countPrimes(text: string, { signal }: HandlerContext) {
   return `${await pool.run(limit, { signal })} primes below ${limit}`;
 }
 
-shutdown.spawn(
-  'primes',
-  () =>
-    pull(list.split(',')).pipe(
-      takeUntil(shutdown.requested$),
-      // As many at once as there are threads, so that nothing waits unseen in the pool's own queue.
-      boundedMergeMap(countPrimes, {
-        capacity: 4,
-        concurrency: THREADS,
-        name: 'count',
-        shutdown,
-        onAbandon: (items) => items.forEach(({ item, state }) => console.log(`${item}: ${state}`)),
-      }),
-      tap(console.log),
-    ),
-  { main: true },
-);
+function main(shutdown: Shutdown) {
+  shutdown.defer('pool', () => pool.close().then(() => console.log('pool closed')));
+  return pull(list.split(',')).pipe(
+    takeUntil(shutdown.requested$),
+    // As many at once as there are threads, so that nothing waits unseen in the pool's own queue.
+    boundedMergeMap(countPrimes, {
+      concurrency: THREADS,
+      name: 'count',
+      onAbandon: (items) => items.forEach(({ item, state }) => console.log(`${item}: ${state}`)),
+    }),
+    tap(console.log),
+  );
+}
+
+runJob(main, { graceMs: 1_000, cleanupMs: 4_000 });

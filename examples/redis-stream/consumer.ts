@@ -2,8 +2,8 @@
 //
 //   node --import tsx examples/redis-stream/consumer.ts redis://127.0.0.1:6379 http://127.0.0.1:8080/
 import { Redis } from 'ioredis';
-import { Shutdown, boundedMergeMap, formatReport, pull, type HandlerContext } from 'rx-drain';
-import { handleSignals } from 'rx-drain/node';
+import { boundedMergeMap, formatReport, pull, type HandlerContext, type Shutdown } from 'rx-drain';
+import { runService } from 'rx-drain/node';
 import { takeUntil } from 'rxjs';
 import { readArguments } from '../support/arguments.js';
 
@@ -27,15 +27,8 @@ const { values: flags, positionals } = readArguments(
 const [redisUrl = '', target = ''] = positionals;
 const { stream } = flags;
 
-const shutdown = new Shutdown({ graceMs: Number(flags['grace-ms']) });
-handleSignals(shutdown, {
-  kind: 'service',
-  onReport: (report) => console.error(formatReport(report)),
-});
-
 const connect = () => new Redis(redisUrl).on('error', (error) => console.error(`Redis: ${error}`));
 const redis = connect();
-shutdown.defer('redis', () => redis.disconnect());
 
 /** Reading removes nothing, so what is read and not finished needs no putting back. */
 async function* readMessages(signal: AbortSignal): AsyncGenerator<Message> {
@@ -78,18 +71,22 @@ async function commit({ id }: Message): Promise<void> {
   console.log(`Committed ${id}`);
 }
 
-shutdown.spawn('consume', () =>
-  pull(readMessages, { name: 'stream', shutdown }).pipe(
+function start(shutdown: Shutdown) {
+  shutdown.defer('redis', () => redis.disconnect());
+  return pull(readMessages, { name: 'stream' }).pipe(
     takeUntil(shutdown.requested$),
     boundedMergeMap(deliver, {
-      capacity: 16,
       concurrency: 8,
       timeoutMs: 30_000,
       retry: { attempts: 5, when: (error) => !(error instanceof Poison) },
       deadLetter: setAside,
       onCheckpoint: commit,
       name: 'deliver',
-      shutdown,
     }),
-  ),
-);
+  );
+}
+
+runService(start, {
+  graceMs: Number(flags['grace-ms']),
+  onReport: (report) => console.error(formatReport(report)),
+});
