@@ -1,10 +1,8 @@
 import { isObservable, type Observable } from 'rxjs';
 import { checkKeys, checkType } from '../support/checks.js';
 import { isPromiseLike } from '../support/user-code.js';
-import { Shutdown, type ShutdownOptions } from '../shutdown/shutdown.js';
+import { SHUTDOWN_OPTIONS, Shutdown, type ShutdownOptions } from '../shutdown/shutdown.js';
 import { PROCESS_OPTIONS, handleSignals, type HandleSignalsOptions } from './handle-signals.js';
-
-const SHUTDOWN_OPTIONS = ['graceMs', 'cleanupMs', 'phaseLimitsMs', 'logger'];
 
 /** The options of `Shutdown` and of `handleSignals`, which gets its `kind` from the function. */
 export interface RunOptions extends ShutdownOptions, Omit<HandleSignalsOptions, 'kind'> {}
