@@ -1,8 +1,8 @@
 import { start } from '../node/process.js';
 
 it.each([
-  ['clean', 0, 'completed', 'drained true'],
-  ['stuck', 1, 'abandoned', 'timed-out false'],
+  ['clean', 0, 'completed', 'drained true true'],
+  ['stuck', 1, 'abandoned', 'timed-out false false'],
 ])(
   'exports the last metrics and spans before a %s process exits',
   async (mode, code, items, outcome) => {
