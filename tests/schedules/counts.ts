@@ -4,11 +4,15 @@ import { fateOf } from './fates.js';
 import type { StageBook } from './stage-book.js';
 import type { World } from './world.js';
 
+/** A stage's report holds its items and errors too. */
+const show = (counts: Counts) =>
+  JSON.stringify(Object.fromEntries(Object.entries(counts).filter(([, n]) => Number.isFinite(n))));
+
 export function checkEquation(world: World, counts: Counts, where: string) {
   const { accepted, completed, failed, dropped, abandoned, queued, running } = counts;
   const parts = [completed, failed, dropped, abandoned, queued, running];
   if (parts.some((part) => part < 0) || parts.reduce((sum, part) => sum + part) !== accepted) {
-    world.broke('counts', `${where} does not add up: ${JSON.stringify(counts)}`);
+    world.broke('counts', `${where} does not add up: ${show(counts)}`);
   }
 }
 
@@ -49,5 +53,5 @@ export function checkCounts(
     missing >= 0 &&
     missing <= uncounted;
   if (agrees) return;
-  world.broke('counts', `${where}: ${JSON.stringify(counts)}; the books: ${JSON.stringify(own)}`);
+  world.broke('counts', `${where}: ${show(counts)}; the books: ${JSON.stringify(own)}`);
 }

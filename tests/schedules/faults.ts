@@ -108,7 +108,7 @@ const FAULTS: [name: string, rule: string, parts: object][] = [
   ['hands back the youngest first', 'order', handBacks((items) => items.toReversed())],
   ['ignores ordered', 'order', stages(() => ({ ordered: false }))],
   ['ignores priority', 'order', queues({ priority: undefined })],
-  ['exceeds capacity', 'capacity', stages(({ capacity }) => ({ capacity: capacity + 1 }))],
+  ['exceeds capacity', 'capacity', stages(({ capacity }) => ({ capacity: capacity! + 1 }))],
   ['ignores maxWaiting', 'capacity', queues({ maxWaiting: undefined })],
   [
     'exceeds concurrency',

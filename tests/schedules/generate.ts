@@ -69,6 +69,7 @@ function stream(random: Random, stages: number, intoQueue?: true): Plan.StreamPl
       return { ...one(), siblings: random.maybe(0.12, () => random.list(1, 2, one)) };
     }),
     owner: owner(random),
+    findsOwner: random.flag(0.4),
     spawned: random.flag(0.25),
     drainTimeoutMs: random.maybe(0.15, () => shortMs(random)),
   };

@@ -66,7 +66,9 @@ const KINDS: Record<Work['kind'], (task: Task) => unknown> = {
       wait();
     }),
 
+  // Only an iterator is flattened, and `next` marks it as one.
   iterable: (task) => ({
+    next: () => task.world.broke('unhandled error', 'An iterator is read before it is opened'),
     [Symbol.iterator]() {
       const { step, close } = cursor(task);
       return { next: step, return: close };

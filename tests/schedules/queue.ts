@@ -26,7 +26,7 @@ export class Queue implements Auditor {
     private readonly streams: Streams,
   ) {
     const owner = plan.owner && streams.owners[plan.owner];
-    const { book, options } = enrol(world, 'queue', plan, owner);
+    const { book, options } = enrol(world, 'queue', plan, owner, plan.findsOwner);
     const queue = new world.library.WorkQueue<Item, Item>({
       ...options,
       maxWaiting: plan.maxWaiting,
@@ -159,6 +159,9 @@ export class Queue implements Auditor {
         .catch((error) => isExpected(error) || world.unexpected(error))
         .finally(() => worker.ended());
     }
+    // A child's stop ends its own consumer, and leaves the queue to the others.
+    const isLate = plan.owner === 'child' && streams.owners.child.shutdown.state === 'stopped';
+    if (isLate && feedsStage) worker.controls.isRetired = true;
     const { size, ...policies } = policiesFor(worker);
     const results$ = size
       ? queue.consumeBatches<Item>(handlerFor(worker), { ...policies, size })

@@ -35,6 +35,8 @@ export interface ChainPlan extends StreamPlan {
 export interface StreamPlan {
   stages: StagePlan[];
   owner?: Owner;
+  /** The option is left out, if `spawn`, the gate or a queue leads to the same shutdown. */
+  findsOwner?: true;
   spawned?: true;
   drainTimeoutMs?: number;
 }
@@ -132,6 +134,8 @@ export interface Work {
 
 export interface QueuePlan extends BufferPlan {
   owner?: Owner;
+  /** It joins through its first consumer. Only `owners.ts` sets this. */
+  findsOwner?: true;
   prioritized?: true;
   maxWaiting?: number;
   watched?: true;

@@ -1,6 +1,19 @@
 /* Pulled and pushed sources. Whatever `pull` reads must be emitted or given to `onUnsent`. */
-import { EMPTY, Observable, concat, defer, identity, merge, of, retry, takeUntil, tap } from 'rxjs';
-import type { SourcePlan } from './scenario.js';
+import {
+  EMPTY,
+  Observable,
+  concat,
+  defer,
+  identity,
+  merge,
+  of,
+  retry,
+  share,
+  takeUntil,
+  tap,
+} from 'rxjs';
+import type { Shutdown } from 'rx-drain';
+import type { ChainPlan, SourcePlan } from './scenario.js';
 import type { Supervisor } from './supervisor.js';
 import type { Lanes, StageBook } from './stage-book.js';
 import { pacedBy } from './streams.js';
@@ -16,18 +29,22 @@ export const lanesOf = (plan: SourcePlan): Lanes => ({
 /** @param next - The stage that the source fills, or the branches of a broadcast. */
 export function sourceFor(
   world: World,
-  plan: SourcePlan,
+  chain: ChainPlan,
   lanes: Lanes,
   owner: Supervisor,
   next: StageBook[],
 ) {
-  const read = (own: SourcePlan) => pulled(world, own, owner, next);
+  const plan = chain.source;
+  const shutdown = chain.findsOwner ? undefined : owner.shutdown;
+  const read = (own: SourcePlan) => pulled(world, own, shutdown, next);
   let source$ = isPulled(plan) ? boundLate(world, plan, read) : pushed(world, plan);
   if (plan.beside) {
     const beside$ = pushed(world, plan.beside).pipe(tap((item) => lanes.beside!.items.add(item)));
     source$ = merge(source$, beside$);
   }
-  return source$.pipe(plan.ungated ? identity : takeUntil(owner.shutdown.requested$));
+  // Stages would join a shutdown through its own Observable.
+  const gate$ = chain.owner ? owner.shutdown.requested$ : owner.shutdown.requested$.pipe(share());
+  return source$.pipe(plan.ungated ? identity : takeUntil(gate$));
 }
 
 function boundLate(world: World, plan: SourcePlan, read: (plan: SourcePlan) => Observable<Item>) {
@@ -65,7 +82,7 @@ function pushed(world: World, { kind, gapsMs, end }: SourcePlan) {
   });
 }
 
-function pulled(world: World, plan: SourcePlan, owner: Supervisor, next: StageBook[]) {
+function pulled(world: World, plan: SourcePlan, shutdown: Shutdown | undefined, next: StageBook[]) {
   const { gapsMs, end } = plan;
   const held = new Set<Item>();
   let reads = 0;
@@ -128,7 +145,5 @@ function pulled(world: World, plan: SourcePlan, owner: Supervisor, next: StageBo
     plan.kind === 'iterable'
       ? { [Symbol.iterator]: () => open({ next: step, return: close }) }
       : { [Symbol.asyncIterator]: () => open({ next: stepLater, return: async () => close() }) };
-  return world.library
-    .pull<Item>(source, { onUnsent, shutdown: owner.shutdown })
-    .pipe(tap(release), pacedBy(next));
+  return world.library.pull<Item>(source, { onUnsent, shutdown }).pipe(tap(release), pacedBy(next));
 }

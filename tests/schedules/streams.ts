@@ -62,7 +62,9 @@ export class Streams {
       const ownLane = place === 0 ? lane : { isPaced: true };
       const branches = [step, ...(step.siblings ?? [])].map((stage, branch) => {
         const label = `${name} stage ${place + 1}${step.siblings ? 'abc'[branch] : ''}`;
-        const { book, options } = enrol(world, label, stage, owner);
+        // A loop subscribes by itself, so `spawn` cannot reach it.
+        const findsOwner = stage.operator === 'for await' ? undefined : plan.findsOwner;
+        const { book, options } = enrol(world, label, stage, owner, findsOwner);
         const worker = new WorkerBook(book, label, stage, {
           feedsStage: around.feedsQueue || place < plan.stages.length - 1,
           followsStage,

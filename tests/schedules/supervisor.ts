@@ -82,10 +82,11 @@ export class Supervisor implements Auditor {
   }
 
   /** Opens the book of a stage under this shutdown. @returns It, and the options that write it. */
-  enrol(name: string, plan: BufferPlan) {
+  enrol(name: string, plan: BufferPlan, findsOwner?: true) {
     const book = new StageBook(this.world, name, plan);
     book.isGivenUp = () => this.resource.isClosing;
-    const options = { ...bufferOptions(book), shutdown: this.shutdown };
+    const shutdown = findsOwner && this.shutdown.state === 'running' ? undefined : this.shutdown;
+    const options = { ...bufferOptions(book), shutdown };
     if (this.shutdown.state !== 'running') {
       this.hasLatecomer = true;
       this.world.expectStop();
@@ -140,6 +141,10 @@ export class Supervisor implements Auditor {
     for (const { kind, state, error } of report.problems) {
       if (kind === 'callback' && state === 'failed') world.unexpected(error);
     }
+    for (const { name, abandonedItems } of report.stages) {
+      const isJob = ({ item }: Abandoned<unknown>) => 'run' in (item as object);
+      if (abandonedItems.some(isJob)) world.broke('job', `${name} hands back a job as an item`);
+    }
     for (const worker of report.ok ? this.books.flatMap(({ workers }) => workers) : []) {
       const run = worker.runs.find(({ last }) => last.isPending);
       if (run) worker.broke('false success', run, 'still runs, yet all is ok');
@@ -152,8 +157,14 @@ export class Supervisor implements Auditor {
 }
 
 /** Opens the book of a stage, which may have no shutdown. */
-export function enrol(world: World, name: string, plan: BufferPlan, owner?: Supervisor) {
-  if (owner) return owner.enrol(name, plan);
+export function enrol(
+  world: World,
+  name: string,
+  plan: BufferPlan,
+  owner?: Supervisor,
+  findsOwner?: true,
+) {
+  if (owner) return owner.enrol(name, plan, findsOwner);
   const book = new StageBook(world, name, plan);
   return { book, options: bufferOptions(book) };
 }
