@@ -28,7 +28,10 @@ describe('BullQueue on what earlier releases stored', () => {
 
 it('hides the password of a URL that the driver refuses', async () => {
   // No socket can have this port.
-  const queue = new BullQueue({ url: 'redis://app:hunter2@127.0.0.1:99999' }, { name: 'orders' });
+  const queue = new BullQueue(
+    { url: 'redis://app:hunter2@127.0.0.1:99999' },
+    { name: 'orders', leaseMs: 100 },
+  );
   const errors = [
     await queue.put(1).catch((error) => error),
     (await outcomeOf(queue.consume(() => {}))).error,
