@@ -1,4 +1,4 @@
-import { copyFileSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { copyFileSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SqliteQueue, StoreError } from 'rx-drain/sqlite';
@@ -334,14 +334,14 @@ describe.each(drivers)('SqliteQueue on %s', (driver) => {
     it('corrupt, acknowledges nothing', async () => {
       await queueOn().put(1);
       database.exec('PRAGMA wal_checkpoint(TRUNCATE)');
-      const page = value(
-        "SELECT min(rootpage) FROM sqlite_master WHERE tbl_name = 'rx_drain_items' AND rootpage",
-      );
-      const start = (page - 1) * value('PRAGMA page_size');
-      writeFileSync(
-        join(folder, 'torn.db'),
-        readFileSync(path).fill(0xff, start, statSync(path).size),
-      );
+      const roots =
+        "SELECT rootpage FROM sqlite_master WHERE tbl_name = 'rx_drain_items' AND rootpage";
+      const size = value('PRAGMA page_size');
+      const bytes = readFileSync(path);
+      for (const { rootpage } of database.prepare(roots).all()) {
+        bytes.fill(0xff, (rootpage - 1) * size, rootpage * size);
+      }
+      writeFileSync(join(folder, 'torn.db'), bytes);
       const queue = queueOn(open(join(folder, 'torn.db')));
       await expect(queue.put(2)).rejects.toEqual(failure('corrupt'));
       await expect(queue.deadLetters()).rejects.toEqual(failure('corrupt'));
