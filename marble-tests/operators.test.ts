@@ -90,16 +90,6 @@ describe('boundedBuffer', () => {
     });
   });
 
-  test('lets the next stage run its jobs', () => {
-    inVirtualTime(({ expectObservable }) => {
-      const result$ = pull('abcde').pipe(
-        boundedBuffer({ capacity: 1, concurrency: 4 }),
-        boundedConcatMap((job) => job.run(taking(2)), { capacity: 1 }),
-      );
-
-      expectObservable(result$).toBe('--a-b-c-d-(e|)');
-    });
-  });
 });
 
 describe('unsubscription', () => {

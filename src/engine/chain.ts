@@ -34,12 +34,12 @@ export class Chain implements OperatorListener {
     private readonly start: ChainStart,
     private readonly line: DemandLine | undefined,
   ) {
-    for (let link: Link | undefined = head, next; link; link = next) {
-      next = linkAfter(link);
-      this.links.push(link);
-      if (next && interceptsCompletion(link)) {
-        this.operators.push(StockOperator.watch(link, next, this));
-      }
+    const { links, operators } = this;
+    for (let link: Link | undefined = head; link; link = linkAfter(link)) links.push(link);
+    // From the end, so that one operator is seen to pass an item on before the next is entered.
+    for (let at = links.length - 2; at >= 0; at--) {
+      const [input, output] = links.slice(at, at + 2) as [Link, Link];
+      if (interceptsCompletion(input)) operators.unshift(StockOperator.watch(input, output, this));
     }
   }
 

@@ -38,6 +38,7 @@ export class Stage<T> extends Loop<T> implements Fillable<T>, Stoppable<T> {
   /** Whether a consumer commits checkpoints, which never pass an item that was handed back. */
   hasCheckpoint = false;
   private state: State = 'open';
+  private lastWarning = '';
   private chores: Set<Chore> | undefined = undefined;
 
   get capacity(): number {
@@ -211,7 +212,10 @@ export class Stage<T> extends Loop<T> implements Fillable<T>, Stoppable<T> {
     else reportUnhandled(error);
   }
 
+  /** A mistake in a handler would otherwise be told for every item. */
   advise(warning: Warning): void {
+    if (warning.message === this.lastWarning) return;
+    this.lastWarning = warning.message;
     if (this.supervisor) this.supervisor.advise(warning);
     else printWarning(warning);
   }

@@ -18,7 +18,7 @@ export interface OperatorListener {
 }
 
 const watched = new WeakMap<Link, StockOperator>();
-const inputs = new WeakSet<Link>();
+const inputs = new WeakMap<Link, OperatorListener>();
 /** Counts what all watched operators pass on: an item of a window comes out of a later one. */
 let passed = 0;
 
@@ -65,15 +65,14 @@ export class StockOperator {
     });
   }
 
-  /** Several sources may share an operator. The listener that came last is the one that hears. */
+  /** Several senders may share an operator. Each input has the listener that came to it last. */
   static watch(input: Link, output: Link, listener: OperatorListener): StockOperator {
     const operator = watched.get(output) ?? new StockOperator(output, listener);
     watched.set(output, operator);
-    operator.listener = listener;
     if (!inputs.has(input)) {
-      inputs.add(input);
       intercept(input, 'next', (next) => (value) => operator.enter(input, value, next));
     }
+    inputs.set(input, listener);
     return operator;
   }
 
@@ -104,6 +103,7 @@ export class StockOperator {
     if (opened ? opened.closed : passed !== before) return;
     this.newest = value;
     this.input = input;
+    this.listener = inputs.get(input) as OperatorListener;
     if (!opened) this.waiting++;
     // A window or a group stays open while its items flow through.
     else if (this.kind === 'queues' && !isObservable(value)) this.listener.delays(true);

@@ -49,7 +49,13 @@ export function stageOperator<T, R>(
 }
 
 export function drainRunning<T>(consumer: Consumer<T>): void {
-  consumer.onDeadline(() => returnQueued(consumer.stage));
+  const { stage } = consumer;
+  consumer.onDeadline(() => {
+    // The gate may hear of the stop only after this, and the room must not draw more items.
+    stage.stopServing();
+    consumer.onStop(stage.after(0, () => stage.resumeServing()));
+    returnQueued(stage);
+  });
 }
 
 /** Starts a stage whose one consumer is yet to begin, and fills it from `source`. */

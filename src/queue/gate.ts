@@ -57,8 +57,9 @@ export class Gate<T> {
 
   /** Those of them that wait for room. */
   get blocked(): string[] {
+    const { isFull, counts } = this.stage;
     const waiting = new Set(this.waiters.toArray().map(({ handle }) => handle?.name));
-    for (const { name, cut } of this.handles) if (cut && this.stage.isFull) waiting.add(name);
+    for (const { name, cut } of this.handles) if (cut && isFull && counts.queued > 0) waiting.add(name);
     return this.producers.filter((name) => waiting.has(name));
   }
 

@@ -87,7 +87,7 @@ function stageCalled<T>(name: string | undefined, scene: Scene<T>): string {
   const all = [...names];
   const list = all.map(show).join(', ');
   if (all.length === 0) {
-    throw new TypeError('No stage was seen. Give the shutdown option to each stage under test.');
+    throw new TypeError('No stage was seen. Return the pipeline from the function under test.');
   }
   if (name === undefined && all.length > 1) {
     throw new TypeError(`There are several stages: ${list}. Put their lanes under stages.`);

@@ -76,7 +76,7 @@ export function describeStability(changeDetection: () => EnvironmentProviders) {
       queue.offer('no consumer');
       expect(await isStable(app)).toBe(true);
 
-      queue.consumeBatches(() => {}, { size: 3 }).subscribe();
+      queue.consumeBatches(() => {}, { size: 3, lingerMs: Infinity }).subscribe();
       queue.offer('a batch that is not full');
       expect(await isStable(app)).toBe(true);
 

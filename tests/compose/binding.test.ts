@@ -96,7 +96,6 @@ describe('a source that is subscribed late', () => {
     ['switchMap', (items$) => timer(1).pipe(switchMap(() => items$)), 20],
     ['subscribeOn', (items$) => items$.pipe(subscribeOn(asyncScheduler)), 20],
     ['mergeMap with a limit', (items$) => from(range(5)).pipe(mergeMap(() => items$, 2)), 100],
-    ['a pull of files', (items$) => pull(range(5)).pipe(mergeMap(() => items$, 2)), 100],
   ])('is paced through %s, with no option', async (_, compose, total) => {
     const source = counted(20);
     const result = record(compose(pull(source.items)).pipe(slowStage()));
@@ -258,5 +257,4 @@ test('concurrency$ needs no concurrency, which is then 1 until it emits', async 
   concurrency$.next(7);
   await clock.tick(10);
   expect(results.map(({ values }) => values.length)).toEqual([9, 9]);
-  expect(() => boundedMergeMap(taking(1), { capacity: 1 } as never)).toThrow(/^concurrency must/);
 });

@@ -52,8 +52,8 @@ test.each(Object.entries(classes.dropping))('%s goes on, with no warning', async
   expect(values.length > 0 || read >= 3_000).toBe(true);
 });
 
-test.each(Object.entries(classes.warned))('%s is warned of', async (name, use) => {
-  await run((items$) => stage(use(items$)), name === 'toArray' ? 'items' : 'pages', 30);
+test.each(Object.entries(classes.warned))('%s is warned of', async (_, use) => {
+  await run((items$) => stage(use(items$)), 'pages', 30);
   expect(warnings.take()).toEqual([expect.stringMatching(/UNPACED_SOURCE.*"save".*"orders"/)]);
 });
 

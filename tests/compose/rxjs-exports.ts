@@ -27,6 +27,7 @@ const passing: Record<string, Use> = {
   dematerialize: rx.pipe(rx.materialize(), rx.dematerialize()),
   endWith: rx.endWith(-1),
   exhaustAll: (items$) => inner(items$).pipe(rx.exhaustAll()),
+  expand: rx.expand((n: number) => (n < 0 ? [] : [-1])),
   finalize: rx.finalize(rx.noop),
   from: (items$) => rx.from(items$),
   iif: (items$) => rx.iif(() => true, items$, rx.EMPTY),
@@ -123,14 +124,13 @@ const warned: Record<string, Use> = {
   mergeMap: rx.mergeMap(later, 4),
   mergeScan: rx.mergeScan((_, item) => later(item), 0, 1),
   observeOn: rx.observeOn(rx.asyncScheduler),
-  toArray: rx.toArray(),
   zip: (items$) => rx.zip(items$, ticks$),
   zipAll: (items$) => rx.of(items$, ticks$).pipe(rx.zipAll()),
   zipWith: rx.zipWith(ticks$),
 };
 
 /** It keeps items and emits nothing until the end, and so looks like `every`. A stated limit. */
-const unseen: Record<string, Use> = { sequenceEqual: rx.sequenceEqual(ticks$) };
+const unseen: Record<string, Use> = { sequenceEqual: rx.sequenceEqual(ticks$), toArray: rx.toArray() };
 
 /** Each gets the stage, since it has one inside it, and comes with the advice that it must get. */
 const refused: Record<string, [(items$, stage) => rx.Observable<unknown>, RegExp]> = {
@@ -145,14 +145,6 @@ const refused: Record<string, [(items$, stage) => rx.Observable<unknown>, RegExp
       return rx.merge(stage(shared$), rx.timer(1).pipe(rx.tap(() => shared$.connect())));
     },
     /broadcast/,
-  ],
-  expand: [
-    (items$, stage) =>
-      items$.pipe(
-        rx.expand((n: number) => (n < 99 ? [n + 1] : [])),
-        stage,
-      ),
-    /generator/,
   ],
   groupBy: [
     (items$, stage) => items$.pipe(rx.groupBy(isLast), rx.mergeMap(stage)),

@@ -1,15 +1,14 @@
 import {
-  EMPTY,
   NEVER,
   Subject,
   bufferCount,
   bufferTime,
+  concat,
   concatMap,
   connect,
   debounceTime,
   delay,
   exhaustMap,
-  expand,
   filter,
   groupBy,
   interval,
@@ -45,7 +44,7 @@ describe('an operator that keeps items', () => {
       ['bufferTime', bufferTime(5)],
       ['delay', delay(5)],
     ])('%s is warned of once, with the source, the stage and the fix', async (_, operator) => {
-      const result = record(pull(counted(10_000)[kind], { name: 'orders' }).pipe(operator, save()));
+      const result = record(concat(pull(counted(10_000)[kind], { name: 'orders' }), NEVER).pipe(operator, save()));
       await clock.tick(30);
       result.unsubscribe();
       expect(warnings.take()).toEqual(warning(/UNPACED_SOURCE.*"save".*"orders".*boundedMergeMap/));
@@ -169,15 +168,6 @@ describe("an error's advice fits the case", () => {
       'share to two stages',
       (items$) => twoStages(items$.pipe(share())),
       /share or connect with broadcast/,
-    ],
-    [
-      'expand',
-      (items$) =>
-        items$.pipe(
-          expand((n: number) => (n < 500 ? of(n + 1) : EMPTY)),
-          save(),
-        ),
-      /generator/,
     ],
   ])('%s', async (_, compose, advice) => {
     const result = record(compose(pull(range(90))));

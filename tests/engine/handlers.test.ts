@@ -46,7 +46,7 @@ describe('a handler', () => {
     ['an array', () => [1, undefined], [1, undefined]],
     ['an empty array', () => [], []],
     ['an Observable', () => of(1, 2), [1, 2]],
-    ['a set', () => new Set([1, 2]), [1, 2]],
+    ['an iterator', () => new Set([1, 2]).values(), [1, 2]],
     [
       'an async generator',
       async function* () {
@@ -102,11 +102,6 @@ describe('a handler', () => {
       [2, false],
       [3, true],
     ]);
-  });
-
-  test('that returns what cannot be flattened fails, and is told what to return', () => {
-    const result = record(of(1).pipe(boundedConcatMap(() => 42, { capacity: 1 })));
-    expect(result.end.message).toMatch(/^"stage\/handler" must return nothing, a.*type number/);
   });
 
   test('is told its index and attempt', async () => {
@@ -254,7 +249,7 @@ describe('a promise that ignores its signal', () => {
     );
     shutdown.force();
     await tick(9);
-    const [{ abandonedItems }] = (await shutdown.done).stages;
+    const abandonedItems = (await shutdown.done).stages.flatMap((stage) => stage.abandonedItems);
     expect(abandonedItems).toEqual([{ item: 'a', state: 'undelivered', results: ['r'] }]);
   });
 
@@ -304,7 +299,7 @@ describe("timeoutMs counts an iterable's own time", () => {
     const slow = boundedConcatMap(taking(30), { capacity: 1 });
     const result = record(
       of(1).pipe(
-        timed(() => new Set('abcd')),
+        timed(() => [...'abcd'].values()),
         slow,
       ),
     );

@@ -1,12 +1,12 @@
-// A job's results wait for room in the next stage, unless the job is that stage's own work.
+// A job's results wait for room in the next stage.
 import {
   Subject,
   concatMap,
+  delay,
   filter,
   finalize,
   identity,
   ignoreElements,
-  lastValueFrom,
   merge,
   mergeMap,
   of,
@@ -15,9 +15,8 @@ import {
   startWith,
   take,
   tap,
-  timer,
 } from 'rxjs';
-import { boundedBuffer, boundedConcatMap, broadcast, pull } from 'rx-drain';
+import { abandonedItems, boundedBuffer, boundedConcatMap, broadcast, pull } from 'rx-drain';
 import { record, sleep, useFakeClock } from '../../marble-tests/helpers';
 
 const { tick } = useFakeClock();
@@ -47,16 +46,6 @@ describe('a job that is run before the next stage is paced by it', () => {
     expect(await textOf(result$)).toBe('xabcd');
   });
 
-  it('although an earlier job was passed on to it', async () => {
-    const result$ = pull(['x', 'abcd']).pipe(
-      boundedBuffer({ capacity: 2 }),
-      concatMap((job) => (job.value === 'x' ? of(job) : job.run(letters))),
-      share(),
-      stage((item) => (item.run ? item.run(slowly) : slowly(item))),
-    );
-    expect(await textOf(result$)).toBe('xabcd');
-  });
-
   it('in a branch of a broadcast', async () => {
     const branchFor = (word) =>
       pipe(
@@ -72,34 +61,19 @@ describe('a job that is run before the next stage is paced by it', () => {
   });
 });
 
-describe('a job does not wait for room in a stage that is full of jobs, when it is run', () => {
-  const afterAwait = async (job) => lastValueFrom((await slowly(job)).run(slowly));
+test.each([
+  ['directly', [stage(slowly)]],
+  ['behind share', [share(), stage(slowly)]],
+  ['after a delay', [delay(1), stage(slowly)]],
+  ['in a branch of a broadcast', [broadcast(stage(slowly), stage(slowly))]],
+])('a job that is sent into a stage %s is refused, and its item comes back', async (_, operators) => {
+  const result = record(jobsOf('ab').pipe(...operators));
+  await tick(100);
+  expect(result.end.message).toMatch(/was sent a job.*send job.value/);
+  expect(abandonedItems(result.end).map(({ item }) => item)).toContain('a');
+});
 
-  it.each([
-    ['there after an await', [stage(afterAwait)]],
-    ['there after a timer', [stage((job) => timer(1).pipe(mergeMap(() => job.run(slowly))))]],
-    ['there, behind share', [share(), stage(afterAwait)]],
-    ['a stage further on', [stage(slowly), stage((job) => job.run((item) => sleep(5, item)))]],
-    [
-      'in a branch of a broadcast',
-      [
-        broadcast(
-          stage(afterAwait),
-          stage(() => sleep(2, '')),
-        ),
-      ],
-    ],
-    [
-      'there, although the first was run earlier',
-      [
-        concatMap((job) => (job.value === 'a' ? job.run(letters) : of(job))),
-        stage((item) => (item.run ? afterAwait(item) : [item])),
-      ],
-    ],
-  ])('%s', async (_, operators) => {
-    expect(await textOf(jobsOf('abcdef').pipe(...operators))).toBe('abcdef');
-  });
-
+describe('a job does not wait for room in the next stage, when it is run', () => {
   it('at the word of a handler there, which waits for its end', async () => {
     const result$ = jobsOf('abcdef').pipe(
       mergeMap((job) => {

@@ -42,18 +42,18 @@ describe('a promise that timed out and was dead-lettered', () => {
 
   test.each([
     [() => sleep(20), 20, []],
-    [forever, 57, [{ name: 'stage/handler', state: 'open' }]],
+    [forever, 92, [{ name: 'stage/handler', state: 'open' }]],
   ])(
-    'gets half of cleanupMs to settle before resources close',
+    'gets until the deadline to settle before resources close',
     async (handler, durationMs, problems) => {
-      const shutdown = new Shutdown({ cleanupMs: 100 });
+      const shutdown = new Shutdown({ graceMs: 85, cleanupMs: 100 });
       const options = { capacity: 1, timeoutMs: 5, deadLetter, shutdown };
       const result = record(of('a').pipe(boundedConcatMap(handler, options)));
       const done = follow(shutdown.done);
       shutdown.request();
       await tick(10);
       expect(result.end).toBe('complete');
-      await tick(50);
+      await tick(90);
       expect([done.value, timers()]).toMatchObject([
         { ok: problems.length === 0, durationMs, problems },
         0,

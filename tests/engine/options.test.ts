@@ -35,7 +35,7 @@ test.each(
     [retry({ jitter: -0.1 }), 'retry.jitter must be a number from 0 to 1; got -0.1.'],
     [batches({ size: 0 }), `size ${whole} 1; got 0.`],
     [batches({ size: 5 }), 'size must be at most the capacity, 4; got 5.'],
-    [batches({ lingerMs: Infinity }), `lingerMs ${ms(0)}; got Infinity.`],
+    [batches({ lingerMs: -1 }), `lingerMs ${ms(0)}; got -1.`],
     [() => drain.drainTimeout(NEVER, -1), `limitMs ${ms(0)}; got -1.`],
     [() => queue({ maxWaiting: -1 }), `maxWaiting ${whole} 0; got -1.`],
     [() => queue().put$(1, { timeoutMs: -1 }), `timeoutMs ${ms(0)}; got -1.`],
@@ -67,9 +67,8 @@ test.each(
 
 test.each(
   [
-    [() => boundedConcatMap(noop), 'options must be an object; got undefined.'],
-    [() => new WorkQueue(null), 'options must be an object; got null.'],
-    [() => new Shutdown(5), 'options must be an object; got 5.'],
+    [() => new WorkQueue(null), 'The options of WorkQueue must be an object; got null.'],
+    [() => new Shutdown(5), 'The options of Shutdown must be an object; got 5.'],
     [
       () => boundedConcatMap({}, { capacity: 1 }),
       'handler must be a function; got a value of type object.',
@@ -82,10 +81,9 @@ test.each(
       'handler must be a function; got 1.',
     ],
     [stage({ capacity: '4' }), `capacity ${whole} 1; got "4".`],
-    [stage({ concurrency: undefined }), `concurrency ${whole} 1; got undefined.`],
     [stage({ name: 1 }), 'name must be a string; got 1.'],
     [stage({ onAbandon: [] }), 'onAbandon must be a function; got a value of type object.'],
-    [stage({ key: 'id' }), 'key must be a function; got "id".'],
+    [stage({ key: 'id' }), 'key must be a function; got a string.'],
     [stage({ ordered: 1 }), 'ordered must be a boolean; got 1.'],
     [stage({ retry: 3 }), 'retry must be an object; got 3.'],
     [stage({ shutdown: NEVER }), 'shutdown must be a Shutdown; got a value of type object.'],

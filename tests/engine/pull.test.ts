@@ -207,10 +207,10 @@ describe('demand', () => {
 });
 
 describe('a stop', () => {
-  const stopped = (source, options = {}) => {
+  const stopped = (source, { onUnsent: own, ...options } = {}) => {
     const shutdown = new Shutdown({ cleanupMs: 100, ...options });
     const unsent = [];
-    const onUnsent = options.onUnsent ?? ((item) => unsent.push(item));
+    const onUnsent = own ?? ((item) => unsent.push(item));
     const result = record(
       pull(source, { onUnsent, shutdown }).pipe(
         takeUntil(shutdown.requested$),

@@ -192,9 +192,9 @@ describe('logger', () => {
     );
   });
 
-  it('is silent by default', () => {
+  it('is silent by default, in a clean stop', () => {
     const spies = (['log', 'info', 'warn', 'error'] as const).map((m) => jest.spyOn(console, m));
-    new Shutdown().force();
+    new Shutdown().request();
     for (const spy of spies) expect(spy).not.toHaveBeenCalled();
     jest.restoreAllMocks();
   });

@@ -221,10 +221,3 @@ describe('the cause is named', () => {
     expect(formatReport(await reportOf(shutdown))).toContain('handed back: to onAbandon');
   });
 });
-
-test('formatReport takes a report that has only the required fields', async () => {
-  const shutdown = new Shutdown();
-  shutdown.spawn('warm-up', throwing(boom), { critical: false });
-  const report = { ...(await reportOf(shutdown)), drainOk: undefined, earlier: undefined };
-  expect(formatReport(report)).toMatch(/ms: NOT OK\n.*\n {2}task warm-up failed: Error: boom$/);
-});

@@ -215,8 +215,8 @@ test('a retry that does finished work again', async () => {
       boundedConcatMap(charge, { capacity: 1, shutdown }),
     );
   });
-  expect(doubled).toEqual(['a']);
-  expect(message).toContain("Doubled: 'a' finished more than once.");
+  expect(doubled).toEqual(['a', 'b']);
+  expect(message).toContain("Doubled: 'a', 'b' finished more than once.");
 });
 
 test('a stock concatMap that works on past the deadline', async () => {

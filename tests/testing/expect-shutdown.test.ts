@@ -145,7 +145,7 @@ describe.each([
     [serial(), { work: { a: 5 }, output: '' }, 'work must be a string'],
     [serial(), { source: 'b', work: { a: '|' }, output: '#' }, "has no marbles for 'b'"],
     [serial(), { stages: { stage: { done: '' } } }, 'A key of stages.stage must be one of'],
-    [serial(undefined, { shutdown: undefined }), { started: '' }, 'No stage was seen.'],
+    [({ source$ }) => source$, { started: '' }, 'No stage was seen.'],
     [twoStages, { started: '' }, "There are several stages: 'two', 'one'."],
     [twoStages, { stages: { three: { started: '' } } }, "No stage is called 'three'."],
     [twoUnnamed, { started: '' }, "Several stages are called 'stage'."],

@@ -235,7 +235,8 @@ describe('probes', () => {
       (isTold) =>
       ({ shutdown, probe }) =>
         pull('abcd').pipe(
-          takeUntil(shutdown.requested$),
+          // A notifier that hides the shutdown, so that the stage does not join it.
+          takeUntil(shutdown.requested$.pipe(share())),
           probe.entered(),
           boundedBuffer({
             capacity: 2,

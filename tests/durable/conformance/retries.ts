@@ -18,6 +18,34 @@ export function retries(world) {
   const itemsOf = (seen) => seen.map(({ item }) => item);
   const fail = () => Promise.reject(new Error('down'));
 
+  it('rides out an outage with no options, and logs its first failure at once', async () => {
+    const count = 200;
+    const queue = world.queue();
+    await Promise.all(range(count).map((item) => queue.put(item)));
+    const logger = { info() {}, warn: jest.fn() };
+    const shutdown = new Shutdown({ logger });
+    const handled = new Set();
+    let upAt;
+    const handler = (item) => (Date.now() < (upAt ??= Date.now() + 500) ? fail() : void handled.add(item));
+    shutdown.spawn('send', () => queue.consume(handler));
+    await until(() => handled.size === count);
+    shutdown.request();
+    expect([(await shutdown.done).ok, await world.deadIds()]).toEqual([true, []]);
+    expect(logger.warn.mock.calls[0][0].warning).toMatch(/attempt 1 of 12: Error: down/);
+    await expect(queue.put(0)).rejects.toMatchObject({ code: 'QUEUE_CLOSED' });
+  });
+
+  it("puts the waiting items back at once under drain: 'running'", async () => {
+    const queue = await world.fill(range(5));
+    const [shutdown, work, handled] = [new Shutdown(), gate(), []];
+    const handler = (item) => (handled.push(item), work.opened);
+    shutdown.spawn('send', () => queue.consume(handler, { capacity: 4, drain: 'running' }));
+    await until(() => shutdown.snapshot().totals.accepted === 5);
+    shutdown.request();
+    work.open();
+    expect([(await shutdown.done).ok, handled, await world.ready()]).toEqual([true, [0], 4]);
+  });
+
   whereStored('counts attempts across restarts, and then buries the item', async () => {
     await world.fill([0]);
     const attempts = [];
