@@ -48,6 +48,12 @@ export class Binding {
     else this.emit(new Emission(value, isPaced), () => to.next(value));
   }
 
+  /** Sends an item that the stage must admit, though it is full. */
+  force<T>(value: T, to: { next(value: T): void }): void {
+    if (this.line) this.line.emit(new Emission(value, true), () => to.next(value));
+    else to.next(value);
+  }
+
   /** What an operator gives out in answer, such as a partial batch, counts as paced. */
   complete(to: { complete(): void }): void {
     if (this.followed === undefined) to.complete();

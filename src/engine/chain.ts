@@ -20,12 +20,15 @@ export interface ChainStart {
   tracks?(value: unknown): boolean;
 }
 
+/** The live chains that go through a link whose errors are followed. */
+const followers = new WeakMap<Link, Set<Chain>>();
+
 export class Chain implements OperatorListener {
   /** The error of one of its operators, once that has ended the sender's subscription. */
   failure: Failure | undefined = undefined;
   private readonly operators: StockOperator[] = [];
   /** Its links, up to the one that ends it. */
-  private readonly links: Link[] = [];
+  readonly links: Link[] = [];
   private hasWarned = false;
 
   /** @param line - That of the stage where it is known to end. */
@@ -40,7 +43,14 @@ export class Chain implements OperatorListener {
     for (let at = links.length - 2; at >= 0; at--) {
       const [input, output] = links.slice(at, at + 2) as [Link, Link];
       if (interceptsCompletion(input)) operators.unshift(StockOperator.watch(input, output, this));
+      const isLast = at === links.length - 2;
+      if (!(output instanceof Relay) && (isLast || interceptsErrors(output))) this.follow(output);
     }
+  }
+
+  /** Whether a stock operator may have work to do on what is sent. */
+  get hasOperators(): boolean {
+    return this.operators.length > 0;
   }
 
   /** Says where its operators are, in the report. */
@@ -63,33 +73,14 @@ export class Chain implements OperatorListener {
     });
   }
 
-  /**
-   * Ends the sender's subscription as soon as an operator fails, as a stage or a task would. So the
-   * sender's items have come back, under that error, by the time that the subscriber hears of it.
-   */
-  followErrors(): void {
-    const { head, links } = this;
-    for (const link of links) {
-      if (link === head || link instanceof Relay) continue;
-      if (link !== links.at(-1) && !interceptsErrors(link)) continue;
-      intercept(link, 'error', (fail) => (error) => {
-        try {
-          if (isStopped(head)) return;
-          this.failure = { error };
-          head.unsubscribe();
-        } finally {
-          fail(error);
-        }
-      });
-    }
-  }
-
   /** The sender has ended. Has a shutdown wait until its operators have let go of their items. */
   awaitOperators(): void {
     const { operators, supervisor } = this;
-    const busy = (): StockOperator | undefined => operators.find(({ isBusy }) => isBusy);
+    const isBusy = (operator: StockOperator): boolean => operator.isBusy;
+    const busy = (): boolean => operators.some(isBusy);
     if (!supervisor || !busy()) return;
-    const leave = supervisor.awaitOperator(this.place, (error) => busy()?.output.error(error));
+    const abort = (error: unknown): void => operators.findLast(isBusy)?.output.error(error);
+    const leave = supervisor.awaitOperator(this.place, abort);
     let timer: Unsubscribable | undefined;
     const finish = (): void => {
       timer?.unsubscribe();
@@ -126,8 +117,41 @@ export class Chain implements OperatorListener {
     });
   }
 
-  loses(count: number, newest: unknown): void {
-    if (!this.start.tracks?.(newest)) this.supervisor?.reportHeld(this.place, count);
+  loses(count: number, newest: unknown, isPassing: boolean): void {
+    const { supervisor } = this;
+    if (!supervisor || this.start.tracks?.(newest)) return;
+    const last = this.links.at(-1);
+    const hasFailed = this.failure ?? (last instanceof Relay ? last.reason : undefined);
+    // A subscriber that leaves on a result, as `take` does, has had that item's, and wants no more.
+    if (!isPassing || hasFailed) supervisor.reportHeld(this.place, count);
+    else if (count > 1 && supervisor.isStopping) supervisor.reportHeld(this.place, count - 1);
+  }
+
+  private follow(link: Link): void {
+    const chains = followers.get(link) ?? new Set();
+    if (!followers.has(link)) {
+      followers.set(link, chains);
+      intercept(link, 'error', (fail) => (error) => {
+        try {
+          for (const chain of [...chains]) chain.failed(error);
+        } finally {
+          fail(error);
+        }
+      });
+    }
+    chains.add(this);
+    this.head.add(() => chains.delete(this));
+  }
+
+  /**
+   * An operator has failed. The sender's subscription ends first, as it would under a stage or a task,
+   * so that its items have come back, under that error, by the time that the subscriber hears of it.
+   */
+  private failed(error: unknown): void {
+    const { head, line } = this;
+    if (line?.emission) line.rejected = { value: line.emission.value, error };
+    this.failure = { error };
+    if (!isStopped(head)) head.unsubscribe();
   }
 }
 

@@ -71,7 +71,6 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
     this.pool = new Pool(plan.concurrency, this);
     this.outlet = new Outlet(this, observer, binding);
     this.chain = binding ? binding.watch(this) : chainFrom(subscriber, this, undefined);
-    this.chain?.followErrors();
     if (plan.isClaim && binding?.line) binding.line.isJob = plan.isClaim;
   }
 
@@ -107,6 +106,11 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
 
   get taskName(): string | undefined {
     return this.downstream?.taskName;
+  }
+
+  /** Whether a stage or a stock operator has work to do on its results. */
+  get isFollowed(): boolean {
+    return this.outlet.feedsStage || (this.isPaced && this.chain?.hasOperators === true);
   }
 
   get isPaced(): boolean {

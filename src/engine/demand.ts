@@ -91,6 +91,8 @@ export class DemandLine implements Demand {
   readonly sources = new PacedSources();
   /** The one that is under way, but not while the room works on what has come of it. */
   emission: Emission | undefined = undefined;
+  /** The latest value on which an operator threw. `observeOn` may yet pass that error on. */
+  rejected: { value: unknown; error: unknown } | undefined = undefined;
   /** Recognises the jobs of a `boundedBuffer` before the room, which must not become its items. */
   isJob: ((value: unknown) => boolean) | undefined = undefined;
   /** Whose turn it is. */
@@ -128,11 +130,11 @@ export class DemandLine implements Demand {
   }
 
   /** Has the room take what has come of an emission. What is sent to it meanwhile is no part of that. */
-  arrive<T>(item: T, room: { take(item: T, isPaced: boolean): void }): void {
+  arrive<T>(item: T, room: { take(item: T, emission: Emission): void }): void {
     const emission = this.emission as Emission;
-    emission.hasArrived = true;
     this.emission = undefined;
-    room.take(item, emission.isPaced);
+    room.take(item, emission);
+    emission.hasArrived = true;
     this.emission = emission;
   }
 

@@ -2,13 +2,63 @@
  * A gate is a `takeUntil` on a shutdown's request. Its notifier's subscriber shows the chain that
  * follows, so the stages there join that shutdown, and the gate can close between two items.
  */
-import { Observable } from 'rxjs';
+import { Observable, type Subscriber } from 'rxjs';
+import { deadline } from '../support/clock.js';
 import { guard } from '../support/user-code.js';
-import { chainFrom } from './chain.js';
-import { Emission, NOTHING } from './demand.js';
+import { chainFrom, type Chain } from './chain.js';
+import { Emission, NOTHING, type DemandLine } from './demand.js';
+import { nextLink, type Link } from './links.js';
+import { linkAfter, relayAfter } from './relay.js';
 import type { Supervisor } from './supervisor.js';
-import { nextLink } from './links.js';
-import { relayAfter } from './relay.js';
+
+/** Stops reading, and calls `done` once the last item that it has read is through the gate. */
+export type FinishReading = (done: () => void) => void;
+
+/** By the link that they complete. */
+const gates = new WeakMap<object, Gate>();
+
+class Gate {
+  readonly sources = new Set<FinishReading>();
+  private readonly chain: Chain | undefined;
+
+  constructor(
+    head: Link,
+    private readonly line: DemandLine,
+    private readonly supervisor: Supervisor,
+    private readonly notifier: Subscriber<unknown>,
+  ) {
+    gates.set(head, this);
+    this.chain = chainFrom(head, { name: 'the gate', isPaced: false }, line);
+    this.chain?.followItems();
+  }
+
+  /** A read of an idle source may never end, so it gets only a moment. */
+  close(reason: unknown): void {
+    const { supervisor, notifier } = this;
+    let reading = this.sources.size + 1;
+    const done = (): void => {
+      if (--reading === 0) this.shut(reason);
+    };
+    for (const finish of [...this.sources]) finish(done);
+    done();
+    if (reading === 0) return;
+    const limitMs = Math.min(supervisor.settleMs, Math.floor(supervisor.graceMs / 2));
+    notifier.add(deadline(supervisor.after, limitMs, () => this.shut(reason)));
+  }
+
+  private shut(reason: unknown): void {
+    const { line, notifier } = this;
+    // An operator after the gate has made the request, and still has an item in its hands.
+    if (line.emission) return line.emission.defer(() => this.shut(reason));
+    guard(() =>
+      line.emit(new Emission(NOTHING, true), () => {
+        notifier.next(reason);
+        notifier.complete();
+      }),
+    );
+    this.chain?.awaitOperators();
+  }
+}
 
 /** The event of a shutdown, fit to end a source with. */
 export function asGate<T>(event$: Observable<T>, supervisor: Supervisor): Observable<T> {
@@ -18,21 +68,15 @@ export function asGate<T>(event$: Observable<T>, supervisor: Supervisor): Observ
     const line = relay?.isChained && !relay.isInHandler ? relay.demand : undefined;
     if (!head || !line) return event$.subscribe(subscriber);
     relay?.join(supervisor);
-    const chain = chainFrom(head, { name: 'the gate', isPaced: false }, line);
-    chain?.followItems();
-    return event$.subscribe((value) => {
-      const close = (): void => {
-        guard(() =>
-          line.emit(new Emission(NOTHING, true), () => {
-            subscriber.next(value);
-            subscriber.complete();
-          }),
-        );
-        chain?.awaitOperators();
-      };
-      // An operator after the gate has made the request, and still has an item in its hands.
-      if (line.emission?.hasArrived === false) line.emission.defer(close);
-      else close();
-    });
+    const gate = new Gate(head, line, supervisor, subscriber);
+    return event$.subscribe((reason) => gate.close(reason));
   });
+}
+
+/** Has the gates after a source wait for its last item. */
+export function beforeGates(subscriber: Subscriber<never>, finish: FinishReading): void {
+  for (let link: object | undefined = subscriber; link; link = linkAfter(link)) {
+    const sources = gates.get(link)?.sources;
+    if (sources?.add(finish)) subscriber.add(() => sources.delete(finish));
+  }
 }

@@ -6,7 +6,7 @@ import {
   type Failure,
 } from '../support/errors.js';
 import { ungated } from '../support/warning.js';
-import { NOTHING, isInPacedEmission, type DemandLine } from './demand.js';
+import { NOTHING, isInPacedEmission, type DemandLine, type Emission } from './demand.js';
 import type { Entry } from './entry.js';
 import { displace, tellDropped } from './overflow.js';
 import { Relay, publishing, type Sink } from './relay.js';
@@ -59,22 +59,20 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
   }
 
   next(item: T): void {
-    if (this.demand.emission === undefined) this.take(item, false);
+    if (this.demand.emission === undefined) this.take(item);
     else this.demand.arrive(item, this);
   }
 
-  take(item: T, isPaced: boolean): void {
+  take(item: T, emission?: Emission): void {
     const { stage } = this;
     if (stage.takesPlain && this.demand.isJob === undefined) stage.push(item);
-    else this.inspect(item, isPaced);
+    else this.inspect(item, emission);
   }
 
   end(failure?: Failure): void {
-    const { emission } = this.demand;
-    if (failure && emission && emission.value !== NOTHING) {
-      this.stage.leftovers.keepRejected(emission.value, failure.error);
-      emission.value = NOTHING;
-    }
+    const { emission, rejected } = this.demand;
+    if (failure && rejected?.error === failure.error) this.keep(rejected?.value, failure.error);
+    else if (failure && emission) this.keep(emission.value, failure.error);
     this.unsubscribe();
     this.ended(failure);
   }
@@ -101,7 +99,13 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
     this.stage.report(callback, error);
   }
 
-  private inspect(item: T, isPaced: boolean): void {
+  /** Hands back a value that was on its way through the operators when an error ended them. */
+  private keep(value: unknown, error: unknown): void {
+    if (value === NOTHING || this.demand.isJob?.(value)) return;
+    this.stage.leftovers.keepRejected(value, error);
+  }
+
+  private inspect(item: T, emission: Emission | undefined): void {
     const { stage, demand } = this;
     if (demand.isJob?.(item)) return this.refuse(item, false, new TypeError(jobSent(stage.name)));
     let entry;
@@ -110,8 +114,10 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
     } catch (error) {
       return this.refuse(item, error instanceof ItemTooLargeError && !this.isStrict, error);
     }
-    const mayExpand = isPaced && stage.counts.queued < stage.capacity + MAX_EXPANSION;
-    if ((stage.isFull && !mayExpand) || stage.isClosed) return this.squeeze(entry, isPaced);
+    // A pushed item that has got in partly would be lost in part.
+    const isWhole = emission && (emission.isPaced || (emission.hasArrived && this.isStrict));
+    const mayExpand = isWhole && stage.counts.queued < stage.capacity + MAX_EXPANSION;
+    if ((stage.isFull && !mayExpand) || stage.isClosed) return this.squeeze(entry, emission);
     stage.accept(entry);
     stage.handOff();
   }
@@ -121,17 +127,17 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
   }
 
   /** Starts what can start, to make room. A paced source must not take that room and overtake. */
-  private squeeze(entry: Entry<T>, isPaced: boolean): void {
+  private squeeze(entry: Entry<T>, emission: Emission | undefined): void {
     const { stage } = this;
     const isShared = this.demand.sources.isSharing(stage.oldest?.index);
     if (isShared) stage.stopServing();
     stage.handOff();
-    this.fit(entry, isShared, isPaced);
+    this.fit(entry, isShared, emission);
     if (isShared) stage.resumeServing();
   }
 
   /** A paced source keeps the buffer full, so what is pushed beside it gets a second bound. */
-  private fit(entry: Entry<T>, isShared: boolean, isPaced: boolean): void {
+  private fit(entry: Entry<T>, isShared: boolean, emission: Emission | undefined): void {
     const { stage } = this;
     const { item } = entry;
     if (!stage.isClosed) {
@@ -143,7 +149,7 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
       if (displace(stage, entry)) return;
     }
     if (!this.isStrict) return this.refuse(item, true);
-    const advice = isPaced ? TOO_MANY : adviceFor(isShared);
+    const advice = emission?.hasArrived ? TOO_MANY : adviceFor(isShared);
     this.refuse(item, false, new QueueFullError(stage.name, item, advice));
   }
 

@@ -37,6 +37,7 @@ export interface SlotOwner<T> extends Host {
   readonly stage: object;
   readonly ledger: Ledger<T>;
   readonly outlet: Outlet;
+  readonly isFollowed: boolean;
   /** A parked slot has given up its worker or, with -1, takes one again. */
   lend(workers: 1 | -1): void;
   /** The slot has no items any more. */
@@ -269,14 +270,14 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
 
     const failed = (): void => abandon((item) => ({ item, state: 'failed', error }));
     const straggle = (): Late => {
-      const { feedsStage } = this.outlet;
+      const { isFollowed } = this.host;
       const running = (): void => abandon((item) => ({ item, state: 'running' }));
       const settled = handBack.waitFor(running, this.entries);
       for (const { label } of batchOf(this.entries)) label?.receipt?.interrupted?.(handBack.reason);
       return (results) => {
         for (const result of results ?? []) this.acknowledge(result);
-        // A late result is undelivered if a next stage was to take it. Else its item is completed.
-        if (results) withhold(feedsStage ? [...held, ...results] : []);
+        // A late result is undelivered if more work was to follow. Else its item is completed.
+        if (results) withhold(isFollowed ? [...held, ...results] : []);
         else interrupted();
         settled();
       };

@@ -13,8 +13,8 @@ export interface OperatorListener {
   passes(value: unknown, next: (value: unknown) => void, isOfHeldItems: boolean): void;
   /** It has kept an item back or, without `isAtEntry`, passes one on that it had kept. */
   delays(isAtEntry: boolean): void;
-  /** Its subscription is ending, and takes these items with it. */
-  loses(count: number, newest: unknown): void;
+  /** Its subscription is ending with these items. If it `isPassing` a result, that is of one of them. */
+  loses(count: number, newest: unknown, isPassing: boolean): void;
 }
 
 const watched = new WeakMap<Link, StockOperator>();
@@ -36,7 +36,11 @@ export class StockOperator {
   private input: Link | undefined = undefined;
   /** Whether it has passed something on since it last started work. */
   private hasAnswered = false;
-  private state: 'idle' | 'entered' | 'passing' = 'idle';
+  /** The input whose item it is working on right now. */
+  private entered: Link | undefined = undefined;
+  private passing = 0;
+  /** Its completion, if that came while it was passing a value on. */
+  private completion: (() => void) | undefined = undefined;
   private opened: Subscription | undefined = undefined;
   private isOver = false;
 
@@ -49,12 +53,7 @@ export class StockOperator {
       add(teardown);
       if (isWork(teardown)) this.open(teardown);
     });
-    intercept(output, 'complete', (complete) => () => {
-      // Only a `takeUntil` after it completes the output while work is queued or the input is open.
-      const isCutOff = this.kind === 'queues' || (this.input && !isStopped(this.input));
-      this.end(isCutOff === true);
-      complete();
-    });
+    intercept(output, 'complete', (complete) => () => this.complete(complete));
     intercept(output, 'unsubscribe', (unsubscribe) => () => {
       this.end(true);
       try {
@@ -78,7 +77,7 @@ export class StockOperator {
 
   /** Whether anything is yet to come of the items that it was given. */
   get isBusy(): boolean {
-    return !this.isOver && (this.working > 0 || this.held > 0);
+    return !this.isOver && this.working + this.passing + this.held > 0;
   }
 
   private get held(): number {
@@ -91,15 +90,15 @@ export class StockOperator {
 
   private enter(input: Link, value: unknown, next: (value: unknown) => void): void {
     if (isStopped(input)) return next(value);
-    const { state, opened: outer } = this;
+    const { entered, opened: outer } = this;
     const before = passed;
-    this.state = 'entered';
+    this.entered = input;
     this.opened = undefined;
     next(value);
     const opened = this.opened as Subscription | undefined;
-    this.state = state;
+    this.classify();
+    this.entered = entered;
     this.opened = outer;
-    if (opened) this.kind = keepsEveryItem(input, opened) ? 'queues' : 'chooses';
     if (opened ? opened.closed : passed !== before) return;
     this.newest = value;
     this.input = input;
@@ -109,10 +108,16 @@ export class StockOperator {
     else if (this.kind === 'queues' && !isObservable(value)) this.listener.delays(true);
   }
 
+  /** Not before the work has started: its subscription is added while it is still being built. */
+  private classify(): void {
+    const { entered, opened } = this;
+    if (entered && opened) this.kind = keepsEveryItem(entered, opened) ? 'queues' : 'chooses';
+  }
+
   private open(work: Subscription): void {
     // `concatMap` starts a waiting item, and `expand` a result, outside the item's own emission.
-    if (this.state !== 'entered' && (this.kind !== 'queues' || !('next' in work))) return;
-    if (this.state === 'entered') this.opened = work;
+    if (!this.entered && (this.kind !== 'queues' || !('next' in work))) return;
+    if (this.entered) this.opened = work;
     if (this.kind === 'buffers') this.kind = 'chooses';
     if (this.waiting > 0) this.waiting--;
     this.hasAnswered = false;
@@ -126,27 +131,40 @@ export class StockOperator {
   };
 
   private pass(value: unknown, next: (value: unknown) => void): void {
-    const { state, kind, input } = this;
+    this.classify();
+    const { entered, kind, input } = this;
     const isFlush = kind === 'buffers' && this.held > 0;
     // What a buffer gives out as its input completes is not late.
     const isLate = kind === 'queues' || (isFlush && !isStopped(input as Link));
-    if (isLate && state !== 'entered') this.listener.delays(false);
+    if (isLate && !entered) this.listener.delays(false);
     if (kind === 'buffers') this.waiting = this.waitingAfter(value);
     passed++;
     this.hasAnswered = true;
-    this.state = 'passing';
+    this.entered = undefined;
+    this.passing++;
     try {
       this.listener.passes(value, next, isFlush);
     } finally {
-      this.state = state;
+      this.entered = entered;
+      this.passing--;
     }
+    if (this.completion && this.passing === 0) this.complete(this.completion);
     this.released();
+  }
+
+  /** A later operator may request the stop, whose completion must not overtake the value. */
+  private complete(complete: () => void): void {
+    this.completion = this.passing > 0 ? complete : undefined;
+    if (this.completion) return;
+    // Only a `takeUntil` after it completes the output while work is queued or the input is open.
+    this.end(this.kind === 'queues' || (this.input !== undefined && !isStopped(this.input)));
+    complete();
   }
 
   /** A buffer gives out all that it has. `zip` gives one item, unless it had none waiting. */
   private waitingAfter(value: unknown): number {
     const { waiting, newest } = this;
-    if (waiting === 0 || this.state === 'entered') return 0;
+    if (waiting === 0 || this.entered) return 0;
     const isAll = Array.isArray(value) && value.length >= waiting && value.includes(newest);
     return isAll ? 0 : waiting - 1;
   }
@@ -154,9 +172,8 @@ export class StockOperator {
   private end(isCutOff: boolean): void {
     if (this.isOver) return;
     this.isOver = true;
-    // A subscriber that leaves on a result, as `take` does, has had that item's.
-    const count = this.held - (this.state === 'passing' && this.kind === 'queues' ? 1 : 0);
-    if (isCutOff && count > 0) this.listener.loses(count, this.newest);
+    const { held, newest } = this;
+    if (isCutOff && held > 0) this.listener.loses(held, newest, this.passing > 0);
   }
 
   private released(): void {

@@ -14,7 +14,7 @@ export type Late = (results: unknown[] | undefined) => void;
 export interface Call {
   /** Something is under way that cannot be stopped: the handler itself, a promise or a claim. */
   readonly isPending: boolean;
-  /** A job or a claim has been given out, and nobody has run or settled it. */
+  /** A job has been given out, and nobody has run or settled it. */
   readonly isUnsettled?: boolean;
   start(handler: Work): void;
   /** There is room and time for another result. */

@@ -8,7 +8,7 @@
  */
 import { Observable, type Subscriber } from 'rxjs';
 import { bind, type Binding } from '../engine/binding.js';
-import { DemandLine, type Room } from '../engine/demand.js';
+import { DemandLine, type Emission, type Room } from '../engine/demand.js';
 import { holdingDrops } from '../engine/overflow.js';
 import { Pacer } from '../engine/pacer.js';
 import { Relay, downstreamOf, publishing, relayAfter, tellEnd } from '../engine/relay.js';
@@ -136,12 +136,13 @@ export class Fork<T> implements Sink<T>, Room {
   }
 
   next(item: T): void {
-    if (this.demand.emission === undefined) this.take(item, this.demand.isServing);
+    if (this.demand.emission === undefined) this.take(item);
     else this.demand.arrive(item, this);
   }
 
-  take(item: T, isPaced: boolean): void {
+  take(item: T, emission?: Emission): void {
     const { branches, demand } = this;
+    const isPaced = emission ? emission.isPaced || emission.hasArrived : demand.isServing;
     this.sent++;
     const sendToAll = (): void => {
       for (const { binding, subscriber } of branches) {

@@ -5,6 +5,7 @@
  * So does a clean-up that waits behind it. One that is known to be running, and `onUnsent`, may need
  * a resource, so they are awaited like any hand-back.
  */
+import { fileUnder } from '../engine/abandoned.js';
 import type { Member } from '../shutdown/member.js';
 import { CONSUMERS } from '../shutdown/phases.js';
 import type { Scope } from '../shutdown/scope.js';
@@ -13,6 +14,8 @@ import { attend, reportUnhandled } from '../support/user-code.js';
 
 export class LooseEnds<T> {
   private readonly member: Member | undefined;
+  /** Why its subscription has ended, unless an operator of the user's has had enough. */
+  reason: unknown = undefined;
   private closing: Member | undefined = undefined;
   private isStopping = false;
   private isReading = false;
@@ -32,6 +35,7 @@ export class LooseEnds<T> {
 
   /** Runs the stop. What it leaves under way is then waited for. */
   tieUp(stop: () => void): void {
+    if (this.isStopping) return;
     stop();
     this.isStopping = true;
     if (this.member && this.isReading && this.awaitsRead) this.scope?.giveUpSoon(this.member);
@@ -62,7 +66,8 @@ export class LooseEnds<T> {
   }
 
   unsent(item: T): void {
-    const member = this.onUnsent && this.waitFor('onUnsent');
+    if (!this.onUnsent) return this.handBack(item);
+    const member = this.waitFor('onUnsent');
     attend(
       () => this.onUnsent?.(item),
       () => this.leave(member),
@@ -76,6 +81,13 @@ export class LooseEnds<T> {
   report(callback: string, error: unknown): void {
     if (this.scope) this.scope.report(`${this.name}/${callback}`, error);
     else reportUnhandled(error);
+  }
+
+  private handBack(item: T): void {
+    const abandoned = { item, state: 'queued' } as const;
+    if (this.reason === undefined) return;
+    if (this.reason instanceof Error) fileUnder(this.reason, () => [abandoned]);
+    this.scope?.keepUnsent(this.name, abandoned);
   }
 
   private settle(): void {

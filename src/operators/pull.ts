@@ -1,7 +1,14 @@
 import { Observable, isObservable, type Subscriber } from 'rxjs';
 import { Binding, bind } from '../engine/binding.js';
 import { checkDemand, type Demand } from '../engine/demand.js';
-import { downstreamOf, publishing, relayAfter, type Relay } from '../engine/relay.js';
+import { beforeGates } from '../engine/gate.js';
+import {
+  downstreamOf,
+  publishing,
+  reasonToLeave,
+  relayAfter,
+  type Relay,
+} from '../engine/relay.js';
 import { Stage } from '../engine/stage.js';
 import { optionalScopeOf, scopeAround } from '../shutdown/scope-of.js';
 import type { Shutdown } from '../shutdown/shutdown.js';
@@ -34,6 +41,8 @@ export interface PullOptions<T> {
   demand?: Demand | null;
 }
 
+/** The reason of a source that a gate has ended. */
+const GATED = {};
 const OPTIONS = ['name', 'onUnsent', 'shutdown', 'demand'];
 
 /** A queue has this method, which gives each item to the next stage as its consumer would. */
@@ -95,17 +104,31 @@ export function pull<T>(
     }
     const iterator = open<T>(opened);
     if (given) relayAfter(subscriber)?.join(given);
-    if (room) binding.watch({ name, supervisor: scope, isPaced: true });
+    const chain = room && binding.watch({ name, supervisor: scope, isPaced: true });
     const isAwaited = onUnsent !== undefined || iterator.isAsync;
     const looseEnds = new LooseEnds(name, scope, onUnsent, isAwaited);
     const reader = new Reader(iterator, subscriber, binding, looseEnds);
-    const stop = (): void => {
-      const isLate = !downstream?.isInHandler && downstream?.reason instanceof DrainTimeoutError;
-      if (room && isLate) warn(ungated(`"${name}"`, room.name));
-      reader.stop();
-      controller?.abort();
+    const stop = (): void =>
+      publishing(undefined, () =>
+        looseEnds.tieUp(() => {
+          reader.stop();
+          controller?.abort();
+        }),
+      );
+    const finish = (done: () => void): void => {
+      looseEnds.reason = GATED;
+      reader.finish(stop, done);
     };
-    subscriber.add(() => publishing(undefined, () => looseEnds.tieUp(stop)));
+    if (!onUnsent) beforeGates(subscriber, finish);
+    subscriber.add(() => {
+      const reason = chain?.failure ? reasonToLeave(downstream, chain.failure) : downstream?.reason;
+      const isLate = !looseEnds.reason && reason instanceof DrainTimeoutError;
+      // The item of a handler comes back whole.
+      if (downstream?.isInHandler) return stop();
+      if (room && isLate) warn(ungated(`"${name}"`, room.name));
+      looseEnds.reason = reason ?? looseEnds.reason;
+      stop();
+    });
     reader.start();
   };
 

@@ -3,7 +3,7 @@
  *
  * Invariants:
  * - It is in the demand's line or waits for `next()`, never both, so it holds at most one item.
- * - Every item that it reads is emitted or given to `onUnsent`.
+ * - Every item that it reads is emitted, given to `onUnsent` or handed back.
  * - The source is closed once, and never from inside its own `next()`.
  */
 import type { Subscriber } from 'rxjs';
@@ -22,6 +22,8 @@ export class Reader<T> {
   /** Unset under a user's own `Demand`. */
   private readonly room: Room | undefined;
   private isStopped = false;
+  /** The gates that wait for the read under way. */
+  private gates: (() => void)[] | undefined = undefined;
   private held: T | typeof NOTHING = NOTHING;
 
   constructor(
@@ -38,7 +40,19 @@ export class Reader<T> {
     if (!this.isStopped) this.binding.wait(this.turn);
   }
 
+  /** A gate is closing, and there is no `onUnsent`. What has been read goes on, room or no room. */
+  finish(stop: () => void, done: () => void): void {
+    const { held } = this;
+    const isReading = this.state === 'reading';
+    this.held = NOTHING;
+    if (isReading) (this.gates ??= []).push(done);
+    stop();
+    if (held !== NOTHING) this.binding.force(held, this.subscriber);
+    if (!isReading) done();
+  }
+
   stop(): void {
+    if (this.isStopped) return;
     const { held, iterator, looseEnds } = this;
     this.isStopped = true;
     this.held = NOTHING;
@@ -112,10 +126,20 @@ export class Reader<T> {
     const late = step.done ? NOTHING : step.value;
     this.state = late === NOTHING ? 'exhausted' : 'idle';
     if (!isStopped) this.binding.complete(this.subscriber);
-    if (late !== NOTHING) looseEnds.unsent(late);
+    if (late !== NOTHING) this.sendLate(late);
     if (late !== NOTHING && !iterator.isAsync) looseEnds.close(iterator);
-    if (isStopped) looseEnds.readEnded();
+    if (isStopped) this.endRead();
     return false;
+  }
+
+  private sendLate(item: T): void {
+    if (this.gates && !this.subscriber.closed) this.binding.force(item, this.subscriber);
+    else this.looseEnds.unsent(item);
+  }
+
+  private endRead(): void {
+    for (const done of this.gates?.splice(0) ?? []) done();
+    this.looseEnds.readEnded();
   }
 
   /**
@@ -126,7 +150,7 @@ export class Reader<T> {
     const wasReading = this.state === 'reading';
     if (wasReading) this.state = this.iterator.traits.outlivesError ? 'idle' : 'exhausted';
     if (!this.isStopped) return this.fail(error);
-    if (wasReading) this.looseEnds.readEnded();
+    if (wasReading) this.endRead();
     else this.looseEnds.report('teardown', error);
     return false;
   };

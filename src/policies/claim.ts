@@ -53,7 +53,7 @@ export class ClaimCall<T> extends Layer<T> implements Recipient {
   }
 
   override get isUnsettled(): boolean {
-    return this.isOpen;
+    return this.isOpen && !this.consumer.isPaced;
   }
 
   override start(): void {

@@ -59,7 +59,8 @@ export class Gate<T> {
   get blocked(): string[] {
     const { isFull, counts } = this.stage;
     const waiting = new Set(this.waiters.toArray().map(({ handle }) => handle?.name));
-    for (const { name, cut } of this.handles) if (cut && isFull && counts.queued > 0) waiting.add(name);
+    for (const { name, cut } of this.handles)
+      if (cut && isFull && counts.queued > 0) waiting.add(name);
     return this.producers.filter((name) => waiting.has(name));
   }
 

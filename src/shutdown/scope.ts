@@ -11,7 +11,9 @@ import { map, type Observable, type Unsubscribable } from 'rxjs';
 import { after, deadline, now, type After } from '../support/clock.js';
 import type { Stoppable } from '../engine/faces.js';
 import type { Supervisor } from '../engine/supervisor.js';
-import { ItemsHeldError } from '../support/errors.js';
+import type { Abandoned } from '../engine/abandoned.js';
+import { noCounts } from '../engine/ledger.js';
+import { DrainAbortedError, ItemsHeldError } from '../support/errors.js';
 import { guard, reportUnhandled } from '../support/user-code.js';
 import { printWarning, type Warning } from '../support/warning.js';
 import { FollowUps } from './follow-ups.js';
@@ -193,16 +195,28 @@ export class Scope implements Supervisor, Sequenced<Sequence> {
   }
 
   awaitOperator(name: string, abort: (error: Error) => void): () => void {
-    const giveUp = (): void => this.leave(member);
-    const member: Member = {
-      kind: 'operator',
-      name,
-      phase: 'consumers',
-      abort: (error) => guard(() => abort(error)),
-      giveUp,
+    const fail = (error: Error): void => guard(() => abort(error));
+    const giveUp = (): void => {
+      fail(new DrainAbortedError('the shutdown is past its consumers'));
+      this.leave(member);
     };
-    if (!this.isPastConsumers) this.join(member);
-    return giveUp;
+    const member: Member = { kind: 'operator', name, phase: 'consumers', abort: fail, giveUp };
+    // Even past the deadline, since `observeOn` takes a moment to pass the abort on.
+    if (this.sequence.index <= CONSUMERS) this.join(member);
+    return () => this.leave(member);
+  }
+
+  /** Keeps an item that a source had read, and that no stage has taken. */
+  keepUnsent(source: string, item: Abandoned<unknown>): void {
+    const counts = { ...noCounts(), accepted: 1, abandoned: 1 };
+    const report = {
+      ...counts,
+      abandonedItems: [item],
+      handedBack: true,
+      errors: [],
+      openPermits: 0,
+    };
+    this.upwards(source, ({ tally }, name) => tally.addStage(item, { ...report, name }, true, 1));
   }
 
   reportHeld(name: string, count: number): void {

@@ -41,7 +41,7 @@ export interface StageSnapshot extends Counts {
   rates?: { limit: number; perMs: number }[];
   /** How many of the running items wait for their next attempt. */
   backingOff?: number;
-  /** How many of the running items are jobs or claims that nobody has run or settled. */
+  /** How many of the running items are jobs that nobody has run or settled. */
   unsettled?: number;
   /** By `pause()`, or by the `paused$` of any consumer. */
   paused?: boolean;

@@ -35,7 +35,7 @@ export function reportHoldUps(stage: Stoppable, scope: Roster): void {
   if (countUnsettled(stage) > 0) {
     scope.advise({
       code: 'UNSETTLED_JOB',
-      message: `A job or claim of "${name}" was never settled. Subscribe to its run, or call its done or fail.`,
+      message: `A job of "${name}" had been neither run nor settled. Subscribe to each job's run, or call its done or fail.`,
     });
   }
 }

@@ -1,4 +1,4 @@
-import { from, type ObservableInput } from 'rxjs';
+import { from, isObservable, type Observable, type ObservableInput } from 'rxjs';
 import { Relay, publishing } from '../engine/relay.js';
 import type { Supervisor } from '../engine/supervisor.js';
 import { flatten, isPromiseLike } from '../support/user-code.js';
@@ -41,34 +41,11 @@ export class Task<R = unknown> implements Member {
   start(work: (signal: AbortSignal) => ObservableInput<R> | void, abortedWith?: Error): void {
     this.scope.join(this);
     if (abortedWith) this.abort(abortedWith);
-    let value: R | undefined;
-    const complete = (): void => this.end({ status: 'completed', value });
-    const error = (error: unknown): void => this.fail(error);
-    const next = (result: R): void => void (value = result);
     publishing(undefined, () => {
       try {
-        const result = work(this.controller.signal);
-        if (result === undefined) complete();
-        else if (isPromiseLike(result)) from(result).subscribe({ next, error, complete });
-        else if (this.abortedWith && !abortedWith) this.giveUp();
-        else {
-          const work$ = flatten<R>(result, this.name);
-          const relay = (this.relay = new Relay<R>({
-            taskName: this.name,
-            // A stage could not join in the last phase, and so stays on its own.
-            supervisor: this.phase === 'resources' ? undefined : this.spawned?.supervisor,
-            next,
-            end(failure) {
-              relay.unsubscribe();
-              if (failure) error(failure.error);
-              else complete();
-            },
-            report: (callback, fault) => this.scope.report(`${this.name}/${callback}`, fault),
-          }));
-          publishing(relay, () => relay.observe(work$));
-        }
-      } catch (fault) {
-        error(fault);
+        this.follow(work(this.controller.signal), abortedWith !== undefined);
+      } catch (error) {
+        this.fail(error);
       }
     });
   }
@@ -91,6 +68,37 @@ export class Task<R = unknown> implements Member {
     this.relay?.stop(this.abortedWith);
     this.controller.abort(this.abortedWith);
     this.end({ status: 'aborted', reason: this.controller.signal.reason });
+  }
+
+  /** @param isLate - It was started with an aborted signal, and so is not cut short by that. */
+  private follow(result: unknown, isLate: boolean): void {
+    const complete = (value?: unknown): void =>
+      this.end({ status: 'completed', value: value as R });
+    const error = (fault: unknown): void => this.fail(fault);
+    // An async function that returns an Observable means it to run.
+    const next = (value: unknown): void =>
+      isObservable(value) && this.spawned ? this.follow(value, isLate) : complete(value);
+    if (result === undefined) complete();
+    else if (isPromiseLike(result)) from(result).subscribe({ next, error });
+    else if (this.abortedWith && !isLate) this.giveUp();
+    else this.subscribe(flatten<R>(result, this.name));
+  }
+
+  private subscribe(work$: Observable<R>): void {
+    let value: R | undefined;
+    const relay = (this.relay = new Relay<R>({
+      taskName: this.name,
+      // A stage could not join in the last phase, and so stays on its own.
+      supervisor: this.phase === 'resources' ? undefined : this.spawned?.supervisor,
+      next: (result) => (value = result),
+      end: (failure) => {
+        relay.unsubscribe();
+        if (failure) this.fail(failure.error);
+        else this.end({ status: 'completed', value });
+      },
+      report: (callback, fault) => this.scope.report(`${this.name}/${callback}`, fault),
+    }));
+    publishing(relay, () => relay.observe(work$));
   }
 
   private fail(error: unknown): void {

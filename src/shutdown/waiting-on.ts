@@ -52,7 +52,7 @@ export function describeHolds(
 ): string[] {
   return [
     ...(stage.backingOff ? [`${stage.backingOff} backing off`] : []),
-    ...(stage.unsettled ? [`${stage.unsettled} never settled`] : []),
+    ...(stage.unsettled ? [`${stage.unsettled} not settled`] : []),
     ...(stage.paused ? ['paused'] : []),
     ...(stage.breakerOpen ? ['breaker open'] : []),
   ];

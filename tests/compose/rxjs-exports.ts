@@ -130,7 +130,10 @@ const warned: Record<string, Use> = {
 };
 
 /** It keeps items and emits nothing until the end, and so looks like `every`. A stated limit. */
-const unseen: Record<string, Use> = { sequenceEqual: rx.sequenceEqual(ticks$), toArray: rx.toArray() };
+const unseen: Record<string, Use> = {
+  sequenceEqual: rx.sequenceEqual(ticks$),
+  toArray: rx.toArray(),
+};
 
 /** Each gets the stage, since it has one inside it, and comes with the advice that it must get. */
 const refused: Record<string, [(items$, stage) => rx.Observable<unknown>, RegExp]> = {

@@ -44,7 +44,9 @@ describe('an operator that keeps items', () => {
       ['bufferTime', bufferTime(5)],
       ['delay', delay(5)],
     ])('%s is warned of once, with the source, the stage and the fix', async (_, operator) => {
-      const result = record(concat(pull(counted(10_000)[kind], { name: 'orders' }), NEVER).pipe(operator, save()));
+      const result = record(
+        concat(pull(counted(10_000)[kind], { name: 'orders' }), NEVER).pipe(operator, save()),
+      );
       await clock.tick(30);
       result.unsubscribe();
       expect(warnings.take()).toEqual(warning(/UNPACED_SOURCE.*"save".*"orders".*boundedMergeMap/));

@@ -11,11 +11,20 @@ const quick = (options = {}) => boundedConcatMap((item) => [item], options);
 
 test.each([
   ['spawn', (shutdown, items$) => shutdown.spawn('import', () => items$.pipe(stuck()))],
-  ['spawn, through share', (shutdown, items$) => shutdown.spawn('import', () => items$.pipe(stuck(), share()))],
-  ['its gate', (shutdown, items$) => record(items$.pipe(takeUntil(shutdown.requested$), quick(), stuck()))],
+  [
+    'spawn, through share',
+    (shutdown, items$) => shutdown.spawn('import', () => items$.pipe(stuck(), share())),
+  ],
+  [
+    'its gate',
+    (shutdown, items$) => record(items$.pipe(takeUntil(shutdown.requested$), quick(), stuck())),
+  ],
   ['an earlier stage', (shutdown, items$) => record(items$.pipe(quick({ shutdown }), stuck()))],
   ['a later stage', (shutdown, items$) => record(items$.pipe(stuck(), quick({ shutdown })))],
-  ['its gate, in a broadcast', (shutdown, items$) => record(items$.pipe(takeUntil(shutdown.requested$), broadcast(stuck())))],
+  [
+    'its gate, in a broadcast',
+    (shutdown, items$) => record(items$.pipe(takeUntil(shutdown.requested$), broadcast(stuck()))),
+  ],
 ])('a stage finds its Shutdown from %s', async (_, run) => {
   const shutdown = new Shutdown({ graceMs: 10 });
   run(shutdown, pull(range(41)));
@@ -89,7 +98,9 @@ describe('a queue', () => {
 
   test('gives each item to pull once', async () => {
     const [queue, stop$] = [filled(), new Subject<void>()];
-    const result = record(pull(queue).pipe(takeUntil(stop$), boundedConcatMap(taking(5), { capacity: 1 })));
+    const result = record(
+      pull(queue).pipe(takeUntil(stop$), boundedConcatMap(taking(5), { capacity: 1 })),
+    );
     await tick(1);
     stop$.next();
     await tick(50);

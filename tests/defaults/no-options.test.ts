@@ -10,7 +10,8 @@ const { tick, stop } = useStops();
 const noop = () => {};
 
 describe('abandonedItems has what came back, with no Shutdown and no onAbandon,', () => {
-  const failsAt = (bad, error) => (item) => timer(1).pipe(map(item === bad ? throwing(error) : () => item));
+  const failsAt = (bad, error) => (item) =>
+    timer(1).pipe(map(item === bad ? throwing(error) : () => item));
   const leftBy = async (results$) => {
     let left;
     record(results$.pipe(catchError((error) => ((left = brief(abandonedItems(error))), NEVER))));
@@ -19,17 +20,33 @@ describe('abandonedItems has what came back, with no Shutdown and no onAbandon,'
   };
 
   test.each([[new Error('boom')], ['a string']])('when a handler throws %p', async (error) => {
-    expect(await leftBy(pull('abc').pipe(boundedConcatMap(failsAt('b', error))))).toBe('b failed, c queued');
+    expect(await leftBy(pull('abc').pipe(boundedConcatMap(failsAt('b', error))))).toBe(
+      'b failed, c queued',
+    );
   });
 
   test('from every stage', async () => {
     const one = (handler) => boundedConcatMap(handler, { capacity: 1 });
-    const left = await leftBy(pull('abcdef').pipe(one((item) => [item]), one((item) => [item]), one(failsAt('a', new Error()))));
-    expect(left.match(/\b\w\b/g).sort().join('')).toBe('abcdef');
+    const left = await leftBy(
+      pull('abcdef').pipe(
+        one((item) => [item]),
+        one((item) => [item]),
+        one(failsAt('a', new Error())),
+      ),
+    );
+    expect(
+      left
+        .match(/\b\w\b/g)
+        .sort()
+        .join(''),
+    ).toBe('abcdef');
   });
 
   test('when a stock operator after the last stage throws', async () => {
-    const results$ = pull('abc').pipe(boundedConcatMap(taking(5)), concatMap(failsAt('a', new Error())));
+    const results$ = pull('abc').pipe(
+      boundedConcatMap(taking(5)),
+      concatMap(failsAt('a', new Error())),
+    );
     expect(await leftBy(results$)).toBe('b interrupted, c queued');
   });
 
@@ -42,7 +59,9 @@ describe('abandonedItems has what came back, with no Shutdown and no onAbandon,'
   test('through an error that wraps it, and not through another', async () => {
     const cause = new Error();
     await leftBy(pull('a').pipe(boundedConcatMap(failsAt('a', cause))));
-    expect([new Error('', { cause }), new Error()].map((error) => brief(abandonedItems(error)))).toEqual(['a failed', '']);
+    expect(
+      [new Error('', { cause }), new Error()].map((error) => brief(abandonedItems(error))),
+    ).toEqual(['a failed', '']);
   });
 });
 
@@ -70,15 +89,27 @@ test.each([
   expect(result.values).toEqual(batches);
 });
 
-test.each([['abc'], [Buffer.from('ab')], [new Float32Array(2)], [new Map([[1, 2]])], [new Set([1])], [{ length: 3 }], [7], [null]])(
-  "a handler's %p is one result",
-  (value) => {
-    expect(record(of(1).pipe(boundedConcatMap(() => value)))).toMatchObject({ values: [value], end: 'complete' });
-  },
-);
+test.each([
+  ['abc'],
+  [Buffer.from('ab')],
+  [new Float32Array(2)],
+  [new Map([[1, 2]])],
+  [new Set([1])],
+  [{ length: 3 }],
+  [7],
+  [null],
+])("a handler's %p is one result", (value) => {
+  expect(record(of(1).pipe(boundedConcatMap(() => value)))).toMatchObject({
+    values: [value],
+    end: 'complete',
+  });
+});
 
 test.each([
-  [() => boundedConcatMap(noop, { onAbandoned: noop }), 'no option "onAbandoned". Did you mean onAbandon?'],
+  [
+    () => boundedConcatMap(noop, { onAbandoned: noop }),
+    'no option "onAbandoned". Did you mean onAbandon?',
+  ],
   [() => boundedConcatMap(noop, { retry: { attempts: 2, delayMS: 1 } }), 'Did you mean delayMs?'],
   [() => boundedConcatMap(noop, { rate: { limit: 2, per: 1 } }), 'Did you mean perMs?'],
   [() => boundedConcatMap(noop, { breaker: { failure: 2 } }), 'Did you mean failures?'],

@@ -1,6 +1,14 @@
 // Stock operators before, between and after stages lose nothing in silence.
 import * as rx from 'rxjs';
-import { Shutdown, abandonedItems, boundedBuffer, boundedConcatMap, broadcast, formatReport, pull } from 'rx-drain';
+import {
+  Shutdown,
+  abandonedItems,
+  boundedBuffer,
+  boundedConcatMap,
+  broadcast,
+  formatReport,
+  pull,
+} from 'rx-drain';
 import { brief, forever, record, taking } from '../../marble-tests/helpers';
 import { counted, range } from '../compose/helpers';
 import { gated, handedBack, saving, useStops } from './helpers';
@@ -8,16 +16,33 @@ import { gated, handedBack, saving, useStops } from './helpers';
 const { tick, stop, printed } = useStops();
 const boom = new Error('boom');
 const stage = (name, handler: (item) => unknown = taking(1)) => boundedConcatMap(handler, { name });
-const places = ({ problems }) => problems.filter(({ kind }) => kind === 'operator').map(({ name }) => name);
+const places = ({ problems }) =>
+  problems.filter(({ kind }) => kind === 'operator').map(({ name }) => name);
 
 describe('a stop waits for what the last stage has emitted', () => {
   const tails = {
     'bufferTime and concatMap': (saved) => rx.pipe(rx.bufferTime(20), saving(saved, 70)),
     'bufferCount and concatMap': (saved) => rx.pipe(rx.bufferCount(7), saving(saved, 20)),
-    delay: (saved) => rx.pipe(rx.delay(90), rx.tap((item) => saved.push(item))),
-    observeOn: (saved) => rx.pipe(rx.observeOn(rx.asyncScheduler, 9), rx.tap((n) => saved.push(n))),
-    zip: (saved) => rx.pipe(rx.zipWith(rx.interval(3)), rx.tap(([item]) => saved.push(item))),
-    groupBy: (saved) => rx.pipe(rx.groupBy((n: number) => n % 2), rx.mergeMap(saving(saved))),
+    delay: (saved) =>
+      rx.pipe(
+        rx.delay(90),
+        rx.tap((item) => saved.push(item)),
+      ),
+    observeOn: (saved) =>
+      rx.pipe(
+        rx.observeOn(rx.asyncScheduler, 9),
+        rx.tap((n) => saved.push(n)),
+      ),
+    zip: (saved) =>
+      rx.pipe(
+        rx.zipWith(rx.interval(3)),
+        rx.tap(([item]) => saved.push(item)),
+      ),
+    groupBy: (saved) =>
+      rx.pipe(
+        rx.groupBy((n: number) => n % 2),
+        rx.mergeMap(saving(saved)),
+      ),
   };
 
   test.each(Object.entries(tails))('in %s, subscribed by hand', async (_, tail) => {
@@ -32,7 +57,11 @@ describe('a stop waits for what the last stage has emitted', () => {
   });
 
   test.each([
-    ['before', (results$, saved) => rx.merge(results$, rx.interval(50).pipe(rx.map(() => []))).pipe(saving(saved))],
+    [
+      'before',
+      (results$, saved) =>
+        rx.merge(results$, rx.interval(50).pipe(rx.map(() => []))).pipe(saving(saved)),
+    ],
     ['after', (results$, saved) => rx.merge(results$.pipe(saving(saved)), rx.interval(50))],
   ])('and not for an endless neighbour that is merged %s the operator', async (_, compose) => {
     const [shutdown, saved] = [new Shutdown(), []];
@@ -124,7 +153,12 @@ describe('one item may turn into more than the capacity', () => {
   });
 
   test('up to a stated limit', async () => {
-    const result = record(pull([1]).pipe(rx.mergeMap(() => rx.range(1e9)), stage('save', () => {})));
+    const result = record(
+      pull([1]).pipe(
+        rx.mergeMap(() => rx.range(1e9)),
+        stage('save', () => {}),
+      ),
+    );
     await tick(1);
     expect(result.end.message).toMatch(/turned into over 100000/);
   });
@@ -173,6 +207,6 @@ test('a job that is never settled is named in the log and the report', async () 
   const shutdown = new Shutdown({ graceMs: 3_000, logger: { info: log, warn: log } });
   shutdown.spawn('jobs', () => gated(shutdown).items$.pipe(boundedBuffer({ name: 'orders' })));
   const report = await stop(shutdown);
-  expect(lines).toContainEqual(expect.stringMatching(/stage orders.*1 never settled/));
+  expect(lines).toContainEqual(expect.stringMatching(/stage orders.*1 not settled/));
   expect(formatReport(report)).toMatch(/UNSETTLED_JOB.*"orders"/);
 });

@@ -9,7 +9,10 @@ import { gated, handedBack, useStops } from './helpers';
 const { tick, stop, printed } = useStops();
 const boom = new Error('boom');
 
-describe.each([['orders', 'mails'], ['mails', 'orders']])('follow-up work, with %s made first,', (...names) => {
+describe.each([
+  ['orders', 'mails'],
+  ['mails', 'orders'],
+])('follow-up work, with %s made first,', (...names) => {
   function start(send, mailHandler: (mail) => unknown = taking(1)) {
     const [shutdown, deadLetter] = [new Shutdown(), jest.fn()];
     const queues = Object.fromEntries(names.map((name) => [name, new WorkQueue({ name })]));
@@ -24,7 +27,9 @@ describe.each([['orders', 'mails'], ['mails', 'orders']])('follow-up work, with 
   }
 
   test.each(['submit', 'put'])("gets in by %s with the handler's signal", async (method) => {
-    const { shutdown, mails } = start((mails, order, { signal }) => mails[method](order, { signal }));
+    const { shutdown, mails } = start((mails, order, { signal }) =>
+      mails[method](order, { signal }),
+    );
     const report = await stop(shutdown);
     expect([report.ok, mails.stats().completed]).toEqual([true, 5]);
     expect(report.durationMs).toBeLessThan(40);
@@ -88,7 +93,9 @@ test('no item of a key starts after the stop has sent an earlier one back', asyn
 test('the promise of a cancelled submit is waited for, up to the deadline', async () => {
   const [shutdown, queue, log] = [new Shutdown(), new WorkQueue(), []];
   shutdown.defer('pool', () => log.push('pool closed'));
-  shutdown.spawn('query', () => queue.consume(async () => log.push(await sleep(1_500, 'query done'))));
+  shutdown.spawn('query', () =>
+    queue.consume(async () => log.push(await sleep(1_500, 'query done'))),
+  );
   record(queue.submit$('a')).unsubscribe();
   expect([(await stop(shutdown)).ok, log]).toEqual([true, ['query done', 'pool closed']]);
 });
@@ -100,14 +107,28 @@ describe("drain: 'running'", () => {
     const [shutdown, kept] = [new Shutdown(), []];
     const source = gated(shutdown);
     const onAbandon = (items) => kept.push(...items.map(({ item }) => item));
-    const result = record(source.items$.pipe(boundedMergeMap(taking(100), options({ concurrency: 2, onAbandon }))));
-    expect(await stop(shutdown)).toMatchObject({ ok: true, durationMs: 100, totals: { abandoned: 1_000 } });
-    expect([[...result.values, ...kept], result.end, printed]).toEqual([range(source.read), 'complete', []]);
+    const result = record(
+      source.items$.pipe(boundedMergeMap(taking(100), options({ concurrency: 2, onAbandon }))),
+    );
+    expect(await stop(shutdown)).toMatchObject({
+      ok: true,
+      durationMs: 100,
+      totals: { abandoned: 1_000 },
+    });
+    expect([[...result.values, ...kept], result.end, printed]).toEqual([
+      range(source.read),
+      'complete',
+      [],
+    ]);
   });
 
   test('is not clean if onAbandon fails', async () => {
     const shutdown = new Shutdown();
-    record(gated(shutdown, 3).items$.pipe(boundedConcatMap(taking(5), options({ onAbandon: throwing(boom) }))));
+    record(
+      gated(shutdown, 3).items$.pipe(
+        boundedConcatMap(taking(5), options({ onAbandon: throwing(boom) })),
+      ),
+    );
     const report = await stop(shutdown);
     expect([report.ok, handedBack(report)]).toEqual([false, [1, 2]]);
   });
@@ -132,11 +153,17 @@ describe("drain: 'running'", () => {
     const result = record(pull('abc').pipe(takeUntil(stop$), stage, drainTimeout(stop$, 9)));
     stop$.next();
     await tick(5);
-    expect([result.values, result.end, onAbandon.calls]).toEqual([['a'], 'complete', ['b queued, c queued']]);
+    expect([result.values, result.end, onAbandon.calls]).toEqual([
+      ['a'],
+      'complete',
+      ['b queued, c queued'],
+    ]);
   });
 
   test('is refused where nobody would take the items', () => {
-    expect(() => boundedConcatMap(taking(1), options({}))).toThrow(/needs onAbandon or onCheckpoint/);
+    expect(() => boundedConcatMap(taking(1), options({}))).toThrow(
+      /needs onAbandon or onCheckpoint/,
+    );
   });
 });
 
@@ -161,7 +188,9 @@ describe('nothing fails unheard', () => {
     const logger = { info() {}, warn: jest.fn() };
     const shutdown = new Shutdown({ logger });
     shutdown.spawn('warm-up', throwing(boom), { critical: false });
-    expect(logger.warn.mock.calls).toEqual([[{ problem: 'task warm-up failed: Error: boom' }, 'work failed']]);
+    expect(logger.warn.mock.calls).toEqual([
+      [{ problem: 'task warm-up failed: Error: boom' }, 'work failed'],
+    ]);
     shutdown.force();
     expect(printed).toEqual([]);
   });

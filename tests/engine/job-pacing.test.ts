@@ -66,12 +66,15 @@ test.each([
   ['behind share', [share(), stage(slowly)]],
   ['after a delay', [delay(1), stage(slowly)]],
   ['in a branch of a broadcast', [broadcast(stage(slowly), stage(slowly))]],
-])('a job that is sent into a stage %s is refused, and its item comes back', async (_, operators) => {
-  const result = record(jobsOf('ab').pipe(...operators));
-  await tick(100);
-  expect(result.end.message).toMatch(/was sent a job.*send job.value/);
-  expect(abandonedItems(result.end).map(({ item }) => item)).toContain('a');
-});
+])(
+  'a job that is sent into a stage %s is refused, and its item comes back',
+  async (_, operators) => {
+    const result = record(jobsOf('ab').pipe(...operators));
+    await tick(100);
+    expect(result.end.message).toMatch(/was sent a job.*send job.value/);
+    expect(abandonedItems(result.end).map(({ item }) => item)).toContain('a');
+  },
+);
 
 describe('a job does not wait for room in the next stage, when it is run', () => {
   it('at the word of a handler there, which waits for its end', async () => {

@@ -26,7 +26,8 @@ export function retries(world) {
     const shutdown = new Shutdown({ logger });
     const handled = new Set();
     let upAt;
-    const handler = (item) => (Date.now() < (upAt ??= Date.now() + 500) ? fail() : void handled.add(item));
+    const handler = (item) =>
+      Date.now() < (upAt ??= Date.now() + 500) ? fail() : void handled.add(item);
     shutdown.spawn('send', () => queue.consume(handler));
     await until(() => handled.size === count);
     shutdown.request();
