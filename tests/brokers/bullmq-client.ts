@@ -14,7 +14,8 @@ export async function connect(url): Promise<Client> {
   return {
     connection,
     onQueue,
-    queue: (options) => new BullQueue(connection, options),
+    // The shared tests may set `pollMs`, which this store does not take.
+    queue: ({ pollMs: _, ...options }) => new BullQueue(connection, options),
     async putRaw(name, jobId, body) {
       await onQueue(name, (queue) => queue.add('raw', {}, { jobId }));
       await connection.hset(`bull:${name}:${jobId}`, 'data', body);

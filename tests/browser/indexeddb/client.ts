@@ -27,7 +27,8 @@ export async function connect(): Promise<Client> {
   const ids = async (name, holds) =>
     (await recordsOf(name, 'rows')).filter(({ state }) => holds(state)).map(({ id }) => id);
   return {
-    queue: (options) => new IndexedDbQueue(options),
+    // The shared tests may set `pollMs`, which this store does not take.
+    queue: ({ pollMs: _, ...options }) => new IndexedDbQueue(options),
     putRaw: (name, id, body) => {
       const queue = new IndexedDbQueue({ name });
       return queue.put(body, { id }).finally(() => queue.close());
