@@ -28,7 +28,7 @@ export class Chain implements OperatorListener {
   failure: Failure | undefined = undefined;
   private readonly operators: StockOperator[] = [];
   /** Its links, up to the one that ends it. */
-  readonly links: Link[] = [];
+  private readonly links: Link[] = [];
   private hasWarned = false;
 
   /** @param line - That of the stage where it is known to end. */
@@ -50,7 +50,7 @@ export class Chain implements OperatorListener {
 
   /** Whether a stock operator may have work to do on what is sent. */
   get hasOperators(): boolean {
-    return this.operators.length > 0;
+    return this.links.slice(0, -1).some((link) => !(link instanceof Relay));
   }
 
   /** Says where its operators are, in the report. */
@@ -71,6 +71,18 @@ export class Chain implements OperatorListener {
       if (line.emission) next(value);
       else line.emit(new Emission(value, line.isServing), next);
     });
+  }
+
+  /** An operator may request the stop, whose completion must not overtake the value in its hands. */
+  whenQuiet(work: () => void): void {
+    const operator = this.operators.find(({ isPassing }) => isPassing);
+    if (!operator) return work();
+    const again = (): void => {
+      if (operator.isPassing) return;
+      operator.onRelease.delete(again);
+      this.whenQuiet(work);
+    };
+    operator.onRelease.add(again);
   }
 
   /** The sender has ended. Has a shutdown wait until its operators have let go of their items. */

@@ -254,8 +254,10 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
 
   end(failure: Failure | undefined): void {
     this.stop();
-    this.outlet.end(failure);
-    this.chain?.awaitOperators();
+    const { chain, outlet } = this;
+    if (chain && !failure) chain.whenQuiet(() => outlet.end(undefined));
+    else outlet.end(failure);
+    chain?.awaitOperators();
   }
 
   /** Ties a policy's timer or subscription to this consumer's life. */

@@ -39,8 +39,6 @@ export class StockOperator {
   /** The input whose item it is working on right now. */
   private entered: Link | undefined = undefined;
   private passing = 0;
-  /** Its completion, if that came while it was passing a value on. */
-  private completion: (() => void) | undefined = undefined;
   private opened: Subscription | undefined = undefined;
   private isOver = false;
 
@@ -53,7 +51,11 @@ export class StockOperator {
       add(teardown);
       if (isWork(teardown)) this.open(teardown);
     });
-    intercept(output, 'complete', (complete) => () => this.complete(complete));
+    intercept(output, 'complete', (complete) => () => {
+      // Only a `takeUntil` after it completes the output while work is queued or the input is open.
+      this.end(this.kind === 'queues' || (this.input !== undefined && !isStopped(this.input)));
+      complete();
+    });
     intercept(output, 'unsubscribe', (unsubscribe) => () => {
       this.end(true);
       try {
@@ -78,6 +80,10 @@ export class StockOperator {
   /** Whether anything is yet to come of the items that it was given. */
   get isBusy(): boolean {
     return !this.isOver && this.working + this.passing + this.held > 0;
+  }
+
+  get isPassing(): boolean {
+    return this.passing > 0;
   }
 
   private get held(): number {
@@ -148,17 +154,7 @@ export class StockOperator {
       this.entered = entered;
       this.passing--;
     }
-    if (this.completion && this.passing === 0) this.complete(this.completion);
     this.released();
-  }
-
-  /** A later operator may request the stop, whose completion must not overtake the value. */
-  private complete(complete: () => void): void {
-    this.completion = this.passing > 0 ? complete : undefined;
-    if (this.completion) return;
-    // Only a `takeUntil` after it completes the output while work is queued or the input is open.
-    this.end(this.kind === 'queues' || (this.input !== undefined && !isStopped(this.input)));
-    complete();
   }
 
   /** A buffer gives out all that it has. `zip` gives one item, unless it had none waiting. */
@@ -173,7 +169,7 @@ export class StockOperator {
     if (this.isOver) return;
     this.isOver = true;
     const { held, newest } = this;
-    if (isCutOff && held > 0) this.listener.loses(held, newest, this.passing > 0);
+    if (isCutOff && held > 0) this.listener.loses(held, newest, this.isPassing);
   }
 
   private released(): void {

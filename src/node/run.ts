@@ -1,6 +1,6 @@
-import { isObservable, type Observable } from 'rxjs';
+import { isObservable } from 'rxjs';
 import { checkKeys, checkType } from '../support/checks.js';
-import { isPromiseLike } from '../support/user-code.js';
+import { awaitable, isPromiseLike } from '../support/user-code.js';
 import { SHUTDOWN_OPTIONS, Shutdown, type ShutdownOptions } from '../shutdown/shutdown.js';
 import { PROCESS_OPTIONS, handleSignals, type HandleSignalsOptions } from './handle-signals.js';
 
@@ -23,12 +23,7 @@ export interface RunOptions extends ShutdownOptions, Omit<HandleSignalsOptions, 
 export function runJob(main: (shutdown: Shutdown) => unknown, options: RunOptions = {}): Shutdown {
   checkType('main', main, 'function');
   const shutdown = install('runJob', 'job', options);
-  const work = (): Observable<unknown> | PromiseLike<unknown> | undefined => {
-    const result = main(shutdown);
-    if (isPromiseLike(result)) return result.then((value) => spawnPipeline(shutdown, value));
-    return isObservable(result) ? result : undefined;
-  };
-  void shutdown.spawn('main', work, { main: true });
+  void shutdown.spawn('main', () => awaitable(main(shutdown)), { main: true });
   return shutdown;
 }
 
@@ -57,7 +52,10 @@ export function runService(
   const shutdown = install('runService', 'service', options);
   const startUp = (): PromiseLike<void> | void => {
     const result = start(shutdown);
-    const runOn = (value: unknown): void => void spawnPipeline(shutdown, value);
+    const runOn = (value: unknown): void => {
+      // It runs even if the stop has begun, as the start-up may have left items in a queue.
+      if (isObservable(value)) void shutdown.spawn('pipeline', () => value);
+    };
     return isPromiseLike(result) ? result.then(runOn) : runOn(result);
   };
   void shutdown.spawn('start-up', startUp, { phase: 'traffic' });
@@ -71,12 +69,4 @@ function install(owner: string, kind: HandleSignalsOptions['kind'], options: Run
   const shutdown = new Shutdown(shutdownOptions);
   handleSignals(shutdown, { kind, onReport, signals, flushMs, watchdog });
   return shutdown;
-}
-
-/**
- * A task of its own, since stages find their shutdown through the subscriber that `spawn` makes. It
- * runs even if the stop has begun, as the start-up may have left items in a queue.
- */
-function spawnPipeline(shutdown: Shutdown, result: unknown): Promise<unknown> | undefined {
-  return isObservable(result) ? shutdown.spawn('pipeline', () => result) : undefined;
 }

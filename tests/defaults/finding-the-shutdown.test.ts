@@ -1,5 +1,5 @@
 // Stages, sources and queues need no `shutdown` option.
-import { NEVER, Subject, concatMap, of, share, takeUntil, timer } from 'rxjs';
+import { NEVER, Subject, concatMap, merge, of, share, takeUntil, timer } from 'rxjs';
 import { Shutdown, WorkQueue, boundedConcatMap, broadcast, pull, toAsyncIterable } from 'rx-drain';
 import { follow, record, sleep, taking } from '../../marble-tests/helpers';
 import { range } from '../compose/helpers';
@@ -70,6 +70,29 @@ test("a source's clean-up is awaited before resources close", async () => {
   await tick(5);
   await stop(shutdown);
   expect(log).toEqual(['cursor', 'database']);
+});
+
+test.each([
+  ['while it is being read', () => sleep(5)],
+  ['and has had to wait for room', () => sleep(0)],
+])('an item that the stop catches %s is finished', async (_, wait) => {
+  const [shutdown, read] = [new Shutdown(), []];
+  async function* rows() {
+    for (;;) yield await wait().then(() => read.push(read.length + 1));
+  }
+  const items$ = merge(pull(rows), pull(rows), pull(rows)).pipe(takeUntil(shutdown.requested$));
+  const result = record(items$.pipe(boundedConcatMap(taking(9), { capacity: 1 })));
+  await tick(3);
+  expect([(await stop(shutdown)).ok, result.values.sort()]).toEqual([true, read]);
+});
+
+test('an Observable that an async task resolves to is run', async () => {
+  const shutdown = new Shutdown();
+  const outcome = await shutdown.spawn('import', async () => of(7).pipe(quick()));
+  expect([outcome, shutdown.snapshot().totals.completed]).toEqual([
+    { status: 'completed', value: 7 },
+    1,
+  ]);
 });
 
 describe('a queue', () => {

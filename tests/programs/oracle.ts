@@ -33,10 +33,12 @@ const rules: Record<string, Rule> = {
 
   unheard: ({ hasPrinted }, { report }) => !report.ok && !hasPrinted && 'Nothing was printed',
 
-  'read late, and lost': ({ program }, { report, owed }) => {
+  'read late, and lost': ({ program, cuts }, { report, owed }) => {
     const source = program.source.named ? 'source' : 'pull';
-    const isNamed = !report.ok && report.problems.some(({ name }) => name.startsWith(source));
-    return !isNamed && list(owed.filter((item) => item.isReadLate));
+    const isNamed = !report.ok && report.problems.some(({ name }) => name.includes(source));
+    // A `take` before the first stage is there to end the source.
+    const isCut = cuts.some((cut) => !program.steps.slice(0, cut).some(isStage));
+    return !isNamed && !isCut && list(owed.filter((item) => item.isReadLate));
   },
 };
 

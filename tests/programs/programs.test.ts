@@ -5,11 +5,7 @@ import { explain } from './explain.js';
 import { judge } from './oracle.js';
 import { generate } from './program.js';
 
-/** These show faults that the library still has. Take each out as it is mended. */
-const FAILING = [
-  7, 15, 28, 31, 40, 56, 67, 71, 79, 112, 208, 306, 310, 320, 322, 328, 339, 356, 390, 413,
-];
-const seeds = [...Array(500).keys()].filter((seed) => !FAILING.includes(seed));
+const seeds = [...Array(500).keys()];
 
 describe('random programs', () => {
   it('keep every rule', async () => {

@@ -11,7 +11,7 @@ export function administration(world) {
       if (--left === 0) queue.close();
       throw new Error(`no ${item}`);
     };
-    await outcomeOf(queue.consume(handler, { capacity: 200 }));
+    await outcomeOf(queue.consume(handler, { capacity: 200, retry: { attempts: 1 } }));
     return world.queue();
   }
   const untilStats = (queue, expected) =>
@@ -41,7 +41,7 @@ export function administration(world) {
       queue.close();
       throw Object.assign(new Error('declined', { cause: new Error('expired') }), { code: 'E42' });
     }
-    await outcomeOf(queue.consume(chargeTheCard));
+    await outcomeOf(queue.consume(chargeTheCard, { retry: { attempts: 1 } }));
     if (can(world.target, 'list')) letters.push(...(await world.queue().deadLetters()));
     for (const { error, stack } of [letters[0], letters.at(-1)]) {
       expect(error).toBe('Error: declined (E42), caused by Error: expired');

@@ -21,7 +21,9 @@ export function batches(world) {
     const queue = await world.fill(range(2));
     const deadLetter = jest.fn();
     const handler = () => Promise.reject(new Error('no'));
-    const outcome = outcomeOf(queue.consumeBatches(handler, { size: 100, deadLetter }));
+    const outcome = outcomeOf(
+      queue.consumeBatches(handler, { size: 100, deadLetter, retry: { attempts: 1 } }),
+    );
     await until(() => deadLetter.mock.calls.length === 2);
     await Promise.all([queue.close(), outcome]);
     expect((await world.deadIds()).sort()).toEqual(['item-0', 'item-1']);
@@ -47,7 +49,7 @@ export function batches(world) {
 
   it('names the cause of bad options', () => {
     const consume = (options) => () => world.queue().consumeBatches(() => {}, options);
-    expect(consume()).toThrow('options must be an object');
+    expect(consume(null)).toThrow('must be an object');
     expect(consume({ size: 0 })).toThrow('size must be');
     expect(consume({ size: 2, key: String })).toThrow('key does not combine');
     expect(consume({ size: 1_000, concurrency: 40 })).toThrow('at most 65535');

@@ -31,7 +31,9 @@ export function deadLetters(world, backend) {
     const queue = await world.fill(range(3));
     const fault = new Error('no mail today');
     const deadLetter = () => Promise.reject(fault);
-    expect(await outcomeOf(queue.consume(failOn(0), { deadLetter }))).toEqual({ error: fault });
+    expect(
+      await outcomeOf(queue.consume(failOn(0), { deadLetter, retry: { attempts: 1 } })),
+    ).toEqual({ error: fault });
     await queue.close();
     expect(await world.deadIds()).toEqual(['item-0']);
     await until(async () => (await world.ready()) === 2);
@@ -68,7 +70,9 @@ export function deadLetters(world, backend) {
       throw new Error('no pager');
     };
     const handler = () => Promise.reject(new Error(`\0\n${'🙂'.repeat(1e5)}`));
-    const outcome = outcomeOf(world.queue({ shutdown, onDeadLetter }).consume(handler));
+    const outcome = outcomeOf(
+      world.queue({ shutdown, onDeadLetter }).consume(handler, { retry: { attempts: 1 } }),
+    );
     const { problems } = await shutdown.done;
     expect(await outcome).toEqual({ results: [] });
     expect(problems).toMatchObject([{ kind: 'callback', name: `${world.name}/onDeadLetter` }]);

@@ -106,7 +106,7 @@ export function keys(world) {
       if (item < 2) throw new Error('no');
       queue.close();
     };
-    await outcomeOf(queue.consume(handler));
+    await outcomeOf(queue.consume(handler, { retry: { attempts: 1 } }));
     const next = world.queue();
     expect(await next.requeueDeadLetters()).toBe(2);
     expect(itemsOf(await takeItems(next, 4, { concurrency: 4 }))).toEqual([0, 1, 3, 4]);
@@ -120,7 +120,7 @@ export function keys(world) {
       if (seen.push(item) === 1) throw new Error('no');
       return item === 1 ? opened : undefined;
     };
-    const outcome = outcomeOf(queue.consume(handler, { concurrency: 3 }));
+    const outcome = outcomeOf(queue.consume(handler, { concurrency: 3, retry: { attempts: 1 } }));
     await until(() => seen.length === 2);
     await queue.requeueDeadLetter('item-0');
     await queue.put('plain');

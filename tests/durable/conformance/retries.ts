@@ -118,7 +118,9 @@ export function retries(world) {
     let refusals = 0;
     const handled = [];
     const handler = (item) => (refusals++ < 12 ? fail() : void handled.push(item));
-    const outcome = outcomeOf(queue.consume(handler, { breaker: { failures: 2, openMs: 5 } }));
+    const outcome = outcomeOf(
+      queue.consume(handler, { retry: { attempts: 1 }, breaker: { failures: 2, openMs: 5 } }),
+    );
     await until(() => handled.length === 18);
     await Promise.all([queue.close(), outcome]);
     expect((await world.deadIds()).sort()).toEqual(['item-0', 'item-1']);
