@@ -24,7 +24,7 @@ const OPTIONS = [...STAGE_OPTIONS, 'size', 'lingerMs'];
  * boundedBatchMap(insertRows, { size: 500, lingerMs: 50 });
  * ```
  */
-export function boundedBatchMap<T, R = never, O extends Returned = never, S extends T = T>(
+export function boundedBatchMap<T, R = never, O extends Returned = void, S extends T = T>(
   handler: InferredHandler<ItemOf<T, S>[], R, O, T>,
   options: StageOptions<ItemOf<T, S>> & BatchOptions<ItemOf<T, S>> = {},
 ): OperatorFunction<S, ResultOf<R, O>> {

@@ -26,7 +26,7 @@ import { STAGE_OPTIONS, stageOperator } from './stage-operator.js';
  * );
  * ```
  */
-export function boundedConcatMap<T, R = never, O extends Returned = never, S extends T = T>(
+export function boundedConcatMap<T, R = never, O extends Returned = void, S extends T = T>(
   handler: InferredHandler<ItemOf<T, S>, R, O, T>,
   options: StageOptions<ItemOf<T, S>> & PolicyOptions<ItemOf<T, S>> = {},
 ): OperatorFunction<S, ResultOf<R, O>> {

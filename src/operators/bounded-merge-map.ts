@@ -22,7 +22,7 @@ const CONCURRENCY = 16;
  * boundedMergeMap(charge, { concurrency: 8, key: (order) => order.account });
  * ```
  */
-export function boundedMergeMap<T, R = never, O extends Returned = never, S extends T = T>(
+export function boundedMergeMap<T, R = never, O extends Returned = void, S extends T = T>(
   handler: InferredHandler<ItemOf<T, S>, R, O, T>,
   options: StageOptions<ItemOf<T, S>> & ConsumeOptions<ItemOf<T, S>> = {},
 ): OperatorFunction<S, ResultOf<R, O>> {

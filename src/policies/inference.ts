@@ -18,8 +18,11 @@ type Many<R> =
   | AsyncIterable<R>
   | ReadableStreamLike<R>;
 
+/** A result that a handler can return as it is, because it would not be flattened. */
+type One<R> = R extends Many<unknown> ? never : Given<R>;
+
 /** Whatever a handler may return. */
-export type Returned<R = unknown> = Many<R> | R | void;
+export type Returned<R = unknown> = Many<R> | One<R> | void;
 
 /** What a stage emits. */
 export type ResultOf<R, O> = R | (O extends Many<infer V> ? V : O extends void ? never : O);
@@ -30,14 +33,17 @@ export type ItemOf<T, S> = T & Given<S>;
 /** `NoInfer`, which TypeScript has only from 5.4. */
 type Given<S> = [S][S extends unknown ? 0 : never];
 
-/** A `Handler` of `Input`, whose result is inferred as by `concatMap`. */
+/**
+ * A `Handler` of `Input`, whose result is inferred as by `concatMap`. `void` is left to `O`: if all
+ * of a generic `Handler`'s result matched the rest, the compiler would give all of it to `O` too.
+ */
 export type InferredHandler<Input, R, O, T = unknown> = (
   item: Input,
   context: HandlerContext,
-) => Many<R> | Given<R> | void | O | Uninferred<T, R, O>;
+) => Many<R> | One<R> | O | Uninferred<T, R, O>;
 
 /**
  * When an option is wrong, the compiler stops before it has inferred anything from the handler, and
  * reports the first argument that does not fit. This lets the handler fit, so the option is named.
  */
-type Uninferred<T, R, O> = [unknown, R, O] extends [T, never, never] ? Returned : never;
+type Uninferred<T, R, O> = [unknown, R, O] extends [T, never, void] ? Returned : never;

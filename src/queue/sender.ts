@@ -30,7 +30,11 @@ export interface Sender<T> {
 }
 
 /** A named right to send, which keeps a closing queue open until it is released. */
-export interface Producer<T> extends Sender<T> {
+export interface Producer<T, R = unknown> extends Sender<T> {
+  /** The queue's `submit`, under this handle. */
+  submit(item: T, options?: WaitOptions): Promise<R>;
+  /** The queue's `submit$`, under this handle. */
+  submit$(item: T, options?: WaitOptions): Observable<R>;
   /** Ends its sending. Puts that already wait keep their place. A second call does nothing. */
   release(): void;
 }
@@ -93,7 +97,7 @@ export class GateSender<T> implements Sender<T> {
   }
 }
 
-export class GateProducer<T, R> extends GateSender<T> implements Producer<T> {
+export class GateProducer<T, R> extends GateSender<T> implements Producer<T, R> {
   readonly release: () => void;
 
   constructor(stage: Stage<T>, gate: Gate<T>, name: string) {

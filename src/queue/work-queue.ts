@@ -114,7 +114,7 @@ export class WorkQueue<T, R = unknown> implements Sender<T>, AsyncIterable<T> {
   }
 
   /** Makes a handle that can still send while the queue is closing. Release it when done. */
-  producer(name: string): Producer<T> & Pick<WorkQueue<T, R>, 'submit' | 'submit$'> {
+  producer(name: string): Producer<T, R> {
     checkType('name', name, 'string');
     return new GateProducer<T, R>(this.#stage, this.#gate, name);
   }
@@ -124,7 +124,7 @@ export class WorkQueue<T, R = unknown> implements Sender<T>, AsyncIterable<T> {
    * drained, and fails if that is aborted. If it fails or is unsubscribed, only the items that it
    * had started are abandoned.
    */
-  consume<V extends R = never, O extends Returned<R> = never>(
+  consume<V extends R = never, O extends Returned<R> = void>(
     handler: InferredHandler<T, V, O>,
     options: ConsumeOptions<T> = {},
   ): Observable<ResultOf<V, O>> {
@@ -133,7 +133,7 @@ export class WorkQueue<T, R = unknown> implements Sender<T>, AsyncIterable<T> {
   }
 
   /** `consume` for batches, which form as in `boundedBatchMap`. */
-  consumeBatches<V extends R = never, O extends Returned<R> = never>(
+  consumeBatches<V extends R = never, O extends Returned<R> = void>(
     handler: InferredHandler<T[], V, O>,
     options: BatchOptions<T> = {},
   ): Observable<ResultOf<V, O>> {
