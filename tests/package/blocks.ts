@@ -14,19 +14,20 @@ export const pages = [
 export const read = (page) => readFileSync(join(ROOT, page), 'utf8');
 
 /**
- * The TypeScript blocks of a page. One that is fenced with `no-run` is only type-checked, and one
- * that an `output` block follows must print that.
+ * The TypeScript blocks of a page. One that is fenced with `no-run` is only type-checked, one with
+ * `fails` must exit with 1, and one that an `output` block follows must print that.
  */
 export function blocksOf(page) {
   const text = read(page);
-  return [...text.matchAll(/^```ts( no-run)?\n(.*?)^```(?:\n\n```output\n(.*?)^```)?/gms)].map(
-    (match) => ({
-      name: `${page.replace(/\W/g, '-')}-line-${text.slice(0, match.index).split('\n').length}`,
-      runs: !match[1],
-      code: match[2],
-      output: match[3],
-    }),
-  );
+  return [
+    ...text.matchAll(/^```ts( no-run| fails)?\n(.*?)^```(?:\n\n```output\n(.*?)^```)?/gms),
+  ].map((match) => ({
+    name: `${page.replace(/\W/g, '-')}-line-${text.slice(0, match.index).split('\n').length}`,
+    runs: match[1] !== ' no-run',
+    exitCode: match[1] === ' fails' ? 1 : 0,
+    code: match[2],
+    output: match[3],
+  }));
 }
 
 /** A function that a page declares, with its block's imports, and `scope` for what else it uses. */

@@ -34,7 +34,7 @@ test('the code in the docs, and the examples, compile', async () => {
   expect(await tsc.ended).toMatchObject({ code: 0, stdout: '' });
 }, 300_000);
 
-test.each(blocks.filter(({ runs }) => runs))('$name runs', async ({ name, output }) => {
+test.each(blocks.filter(({ runs }) => runs))('$name runs', async ({ name, output, exitCode }) => {
   const outfile = join(folder, `${name}.mjs`);
   buildSync({
     entryPoints: [join(folder, `${name}.mts`)],
@@ -48,6 +48,6 @@ test.each(blocks.filter(({ runs }) => runs))('$name runs', async ({ name, output
       js: "const require = process.getBuiltinModule('module').createRequire(import.meta.url);",
     },
   });
-  const expected = output === undefined ? { code: 0 } : { code: 0, stdout: output };
+  const expected = { code: exitCode, ...(output !== undefined && { stdout: output }) };
   expect(await new Child([outfile], { cwd: folder }).ended).toMatchObject(expected);
 });
