@@ -30,9 +30,9 @@ export function testAsConsumer(prepare) {
   }, 900_000);
   afterAll(() => rmSync(top, { recursive: true }));
 
-  test('it brings no other package', () => {
+  test('it brings no other package than uuid', () => {
     const names = readdirSync(join(app, 'node_modules')).filter((name) => !name.startsWith('.'));
-    expect(names).toEqual(['rx-drain', 'rxjs']);
+    expect(names).toEqual(['rx-drain', 'rxjs', 'uuid']);
   });
 
   test.each([
@@ -42,15 +42,23 @@ export function testAsConsumer(prepare) {
     write(file, transformSync(example, { loader: 'ts', format }).code);
     expect(await node(file)).toMatchObject({
       code: 0,
-      stdout: expect.stringMatching(/drained in.*ok/),
+      stdout: expect.stringMatching(/saved 100\n$/),
     });
   });
 
   test("the README's example compiles and runs under a consumer's ts-jest", async () => {
-    // The example would end Jest's process, so the test takes the place of handleSignals.
-    const body = example.replace(/^.*handleSignals.*\n/gm, '');
-    const check =
-      'test("drains", async () => expect(formatReport(await shutdown.done)).toMatch(/: ok/));';
+    // The example would end Jest's process, so the test takes the place of runJob.
+    const body = example.replace(/^import . runJob .*\n/m, '');
+    const check = `
+      import { Shutdown } from 'rx-drain';
+      import type { Observable } from 'rxjs';
+      function runJob(main: (shutdown: Shutdown) => Observable<unknown>) {
+        test('drains', async () => {
+          const shutdown = new Shutdown();
+          void shutdown.spawn('main', () => main(shutdown), { main: true });
+          expect(await shutdown.done).toMatchObject({ ok: true, totals: { completed: 100 } });
+        }, 60_000);
+      }`;
     const compilerOptions = {
       strict: true,
       target: 'es2022',
@@ -83,6 +91,10 @@ export function testAsConsumer(prepare) {
     expect(await node('copies.mjs')).toMatchObject({ code: 0, stdout: 'true\n'.repeat(4) });
   });
 
+  test('the changelog is in it', () => {
+    expect(readdirSync(join(app, 'node_modules/rx-drain'))).toContain('CHANGELOG.md');
+  });
+
   test('the command runs', () => {
     expect(run(app, join(app, 'node_modules/.bin/rx-drain'), '--help')).toMatch(/rx-drain top/);
   });
@@ -109,7 +121,7 @@ export function testAsConsumer(prepare) {
     test('leaves out what is not used', () => {
       const code = bundle("export { pull, boundedConcatMap } from 'rx-drain';");
       const everything = bundle("export * from 'rx-drain';");
-      for (const unused of ['maxWaiting', 'graceMs', 'lingerMs', 'QUEUE_CLOSED', 'NOT OK']) {
+      for (const unused of ['maxWaiting', 'phaseLimitsMs', 'boundedBatchMap"', 'NOT OK']) {
         expect([unused, everything.includes(unused), code.includes(unused)]).toEqual([
           unused,
           true,

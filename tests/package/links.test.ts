@@ -22,13 +22,16 @@ const anchorsOf = (page) =>
         .replaceAll(' ', '-'),
     );
 
-test.each([...pages, 'examples/README.md'])('the links of %s lead somewhere', (page) => {
-  const broken = linksOf(page).filter(
-    ({ file, anchor }) =>
-      !existsSync(join(ROOT, file)) || (anchor && !anchorsOf(file).includes(anchor)),
-  );
-  expect(broken).toEqual([]);
-});
+test.each([...pages, 'CHANGELOG.md', 'examples/README.md'])(
+  'the links of %s lead somewhere',
+  (page) => {
+    const broken = linksOf(page).filter(
+      ({ file, anchor }) =>
+        !existsSync(join(ROOT, file)) || (anchor && !anchorsOf(file).includes(anchor)),
+    );
+    expect(broken).toEqual([]);
+  },
+);
 
 test('the README links to every page', () => {
   const linked = ['README.md', ...linksOf('README.md').map(({ file }) => file)];

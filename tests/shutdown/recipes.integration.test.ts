@@ -54,7 +54,7 @@ describe('a task of the producers phase', () => {
     const outcome = follow(shutdown.spawn('fetch', work, { phase: 'producers' }));
     shutdown.request();
     await tick(100);
-    expect(outcome.value.error.message).toMatch(/producers phase.*queue\.producer\(name\)/);
+    expect(outcome.value.error.message).toMatch(/outside a handler.*queue\.producer\(name\)/);
   });
 });
 
