@@ -22,6 +22,7 @@ export interface ChainStart {
 
 /** The live chains that go through a link whose errors are followed. */
 const followers = new WeakMap<Link, Set<Chain>>();
+const failedLinks = new WeakSet<Link>();
 
 export class Chain implements OperatorListener {
   /** The error of one of its operators, once that has ended the sender's subscription. */
@@ -133,7 +134,8 @@ export class Chain implements OperatorListener {
     const { supervisor } = this;
     if (!supervisor || this.start.tracks?.(newest)) return;
     const last = this.links.at(-1);
-    const hasFailed = this.failure ?? (last instanceof Relay ? last.reason : undefined);
+    const hasFailed =
+      this.links.some((link) => failedLinks.has(link)) || (last instanceof Relay && last.reason);
     // A subscriber that leaves on a result, as `take` does, has had that item's, and wants no more.
     if (!isPassing || hasFailed) supervisor.reportHeld(this.place, count);
     else if (count > 1 && supervisor.isStopping) supervisor.reportHeld(this.place, count - 1);
@@ -144,6 +146,7 @@ export class Chain implements OperatorListener {
     if (!followers.has(link)) {
       followers.set(link, chains);
       intercept(link, 'error', (fail) => (error) => {
+        failedLinks.add(link);
         try {
           for (const chain of [...chains]) chain.failed(error);
         } finally {

@@ -247,11 +247,12 @@ describe('a stop', () => {
     },
   );
 
-  test('without onUnsent waits for nothing', () => {
-    const shutdown = new Shutdown();
-    record(pull(manual(), { shutdown }).pipe(takeUntil(shutdown.requested$), slowly()));
+  test('without onUnsent waits only a moment for an idle source, and is clean', async () => {
+    const shutdown = new Shutdown({ cleanupMs: 100 });
+    record(pull(manual()).pipe(takeUntil(shutdown.requested$), slowly()));
     shutdown.request();
-    expect(shutdown.state).toBe('stopped');
+    await tick(52);
+    expect(await shutdown.done).toMatchObject({ ok: true, durationMs: 51 });
   });
 
   test('aborts the signal, and ignores the failure that follows', async () => {

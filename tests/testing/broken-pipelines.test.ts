@@ -139,14 +139,14 @@ test('takeUntil placed last', async () => {
 
      stop         r
      entered      (abc)
-     finished     ----a
-     handed back  (bc)
+     finished     -
+     handed back  (bc)a
      pipeline     |
 
    Shutdown drained in 4 ms: NOT OK
-     items: 3 accepted, 1 completed, 2 abandoned
-     unnamed stage: 3 accepted, 1 completed, 2 abandoned
-       handed back: 2 queued
+     items: 3 accepted, 0 completed, 3 abandoned
+     unnamed stage: 3 accepted, 0 completed, 3 abandoned
+       handed back: 1 undelivered, 2 queued
      phases: consumers 4 ms
 
    To repeat this run alone, add the option replay: { atMs: 0 }"

@@ -228,10 +228,10 @@ describe('the async form', () => {
         graceMs: 4,
         cleanupMs: 2,
         stop: '     -----r',
-        accepted: ' --a-b',
+        accepted: ' --a-b-c',
         started: '  --a----b',
         completed: '-------a',
-        abandoned: '----------b',
+        abandoned: '---------cb',
         output: '   -------a-#',
       },
     );

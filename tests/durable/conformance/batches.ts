@@ -1,3 +1,4 @@
+import { Shutdown } from 'rx-drain';
 import { outcomeOf, range, sorted, until } from '../helpers';
 import { can } from '../targets';
 
@@ -5,11 +6,13 @@ const HOUR = 3_600_000;
 
 export function batches(world) {
   it('gives out full batches with their ids, and the rest at the drain', async () => {
-    const queue = await world.fill(range(7));
+    await world.fill(range(7));
+    const shutdown = new Shutdown();
+    const queue = world.queue({ shutdown });
     const seen = [];
     const handler = (items, { ids, redelivered }) => [seen.push({ items, ids, redelivered })];
     const outcome = outcomeOf(queue.consumeBatches(handler, { size: 3, lingerMs: HOUR }));
-    await until(async () => seen.length === 2 && (await world.ready()) === 0);
+    await until(() => shutdown.snapshot().totals.accepted === 7);
     await queue.close();
     expect(await outcome).toEqual({ results: [1, 2, 3] });
     expect(seen.map(({ items }) => items)).toEqual([[0, 1, 2], [3, 4, 5], [6]]);
