@@ -22,9 +22,13 @@ export default {
   unit: 'kB',
   rounds: 1,
   cases: {
+    'pull alone': size('{ pull }'),
     'pull and boundedConcatMap': size('{ pull, boundedConcatMap }'),
     'the whole main entry': size('*'),
     'rx-drain/indexeddb': size('*', 'rx-drain/indexeddb'),
   },
-  targets: [{ of: 'pull and boundedConcatMap', atMost: 13 }],
+  targets: [
+    { of: 'pull alone', atMost: 6 },
+    { of: 'pull and boundedConcatMap', atMost: 13 },
+  ],
 };

@@ -1,5 +1,5 @@
 import { Observable, isObservable, type Subscriber } from 'rxjs';
-import { Binding, bind } from '../engine/binding.js';
+import { bind, type Binding } from '../engine/binding.js';
 import { checkDemand, type Demand } from '../engine/demand.js';
 import { beforeGates } from '../engine/gate.js';
 import {
@@ -9,7 +9,6 @@ import {
   relayAfter,
   type Relay,
 } from '../engine/relay.js';
-import { Stage } from '../engine/stage.js';
 import { optionalScopeOf, scopeAround } from '../shutdown/scope-of.js';
 import type { Shutdown } from '../shutdown/shutdown.js';
 import { check, checkKeys, checkOptional, refuse } from '../support/checks.js';
@@ -18,6 +17,7 @@ import { isIterable, isOneShot, openIterator, openLater } from '../support/itera
 import type { OpenIterator, WebStream } from '../support/iterators.js';
 import { isPromiseLike } from '../support/user-code.js';
 import { printWarning, ungated, type Warning } from '../support/warning.js';
+import { freeDemand } from './free-demand.js';
 import { LooseEnds } from './loose-ends.js';
 import { Reader } from './reader.js';
 
@@ -85,7 +85,7 @@ export function pull<T>(
     binding: Binding,
   ): void => {
     const scope = given ?? scopeAround(downstream);
-    const room = demand === null ? undefined : binding.line?.room;
+    const room = binding.line?.room;
     const warn = (warning: Warning): void =>
       (scope ?? room ?? { advise: printWarning }).advise(warning);
     if (++reads === 2 && isOneShot(source)) {
@@ -133,11 +133,7 @@ export function pull<T>(
   };
 
   return new Observable<T>((subscriber) => {
-    // A stage that is given nothing always has room, and is still fair to the event loop.
-    const binding =
-      demand === null
-        ? new Binding(new Stage({ name, capacity: 1 }).demand, subscriber, true)
-        : bind(subscriber, demand);
+    const binding = bind(subscriber, demand === null ? freeDemand(subscriber) : demand);
     const downstream = downstreamOf(subscriber);
     if (binding) return publishing(undefined, () => read(subscriber, downstream, binding));
     const error = new NoDemandError(name);

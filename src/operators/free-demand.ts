@@ -1,0 +1,25 @@
+import { noop, type Subscription } from 'rxjs';
+import type { Demand } from '../engine/demand.js';
+import { Pacer } from '../engine/pacer.js';
+import { publishing } from '../engine/relay.js';
+import { after } from '../support/clock.js';
+
+/** The demand of one source that no stage paces. It always has room, but lets the event loop turn. */
+export function freeDemand(subscription: Subscription): Demand {
+  let listener: () => boolean | void = noop;
+  const run = (): void =>
+    publishing(undefined, () => {
+      while (!subscription.closed && pacer.step()) if (listener() !== true) return;
+    });
+  const pacer = new Pacer({ after, run });
+  subscription.add(() => pacer.stop());
+  return {
+    hasRoom: true,
+    revoked: false,
+    whenRoom(next) {
+      listener = next;
+      run();
+      return () => (listener = noop);
+    },
+  };
+}
