@@ -12,7 +12,7 @@ const platformGlobals = [
 ];
 
 /** Imports point one way: platforms → features → shutdown → engine → support. */
-const layer = (folders, above, { rxjsOnly }) => ({
+const layer = (folders, above, { isMainEntry }) => ({
   files: folders.map((folder) => `src/${folder}/**`),
   rules: {
     'no-restricted-imports': [
@@ -25,13 +25,18 @@ const layer = (folders, above, { rxjsOnly }) => ({
             regex: `^(\\.\\./)+${folder}(/|\\.js$)`,
             message: 'Imports point one way: platforms → features → shutdown → engine → support.',
           })),
-          ...(rxjsOnly
-            ? [{ regex: '^(?!\\.|rxjs$)', message: 'The main entry imports rxjs only.' }]
+          ...(isMainEntry
+            ? [
+                {
+                  regex: '^(?!\\.|(rxjs|tinyqueue)$)',
+                  message: 'The main entry imports only rxjs and tinyqueue.',
+                },
+              ]
             : []),
         ],
       },
     ],
-    ...(rxjsOnly && {
+    ...(isMainEntry && {
       'no-restricted-globals': ['error', ...platformGlobals, 'performance', 'Date'],
     }),
   },
@@ -67,15 +72,15 @@ export default defineConfig(
     rules: { 'import-x/no-cycle': ['error', { includeTypes: true, ignoreExternal: true }] },
   },
   layer(['support'], ['index', 'engine', 'policies', 'shutdown', ...features, ...platforms], {
-    rxjsOnly: true,
+    isMainEntry: true,
   }),
   layer(['engine', 'policies'], ['index', 'shutdown', ...features, ...platforms], {
-    rxjsOnly: true,
+    isMainEntry: true,
   }),
-  layer(['shutdown'], ['index', ...features, ...platforms], { rxjsOnly: true }),
-  layer(['operators', 'queue'], ['index', 'durable', ...platforms], { rxjsOnly: true }),
-  layer(['durable'], platforms, { rxjsOnly: false }),
-  layer(platforms, [], { rxjsOnly: false }),
+  layer(['shutdown'], ['index', ...features, ...platforms], { isMainEntry: true }),
+  layer(['operators', 'queue'], ['index', 'durable', ...platforms], { isMainEntry: true }),
+  layer(['durable'], platforms, { isMainEntry: false }),
+  layer(platforms, [], { isMainEntry: false }),
   {
     // The only files of the main entry that touch the platform.
     files: ['src/support/{clock,warning}.ts'],

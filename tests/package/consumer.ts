@@ -30,9 +30,9 @@ export function testAsConsumer(prepare) {
   }, 900_000);
   afterAll(() => rmSync(top, { recursive: true }));
 
-  test('it brings no other package than uuid', () => {
+  test('it brings no other package than tinyqueue and uuid', () => {
     const names = readdirSync(join(app, 'node_modules')).filter((name) => !name.startsWith('.'));
-    expect(names).toEqual(['rx-drain', 'rxjs', 'uuid']);
+    expect(names).toEqual(['rx-drain', 'rxjs', 'tinyqueue', 'uuid']);
   });
 
   test.each([
