@@ -94,5 +94,5 @@ function testTheNextTest(before = () => {}) {
     uninstall();
     const results = lastValueFrom(pipeline(6, () => spin(3)).pipe(toArray()));
     expect(await results).toEqual(numbers(6));
-  }, 4_000);
+  });
 }

@@ -7,7 +7,7 @@ import { numbers } from './cpu-clock';
 
 const { tick, timers } = useFakeClock();
 
-describe('1,000 consumers on one queue cost about as much as one with that concurrency', () => {
+describe('1,000 consumers on one queue make about as many calls as 10 with that concurrency', () => {
   const ITEMS = 5_000;
 
   test.each([
@@ -31,9 +31,10 @@ describe('1,000 consumers on one queue cost about as much as one with that concu
       expect(new Set(await results).size).toBe(ITEMS);
       return calls;
     }
-    const one = await cost(1, 1_000);
-    expect(one).toBeGreaterThan(ITEMS);
-    expect((await cost(1_000, 1)) / one).toBeLessThan(2);
+    // A lone consumer takes no turns, so its count says nothing of how their cost grows.
+    const few = await cost(10, 100);
+    expect(few).toBeGreaterThan(ITEMS);
+    expect((await cost(1_000, 1)) / few).toBeLessThan(2);
   });
 });
 
