@@ -53,13 +53,6 @@ export class Pacer {
   }
 
   private look(): boolean {
-    const { slice } = this;
-    if (this.round !== slice.round) return this.join();
-    slice.look(this.owner.after);
-    return this.round === slice.round ? this.hasTime() : this.join();
-  }
-
-  private join(): boolean {
     const clock = currentClock();
     if (clock === marbleTime) {
       this.stop();
@@ -72,11 +65,13 @@ export class Pacer {
     const isNew = slice !== this.slice;
     // A test may have cleared the timer of a slice that was opened before this stage's time.
     if (isNew && slice.isOpen) this.probe = slice.sendProbe(after);
-    slice.look(after, clock);
-    slice.use(1);
-    this.slice = slice;
-    this.round = slice.round;
-    this.bornAt = isNew ? slice.time : NaN;
+    slice.look(after, clock());
+    if (isNew || this.round !== slice.round) {
+      slice.use(1);
+      this.slice = slice;
+      this.round = slice.round;
+      this.bornAt = isNew ? slice.time : NaN;
+    }
     return this.hasTime();
   }
 

@@ -10,18 +10,13 @@
  * - Each set of timers has a slice of its own, so a test's fake ones cannot leave another's stuck.
  */
 import type { Unsubscribable } from 'rxjs';
-import { currentClock, currentTimers, now, type After } from '../support/clock.js';
-import { List, type Link } from '../support/list.js';
+import { currentTimers, now, type After } from '../support/clock.js';
 
 export const SLICE_MS = 8;
 const MAX_STRIDE = 63;
 const FIRST_QUOTA = 8;
 /** A deadline that is due needs two turns of the event loop. After this many, its timer is lost. */
 const OVERDUE_ROUNDS = 4;
-
-interface Waiter extends Link<Waiter> {
-  resume(): void;
-}
 
 const slices = new WeakMap<object, Slice>();
 const isQuiet = (): boolean => true;
@@ -39,14 +34,13 @@ export class Slice {
   /** Counts the slices. */
   round = 0;
   isSpent = false;
-  private clock: (() => number) | undefined = undefined;
   private start = 0;
   private probe: Unsubscribable | undefined = undefined;
   private users = 0;
   // Reading the clock costs as much as a whole item, so quick steps share one look.
   private stride = 0;
   private stepsUntilLook = 0;
-  private readonly line = new List<Waiter>();
+  private readonly line = new Set<() => void>();
   /** How many waiters one slice resumes. What they cost may show only after an `await`. */
   private quota = FIRST_QUOTA;
   private readonly races = new Set<{ endsAt: number; overdue: number }>();
@@ -54,11 +48,11 @@ export class Slice {
   private dueAt = Infinity;
 
   get isOpen(): boolean {
-    return this.clock !== undefined;
+    return this.probe !== undefined;
   }
 
   get hasWaiters(): boolean {
-    return this.line.first !== undefined;
+    return this.line.size > 0;
   }
 
   /** Counts one step, and says whether it may go ahead without a look at the clock. */
@@ -84,16 +78,14 @@ export class Slice {
     return { unsubscribe: () => this.races.delete(race) };
   }
 
-  /** Reads the clock, and opens the slice if it is closed. */
-  look(after: After, clock = this.clock ?? currentClock()): void {
-    const time = clock();
+  /** Takes the time, and opens the slice if it is closed. */
+  look(after: After, time: number): void {
     // Only a test sets its clock back, and it may have cleared the probe with that.
     if (time < this.time) this.close();
     const isQuick = time === this.time && this.races.size === 0;
     this.stride = isQuick ? Math.min(this.stride * 2 + 1, MAX_STRIDE) : 0;
     this.time = time;
-    if (this.clock === undefined) {
-      this.clock = clock;
+    if (!this.isOpen) {
       this.start = time;
       this.probe = this.sendProbe(after);
     }
@@ -110,19 +102,12 @@ export class Slice {
   /** A stage works in this slice or, with -1, has ended. */
   use(change: 1 | -1): void {
     this.users += change;
-    if (this.users === 0 && !this.hasWaiters) this.close();
+    this.closeIfUnused();
   }
 
   wait(resume: () => void): Unsubscribable {
-    const waiter = { previous: undefined, next: undefined, resume };
-    this.line.push(waiter);
-    return {
-      unsubscribe: () => {
-        if (!this.line.has(waiter)) return;
-        this.line.remove(waiter);
-        if (this.users === 0 && !this.hasWaiters) this.close();
-      },
-    };
+    this.line.add(resume);
+    return { unsubscribe: () => this.line.delete(resume) && this.closeIfUnused() };
   }
 
   private isOverdue(): boolean {
@@ -139,18 +124,24 @@ export class Slice {
     if (overran) this.quota = Math.ceil(this.quota / 2);
     else this.quota += this.isSpent ? 1 : this.quota;
     this.close();
-    if (this.hasWaiters) this.look(after);
+    if (this.hasWaiters) this.look(after, now());
     let resumed = 0;
-    while (resumed < this.quota && !this.isSpent && this.hasWaiters) {
+    for (const resume of this.line) {
+      if (resumed >= this.quota || this.isSpent) break;
       resumed++;
-      this.line.shift()?.resume();
+      this.line.delete(resume);
+      resume();
     }
     this.quota = Math.max(resumed, this.hasWaiters ? 1 : FIRST_QUOTA);
   }
 
+  private closeIfUnused(): void {
+    if (this.users === 0 && !this.hasWaiters) this.close();
+  }
+
   private close(): void {
     this.probe?.unsubscribe();
-    this.clock = this.probe = undefined;
+    this.probe = undefined;
     this.isSpent = false;
     this.users = this.stride = this.stepsUntilLook = 0;
     this.round++;
