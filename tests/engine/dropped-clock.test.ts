@@ -1,6 +1,6 @@
 // All stages share one time slice, which ends on a timer. A test that drops its virtual clock drops
 // that timer too, and the next test must not wait for it.
-import { from, lastValueFrom, toArray } from 'rxjs';
+import { Subject, from, lastValueFrom, toArray } from 'rxjs';
 import { boundedConcatMap, pull } from 'rx-drain';
 import { inVirtualTime, record } from '../../marble-tests/helpers';
 import { installClock, numbers } from './cpu-clock';
@@ -96,3 +96,16 @@ function testTheNextTest(before = () => {}) {
     expect(await results).toEqual(numbers(6));
   });
 }
+
+test('busy work goes on after a test has cleared all timers, but kept the time', () => {
+  useFakeTimers();
+  const cleared = jest.spyOn(globalThis, 'setInterval');
+  const first = new Subject();
+  leftOver = first.pipe(boundedConcatMap(() => {})).subscribe();
+  first.next(0);
+  for (const { value } of cleared.mock.results) clearInterval(value);
+  const result = record(pipeline(20, spend(5)));
+  for (let turn = 0; turn < 100 && !result.end; turn++) clock.jump(1);
+  cleared.mockRestore();
+  expect(result).toMatchObject({ values: numbers(20), end: 'complete' });
+});

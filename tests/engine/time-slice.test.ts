@@ -1,5 +1,5 @@
 // Stages whose handlers compute, and so compete with timers and with each other for the event loop.
-import { Subject, takeUntil } from 'rxjs';
+import { Subject, merge, takeUntil } from 'rxjs';
 import { Shutdown, WorkQueue, boundedConcatMap, drainTimeout, pull } from 'rx-drain';
 import { follow, record } from '../../marble-tests/helpers';
 import { numbers, useCpuClock } from './cpu-clock';
@@ -175,4 +175,42 @@ describe.each(Object.keys(handlers))('with a handler that is %s', (kind) => {
       expect(result.end.code).toBe('DRAIN_TIMEOUT');
     });
   });
+});
+
+describe('in a slice that another stage has spent', () => {
+  beforeEach(() => {
+    const other = new WorkQueue({ capacity: 1 });
+    record(other.consume(() => spend(10)));
+    other.offer(0);
+  });
+
+  test("a new pipeline starts in its subscriber's call", () => {
+    expect(record(stages.pipeline(3, (item) => [item])).values).toEqual([0, 1, 2]);
+  });
+});
+
+test('handlers that keep a full queue full let a timer be heard', async () => {
+  const queue = new WorkQueue({ capacity: 1 });
+  let handled = 0;
+  const handler = async () => {
+    for (let turn = 0; turn < 10; turn++) await null;
+    spend(1);
+    if (++handled < 500) numbers(2).forEach((item) => queue.offer(item));
+  };
+  const result = record(queue.consume(handler, { concurrency: 8 }));
+  queue.offer(0);
+  const delay = await worstDelay();
+  result.unsubscribe();
+  expect(delay).toBeLessThanOrEqual(HEARD_WITHIN_MS);
+});
+
+test('one of several consumers reads on in the next slice, though the buffer is empty', async () => {
+  const queue = new WorkQueue({ capacity: 1 });
+  function* handler() {
+    for (const step of numbers(50)) yield (spend(1), step);
+  }
+  const result = record(merge(queue.consume(handler), queue.consume(handler)));
+  queue.offer(0);
+  await runUntil(() => timers() === 0);
+  expect(result.values).toEqual(numbers(50));
 });
