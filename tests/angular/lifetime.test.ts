@@ -13,6 +13,9 @@ import {
 import { DrainTimeoutError, Shutdown, boundedConcatMap } from 'rx-drain';
 import { injectShutdown, injectWorkQueue, provideShutdown } from 'rx-drain/angular';
 import { NEVER, Subject, isObservable, takeUntil } from 'rxjs';
+import { useStillClock } from '../engine/still-clock.js';
+
+useStillClock();
 
 describe('injectShutdown', () => {
   it('stops the intake when its component is destroyed, and finishes what was accepted', async () => {

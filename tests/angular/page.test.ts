@@ -6,6 +6,9 @@ import { getEventListeners } from 'node:events';
 import { boundedConcatMap } from 'rx-drain';
 import { injectShutdown, injectWorkQueue, provideShutdown } from 'rx-drain/angular';
 import { NEVER, of } from 'rxjs';
+import { useStillClock } from '../engine/still-clock.js';
+
+useStillClock();
 
 // Before Angular 21, starting the server platform replaces this global.
 const { Event } = globalThis;

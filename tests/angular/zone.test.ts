@@ -3,6 +3,9 @@ import { isStable, manualWork, mount, startApp, turns } from './app.js';
 import { describeStability } from './stability.js';
 import { NgZone, provideZoneChangeDetection } from '@angular/core';
 import { injectWorkQueue } from 'rx-drain/angular';
+import { useStillClock } from '../engine/still-clock.js';
+
+const { spend } = useStillClock();
 
 describeStability(provideZoneChangeDetection);
 
@@ -63,7 +66,7 @@ it('goes on in the zone after it has yielded to the event loop', async () => {
   const zones: boolean[] = [];
   const slow = () => {
     zones.push(NgZone.isInAngularZone());
-    for (const end = Date.now() + 20; Date.now() < end;);
+    spend(20);
   };
   zone.run(() => {
     for (const item of 'abcde') queue.offer(item);

@@ -1,6 +1,9 @@
 import { mount, provideZoneless, startApp, turns } from './app.js';
 import { describeStability } from './stability.js';
 import { injectWorkQueue } from 'rx-drain/angular';
+import { useStillClock } from '../engine/still-clock.js';
+
+useStillClock();
 
 describeStability(provideZoneless);
 

@@ -13,6 +13,9 @@ import {
 } from 'rxjs';
 import { WorkQueue, boundedBatchMap, boundedBuffer, boundedMergeMap, type Job } from 'rx-drain';
 import { sleep } from '../../marble-tests/helpers';
+import { useStillClock } from '../engine/still-clock.js';
+
+useStillClock();
 
 const storage = new AsyncLocalStorage<string>();
 const capture = () => AsyncLocalStorage.snapshot();

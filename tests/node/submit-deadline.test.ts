@@ -5,6 +5,9 @@ import { first, firstValueFrom, noop } from 'rxjs';
 import { WorkQueue } from 'rx-drain';
 import { forever } from '../../marble-tests/helpers';
 import { rawClient, serve } from './servers';
+import { useStillClock } from '../engine/still-clock.js';
+
+useStillClock();
 
 /** Each request awaits its item. One runs and never ends, one is queued, and one waits for room. */
 async function stuckService(create, limits) {

@@ -5,6 +5,9 @@ import { BehaviorSubject, NEVER, lastValueFrom, of, range, throwError, toArray }
 import { Shutdown, WorkQueue, boundedConcatMap } from 'rx-drain';
 import { instrument, type InstrumentOptions } from 'rx-drain/otel';
 import { serve } from './helpers.js';
+import { useStillClock } from '../engine/still-clock.js';
+
+useStillClock();
 
 const ignore = { error: () => {} };
 
