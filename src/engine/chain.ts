@@ -2,13 +2,13 @@
  * The stock operators that lie between a sender and the next stage, or the subscriber. The sender
  * is a paced source, a stage's consumer or a gate. `share` and hand-written operators hide the rest.
  */
-import type { Unsubscribable } from 'rxjs';
 import { Emission, NOTHING, type DemandLine } from './demand.js';
 import type { Supervisor } from './supervisor.js';
 import { intercept, interceptsCompletion, interceptsErrors, isStopped } from './links.js';
 import type { Link } from './links.js';
+import { awaitOperators } from './operator-wait.js';
 import { Relay, linkAfter } from './relay.js';
-import type { Failure } from '../support/errors.js';
+import { isPlanned, type Failure } from '../support/errors.js';
 import { StockOperator, type OperatorListener } from './stock-operator.js';
 
 export interface ChainStart {
@@ -27,7 +27,8 @@ const failedLinks = new WeakSet<Link>();
 export class Chain implements OperatorListener {
   /** The error of one of its operators, once that has ended the sender's subscription. */
   failure: Failure | undefined = undefined;
-  private readonly operators: StockOperator[] = [];
+  /** Those that may hold items, once there is a need to watch them. */
+  private operators: StockOperator[] | undefined = undefined;
   /** Its links, up to the one that ends it. */
   private readonly links: Link[] = [];
   private hasWarned = false;
@@ -38,15 +39,17 @@ export class Chain implements OperatorListener {
     private readonly start: ChainStart,
     private readonly line: DemandLine | undefined,
   ) {
-    const { links, operators } = this;
+    const { links } = this;
     for (let link: Link | undefined = head; link; link = linkAfter(link)) links.push(link);
-    // From the end, so that one operator is seen to pass an item on before the next is entered.
-    for (let at = links.length - 2; at >= 0; at--) {
-      const [input, output] = links.slice(at, at + 2) as [Link, Link];
-      if (interceptsCompletion(input)) operators.unshift(StockOperator.watch(input, output, this));
-      const isLast = at === links.length - 2;
-      if (!(output instanceof Relay) && (isLast || interceptsErrors(output))) this.follow(output);
+    for (const link of links) {
+      const mayEndError = link === links.at(-1) || interceptsErrors(link);
+      if (link !== head && mayEndError && !(link instanceof Relay)) this.follow(link);
     }
+    if ((line && start.isPaced) || this.supervisor) this.watch();
+  }
+
+  get isPassing(): boolean {
+    return this.operators?.some(({ isPassing }) => isPassing) === true;
   }
 
   /** Whether a stock operator may have work to do on what is sent. */
@@ -64,6 +67,20 @@ export class Chain implements OperatorListener {
     return this.start.supervisor ?? this.line?.room.supervisor;
   }
 
+  /** Watching costs time for each item, so it waits until a stage or a shutdown would want to know. */
+  watch(): StockOperator[] {
+    const { links } = this;
+    if (this.operators) return this.operators;
+    this.operators = [];
+    // From the end, so that one operator is seen to pass an item on before the next is entered.
+    for (let at = links.length - 2; at >= 0; at--) {
+      const [input, output] = links.slice(at, at + 2) as [Link, Link];
+      if (interceptsCompletion(input))
+        this.operators.unshift(StockOperator.watch(input, output, this));
+    }
+    return this.operators;
+  }
+
   /** Follows each item from the first link on, for a sender that does not announce its emissions. */
   followItems(): void {
     const { head, line } = this;
@@ -76,7 +93,7 @@ export class Chain implements OperatorListener {
 
   /** An operator may request the stop, whose completion must not overtake the value in its hands. */
   whenQuiet(work: () => void): void {
-    const operator = this.operators.find(({ isPassing }) => isPassing);
+    const operator = this.operators?.find(({ isPassing }) => isPassing);
     if (!operator) return work();
     const again = (): void => {
       if (operator.isPassing) return;
@@ -89,24 +106,7 @@ export class Chain implements OperatorListener {
   /** The sender has ended. Has a shutdown wait until its operators have let go of their items. */
   awaitOperators(): void {
     const { operators, supervisor } = this;
-    const isBusy = (operator: StockOperator): boolean => operator.isBusy;
-    const busy = (): boolean => operators.some(isBusy);
-    if (!supervisor || !busy()) return;
-    const abort = (error: unknown): void => operators.findLast(isBusy)?.output.error(error);
-    const leave = supervisor.awaitOperator(this.place, abort);
-    let timer: Unsubscribable | undefined;
-    const finish = (): void => {
-      timer?.unsubscribe();
-      for (const { onRelease } of operators) onRelease.delete(review);
-      leave();
-    };
-    const review = (): void => {
-      timer?.unsubscribe();
-      if (operators.every(({ output }) => output.closed)) finish();
-      // Completion follows in the same turn, unless a neighbour in a `merge` keeps the stream open.
-      else if (!busy()) timer = supervisor.after(0, () => busy() || finish());
-    };
-    for (const { onRelease } of operators) onRelease.add(review);
+    if (operators && supervisor) awaitOperators(operators, supervisor, this.place);
   }
 
   passes(value: unknown, next: (value: unknown) => void, isOfHeldItems: boolean): void {
@@ -130,15 +130,25 @@ export class Chain implements OperatorListener {
     });
   }
 
-  loses(count: number, newest: unknown, isPassing: boolean): void {
-    const { supervisor } = this;
-    if (!supervisor || this.start.tracks?.(newest)) return;
-    const last = this.links.at(-1);
-    const hasFailed =
-      this.links.some((link) => failedLinks.has(link)) || (last instanceof Relay && last.reason);
-    // A subscriber that leaves on a result, as `take` does, has had that item's, and wants no more.
-    if (!isPassing || hasFailed) supervisor.reportHeld(this.place, count);
-    else if (count > 1 && supervisor.isStopping) supervisor.reportHeld(this.place, count - 1);
+  loses(operator: StockOperator): void {
+    const { supervisor, links, line } = this;
+    const { held, kind, isPassing } = operator;
+    if (!supervisor || this.start.tracks?.(operator.newest)) return;
+    const last = links.at(-1);
+    const reason = last instanceof Relay ? last.reason : undefined;
+    const hasFailed = links.some((link) => failedLinks.has(link)) || (reason && !isPlanned(reason));
+    if (hasFailed) return supervisor.reportHeld(this.place, held);
+    // Outside a stop, a subscriber may have had enough, as `take` has, or want no summary any more.
+    const isSummary = kind === 'chooses' || (kind === 'buffers' && !line && this.isLast(operator));
+    if (!supervisor.isStopping && (isPassing || isSummary || reason)) return;
+    const count = isPassing ? held - 1 : held;
+    if (count > 0) supervisor.reportHeld(this.place, count);
+  }
+
+  /** Whether no operator that may hold items follows it, but for `tap`, which sees errors too. */
+  private isLast({ output }: StockOperator): boolean {
+    const later = this.links.slice(this.links.indexOf(output), -1);
+    return later.every((link) => !interceptsCompletion(link) || interceptsErrors(link));
   }
 
   private follow(link: Link): void {

@@ -7,6 +7,7 @@ import type { Warning } from '../support/warning.js';
 import { bind } from './binding.js';
 import { plainCall } from './call.js';
 import { chainFrom, type Chain } from './chain.js';
+import { hasGivenSignal } from './context.js';
 import type { Member } from './crew.js';
 import type { Demand } from './demand.js';
 import type { Entry } from './entry.js';
@@ -117,14 +118,20 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
     return this.plan.isClaim === undefined;
   }
 
-  /** A function that declares one parameter has no use for a second. */
+  /** A function that declares one parameter has no use for a second, unless that has a default. */
   get seesSignal(): boolean {
-    return this.handler.length !== 1;
+    return this.handler.length !== 1 || hasGivenSignal(this.stage);
   }
 
   /** Why its subscription is being ended right now. */
   get reasonToLeave(): Error {
-    return reasonToLeave(this.downstream, this.chain?.failure);
+    const { chain } = this;
+    const isOnResult = this.outlet.isEmitting || chain?.isPassing;
+    return reasonToLeave(
+      this.downstream,
+      chain?.failure,
+      isOnResult && !this.supervisor?.isStopping,
+    );
   }
 
   get isIdle(): boolean {
@@ -173,6 +180,7 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
     for (const listener of this.deadlineListeners ?? []) {
       this.onStop(supervisor.deadline$.subscribe(listener));
     }
+    this.chain?.watch();
     this.chained?.join(supervisor);
   }
 

@@ -14,6 +14,13 @@ export abstract class HandlerContext {
 
 const stages = new WeakMap<AbortSignal, object>();
 
+const givers = new WeakSet<object>();
+
+/** Whether a handler of this stage has ever read its signal. */
+export function hasGivenSignal(stage: object): boolean {
+  return givers.has(stage);
+}
+
 /** The stage whose handler was given this signal, if any was. */
 export function stageOfSignal(signal: AbortSignal): object | undefined {
   return stages.get(signal);
@@ -32,6 +39,7 @@ export class Attempt {
 
   get signal(): AbortSignal {
     if (!this.controller) stages.set((this.controller = new AbortController()).signal, this.stage);
+    givers.add(this.stage);
     if (this.aborted) this.controller.abort(this.aborted.reason);
     return this.controller.signal;
   }

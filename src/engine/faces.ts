@@ -56,7 +56,7 @@ export interface StageView<T = unknown> {
 
 /** What a stage has handed back. */
 export interface Leftovers<T> {
-  /** How many items, those that `onAbandon` took included, but not those that it took by plan. */
+  /** How many items, those that `onAbandon` took included, but not those of a planned end. */
   readonly count: number;
   /** The items that no `onAbandon` took. */
   readonly untaken: readonly Abandoned<T>[];

@@ -1,5 +1,6 @@
 import type { Unsubscribable } from 'rxjs';
 import { deadline } from '../support/clock.js';
+import { isPlanned } from '../support/errors.js';
 import { attend } from '../support/user-code.js';
 import { fileUnder, type Abandoned } from './abandoned.js';
 import type { Buffer } from './buffer.js';
@@ -33,9 +34,9 @@ export class Returns<T> implements Leftovers<T> {
   readonly untaken: Abandoned<T>[] = [];
   readonly reported: Abandoned<T>[] = [];
 
-  keep(items: Abandoned<T>[], areTaken: boolean, isClosed: boolean): void {
+  keep(items: Abandoned<T>[], areTaken: boolean, isClosed: boolean, isTrouble: boolean): void {
     for (const item of items) {
-      this.count++;
+      if (isTrouble) this.count++;
       if (!areTaken) this.untaken.push(item);
       if (!areTaken || isClosed) this.reported.push(item);
     }
@@ -61,12 +62,10 @@ export class HandBack<T> implements Chore {
   /** Whether each item has a submitter or a store that hears of its return. */
   private areAnswered = true;
 
-  /** @param isPlanned - The user has asked for it, so it is no trouble if the items are taken. */
   constructor(
     private readonly stage: Owner<T>,
     private readonly returns: Returns<T>,
     readonly reason: unknown,
-    private readonly isPlanned: boolean,
   ) {
     stage.await(this);
   }
@@ -98,7 +97,7 @@ export class HandBack<T> implements Chore {
   /** Everything is gathered. Under a `Shutdown`, stragglers now get so long to settle. */
   close(limitMs = this.stage.supervisor?.settleMs): void {
     const isEmpty = this.gathered.length + this.stragglers.size === 0;
-    if (!isEmpty && !this.isPlanned && this.reason !== undefined) fileUnder(this.reason, this.read);
+    if (!isEmpty && this.reason !== undefined) fileUnder(this.reason, this.read);
     if (limitMs === undefined || this.stragglers.size === 0 || this.state !== 'gathering') {
       return void this.deliver();
     }
@@ -161,8 +160,9 @@ export class HandBack<T> implements Chore {
   private conclude(areTaken: boolean): boolean {
     const { stage } = this;
     if (!stage.excuse(this)) return false;
-    const isClean = this.isPlanned && (areTaken || this.areAnswered || stage.hasCheckpoint);
-    if (!isClean) this.returns.keep(this.items, areTaken, stage.isClosed);
+    const plan = isPlanned(this.reason) ? this.reason : undefined;
+    if (plan && (areTaken || this.areAnswered || stage.hasCheckpoint)) return true;
+    this.returns.keep(this.items, areTaken, stage.isClosed, plan?.needsTaker ?? true);
     return true;
   }
 }

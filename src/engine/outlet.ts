@@ -25,6 +25,7 @@ export class Outlet {
   private readonly line = new List<Source>();
   private order: Order | undefined = undefined;
   private isWaiting = false;
+  isEmitting = false;
 
   constructor(
     private readonly host: Host & { mayWork(): boolean },
@@ -109,12 +110,14 @@ export class Outlet {
   // RxJS throws a teardown's error at whoever emits or ends, who must go on.
   emit(value: unknown, recipient?: Recipient): void {
     const to = recipient ?? this.observer;
+    this.isEmitting = true;
     try {
       if (this.binding === undefined) to.next(value);
       else this.binding.send(value, to);
     } catch (error) {
       this.host.report('teardown', error);
     }
+    this.isEmitting = false;
   }
 
   end(failure: Failure | undefined): void {

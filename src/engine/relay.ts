@@ -5,7 +5,7 @@
  * items. So a source looks up the relay that it leads to, and reads the rest there.
  */
 import { Subscription, type Observable, type Observer } from 'rxjs';
-import { DrainAbortedError, isDrainError, type Failure } from '../support/errors.js';
+import { DrainAbortedError, PlannedEnd, isDrainError, type Failure } from '../support/errors.js';
 import { guard, reportUnhandled } from '../support/user-code.js';
 import type { DemandLine } from './demand.js';
 import type { Supervisor } from './supervisor.js';
@@ -180,9 +180,18 @@ function failedLater(failure: Failure | undefined): Error | undefined {
   return failure && new DrainAbortedError('a later operator failed', failure.error);
 }
 
-/** @param failure - That of an operator before `downstream`. */
-export function reasonToLeave(downstream: Relay | undefined, failure?: Failure): Error {
-  return failedLater(failure) ?? downstream?.reason ?? new DrainAbortedError('its subscriber left');
+/**
+ * @param failure - That of an operator before `downstream`.
+ * @param hasHadEnough - The subscriber is leaving on a result, as `take` does.
+ */
+export function reasonToLeave(
+  downstream: Relay | undefined,
+  failure?: Failure,
+  hasHadEnough = false,
+): Error {
+  const why = 'its subscriber left';
+  const reason = failedLater(failure) ?? downstream?.reason;
+  return reason ?? (hasHadEnough ? new PlannedEnd(why, false) : new DrainAbortedError(why));
 }
 
 /** The relay that a subscriber's items lead to. */

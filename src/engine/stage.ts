@@ -185,8 +185,8 @@ export class Stage<T> extends Loop<T> implements Fillable<T>, Stoppable<T> {
     return items;
   }
 
-  beginHandBack(reason: unknown, isPlanned = false): HandBack<T> {
-    return new HandBack(this, this.leftovers, reason, isPlanned);
+  beginHandBack(reason: unknown): HandBack<T> {
+    return new HandBack(this, this.leftovers, reason);
   }
 
   await(chore: Chore): void {

@@ -13,8 +13,8 @@ export interface OperatorListener {
   passes(value: unknown, next: (value: unknown) => void, isOfHeldItems: boolean): void;
   /** It has kept an item back or, without `isAtEntry`, passes one on that it had kept. */
   delays(isAtEntry: boolean): void;
-  /** Its subscription is ending with these items. If it `isPassing` a result, that is of one of them. */
-  loses(count: number, newest: unknown, isPassing: boolean): void;
+  /** Its subscription is ending while it holds items. */
+  loses(operator: StockOperator): void;
 }
 
 const watched = new WeakMap<Link, StockOperator>();
@@ -24,17 +24,17 @@ let passed = 0;
 
 export class StockOperator {
   /** Called when it may have come to hold less. */
-  readonly onRelease = new Set<() => void>();
+  readonly onRelease = new Set<(operator: StockOperator) => void>();
   /** It keeps items in memory, or starts work on every item, or on some. */
-  private kind: 'buffers' | 'queues' | 'chooses' = 'buffers';
+  kind: 'buffers' | 'queues' | 'chooses' = 'buffers';
   /** The subscriptions that it has open for items. */
   private working = 0;
   /** The items for which it has neither opened a subscription nor passed anything on. */
   private waiting = 0;
   /** The latest item that it held, and the input through which that came. */
-  private newest: unknown = undefined;
+  newest: unknown = undefined;
   private input: Link | undefined = undefined;
-  /** Whether it has passed something on since it last started work. */
+  /** Whether it has passed something on since the latest item for which it started work. */
   private hasAnswered = false;
   /** The input whose item it is working on right now. */
   private entered: Link | undefined = undefined;
@@ -86,7 +86,7 @@ export class StockOperator {
     return this.passing > 0;
   }
 
-  private get held(): number {
+  get held(): number {
     const { kind, working, waiting } = this;
     if (kind === 'queues') return working + waiting;
     if (kind === 'chooses') return this.hasAnswered ? 0 : working;
@@ -105,6 +105,7 @@ export class StockOperator {
     this.classify();
     this.entered = entered;
     this.opened = outer;
+    if (opened) this.hasAnswered = passed !== before;
     if (opened ? opened.closed : passed !== before) return;
     this.newest = value;
     this.input = input;
@@ -126,7 +127,6 @@ export class StockOperator {
     if (this.entered) this.opened = work;
     if (this.kind === 'buffers') this.kind = 'chooses';
     if (this.waiting > 0) this.waiting--;
-    this.hasAnswered = false;
     this.working++;
     work.add(this.closed);
   }
@@ -168,11 +168,10 @@ export class StockOperator {
   private end(isCutOff: boolean): void {
     if (this.isOver) return;
     this.isOver = true;
-    const { held, newest } = this;
-    if (isCutOff && held > 0) this.listener.loses(held, newest, this.isPassing);
+    if (isCutOff && this.held > 0) this.listener.loses(this);
   }
 
   private released(): void {
-    if (this.onRelease.size > 0) for (const listener of [...this.onRelease]) listener();
+    if (this.onRelease.size > 0) for (const listener of [...this.onRelease]) listener(this);
   }
 }

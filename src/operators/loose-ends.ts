@@ -9,6 +9,7 @@ import { fileUnder } from '../engine/abandoned.js';
 import type { Member } from '../shutdown/member.js';
 import { CONSUMERS } from '../shutdown/phases.js';
 import type { Scope } from '../shutdown/scope.js';
+import { isPlanned } from '../support/errors.js';
 import type { OpenIterator } from '../support/iterators.js';
 import { attend, reportUnhandled } from '../support/user-code.js';
 
@@ -85,7 +86,7 @@ export class LooseEnds<T> {
 
   private handBack(item: T): void {
     const abandoned = { item, state: 'queued' } as const;
-    if (this.reason === undefined) return;
+    if (this.reason === undefined || isPlanned(this.reason)) return;
     if (this.reason instanceof Error) fileUnder(this.reason, () => [abandoned]);
     this.scope?.keepUnsent(this.name, abandoned);
   }

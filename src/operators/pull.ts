@@ -126,7 +126,8 @@ export function pull<T>(
       // The item of a handler comes back whole.
       if (downstream?.isInHandler) return stop();
       if (room && isLate) warn(ungated(`"${name}"`, room.name));
-      looseEnds.reason = reason ?? looseEnds.reason;
+      // A gate that the library cannot see, such as one on a merged notifier, ends it during the stop.
+      looseEnds.reason = reason ?? looseEnds.reason ?? (scope?.isStopping ? GATED : undefined);
       stop();
     });
     reader.start();

@@ -29,7 +29,7 @@ export interface BufferOptions<T> {
    */
   capacity?: number;
   /**
-   * What a stop finishes: `'all'` accepted items, the default, or only the `'running'` ones. The queued
+   * What a shutdown finishes: `'all'` accepted items, the default, or only the `'running'` ones. The queued
    * ones then go back at once, to `onAbandon`, a checkpoint or their `submit`, and the stop is clean.
    */
   drain?: 'all' | 'running';

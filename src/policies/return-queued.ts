@@ -1,7 +1,7 @@
 import type { Consumer } from '../engine/consumer.js';
 import type { Stage } from '../engine/stage.js';
 import type { Task } from '../engine/task.js';
-import { DrainAbortedError } from '../support/errors.js';
+import { PlannedEnd } from '../support/errors.js';
 
 /**
  * From now on, an item that finds no free worker goes back at once.
@@ -9,11 +9,11 @@ import { DrainAbortedError } from '../support/errors.js';
  * @param cause - Why, unless it is `drain: 'running'` that asks for it.
  */
 export function returnQueued<T>(stage: Stage<T>, cause?: unknown): void {
-  const reason = cause ?? new DrainAbortedError(`"${stage.name}" finishes only its running items`);
+  const reason = cause ?? new PlannedEnd(`"${stage.name}" finishes only its running items`, true);
   const changed = (): void => {
     if (stage.counts.queued === 0) return;
     stage.inside(() => {
-      const handBack = stage.beginHandBack(reason, cause === undefined);
+      const handBack = stage.beginHandBack(reason);
       handBack.addQueued();
       handBack.close();
     });

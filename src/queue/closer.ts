@@ -13,6 +13,8 @@ export class Closer<T> {
   private isPaused = false;
   /** A consumer has left, and none has come since. */
   private lostConsumer = false;
+  /** Ends the wait for a root's request, at which the queue would join it. */
+  private unwatchRoot: (() => void) | undefined;
 
   constructor(
     private readonly stage: Stage<T>,
@@ -39,7 +41,13 @@ export class Closer<T> {
 
   /** The queue joins the root of a consumer's shutdown. If a child stops alone, so does the consumer. */
   runUnder(scope: Scope, consumer: Consumer<T>): void {
-    if (!this.scope && !this.stage.isEnded && !scope.root.isPastConsumers) this.follow(scope.root);
+    const { root } = scope;
+    const join = (): void => {
+      if (!this.scope && !this.stage.isEnded && !root.isPastConsumers) this.follow(root);
+    };
+    if (scope === root || root.isStopping) join();
+    // Only at its request, or a root would keep the queue of every child that it ever had.
+    else if (!this.scope) this.unwatchRoot ??= root.watch({ requested: join });
     if (scope === this.scope) return;
     const retire = (): unknown => this.scope?.isStopping || consumer.retire();
     consumer.onStop(scope.sequence.began$('consumers').subscribe(retire));
@@ -60,7 +68,6 @@ export class Closer<T> {
   close(afterProducers: boolean): void {
     const { stage } = this;
     stage.inside(() => {
-      if (this.drainsRunning && stage.isOpen) returnQueued(stage);
       this.liftPause();
       this.gate.close(afterProducers);
     });
@@ -73,6 +80,10 @@ export class Closer<T> {
   consumerLeft(): void {
     const { stage } = this;
     this.lostConsumer = true;
+    if (stage.counts.queued + stage.leftovers.untaken.length === 0 && !this.isConsumed()) {
+      this.unwatchRoot?.();
+      this.unwatchRoot = undefined;
+    }
     if (this.scope?.sequence.index !== CONSUMERS || stage.isSpent) return;
     // `retry` subscribes again only after it has unsubscribed.
     const check = stage.after(0, () => this.abortIfDeserted());
@@ -90,6 +101,7 @@ export class Closer<T> {
     const { index } = scope.sequence;
     if (index < PRODUCERS) return this.liftPause();
     if (stage.isOpen && !scope.isPastConsumers) gate.open(gate.followUps);
+    if (this.drainsRunning && index === PRODUCERS) returnQueued(stage);
     this.close(true);
     if (index === CONSUMERS) this.abortIfDeserted();
     if (gate.handles.has(gate.followUps)) {

@@ -2,7 +2,7 @@
  * Keeps queues open in a drain for follow-up work, which the handlers of other stages may yet send.
  *
  * A queue closes once no stage of the stopping tree holds an item, or at once if no other stage has
- * a handler that can see its signal. Only one busy member is watched at a time.
+ * a handler that can see its signal. Only one busy stage is watched at a time.
  */
 import type { Stoppable } from '../engine/faces.js';
 import type { Member } from './member.js';
@@ -18,7 +18,7 @@ interface Tree {
 export class FollowUps {
   private readonly waiting = new Map<Stoppable, () => void>();
   private isStale = false;
-  private busy: { member: Member; unwatch?: () => void } | undefined;
+  private unwatch: (() => void) | undefined;
 
   constructor(private readonly tree: Tree) {}
 
@@ -27,22 +27,19 @@ export class FollowUps {
     this.wake();
   }
 
-  left(member: Member): void {
-    if (member === this.busy?.member) this.isStale = true;
-  }
-
   /** Closes the queues that can get nothing more. @returns Whether it had anything to look at. */
   review(): boolean {
     if (!this.isStale) return false;
     this.isStale = false;
-    this.busy?.unwatch?.();
-    this.busy = undefined;
-    const members = [...this.tree.walk()].map(([member]) => member);
-    const senders = members.filter(({ stage }) => stage?.maySend);
-    const busy = members.find(({ stage }) => stage?.counts.running) ?? members.find(holdsItems);
+    this.unwatch?.();
+    const stages = [...this.tree.walk()].flatMap(([{ stage }]) => stage ?? []);
+    const senders = stages.filter(({ maySend }) => maySend);
+    const busy =
+      stages.find(({ counts }) => counts.running > 0) ??
+      stages.find(({ counts }) => counts.queued > 0);
     const isIdle = !busy && this.tree.isPastProducers;
     for (const [queue, close] of this.waiting) {
-      if (!isIdle && !queue.isClosed && senders.some(({ stage }) => stage !== queue)) continue;
+      if (!isIdle && !queue.isClosed && senders.some((stage) => stage !== queue)) continue;
       this.waiting.delete(queue);
       close();
     }
@@ -50,17 +47,14 @@ export class FollowUps {
     return true;
   }
 
-  private watch(member: Member): void {
-    const { stage } = member;
-    this.busy = { member };
-    if (!stage) return;
+  private watch(stage: Stoppable): void {
     const { counts } = stage;
     const settled = (): number => counts.accepted - counts.queued - counts.running;
     const before = settled();
     const changed = (): void => {
       if (counts.running === 0 && (counts.queued === 0 || settled() > before)) this.wake();
     };
-    this.busy.unwatch = stage.watch({ changed });
+    this.unwatch = stage.watch({ changed });
     // With nothing running anywhere, a partial batch would wait for the close that waits for it.
     if (counts.running === 0) stage.flush();
   }
@@ -69,8 +63,4 @@ export class FollowUps {
     this.isStale = true;
     this.tree.sequence.advance();
   }
-}
-
-function holdsItems({ kind, stage }: Member): boolean {
-  return stage ? stage.counts.queued > 0 : kind === 'operator';
 }

@@ -166,10 +166,7 @@ export class Scope implements Supervisor, Sequenced<Sequence> {
     if (!this.open[PHASES.indexOf(member.phase)]?.delete(member)) return;
     this.countdowns.get(member)?.unsubscribe();
     this.countdowns.delete(member);
-    this.upwards('', (scope) => {
-      scope.ownFollowUps?.left(member);
-      scope.tell((watcher) => watcher.left?.(member));
-    });
+    this.upwards('', (scope) => scope.tell((watcher) => watcher.left?.(member)));
     this.sequence.advance();
   }
 

@@ -27,6 +27,21 @@ export class DrainAbortedError extends Error {
   }
 }
 
+/** An end that the user has asked for, so what it hands back is no trouble for the report. */
+export class PlannedEnd extends DrainAbortedError {
+  /** @param needsTaker - It is trouble after all, unless someone takes the items. */
+  constructor(
+    why: string,
+    readonly needsTaker: boolean,
+  ) {
+    super(why);
+  }
+}
+
+export function isPlanned(reason: unknown): reason is PlannedEnd {
+  return reason instanceof PlannedEnd;
+}
+
 export function isDrainError(error: unknown): error is Error {
   return error instanceof DrainTimeoutError || error instanceof DrainAbortedError;
 }
@@ -106,7 +121,7 @@ export class QueueClosedError extends RefusalError {
   constructor(
     stage: string,
     item: unknown,
-    advice = "To send during a drain, pass the handler's signal, as in put(item, { signal }); " +
+    advice = "To send during a drain, pass the handler's own signal, as in put(item, { signal }); " +
       'outside a handler, hold a queue.producer(name) handle until done.',
   ) {
     super(`"${stage}" is closed. ${advice}`, item);

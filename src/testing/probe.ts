@@ -21,7 +21,7 @@ export interface Probe {
   finish: (id: unknown) => void;
   /**
    * Marks an item as given back in a way that the shutdown does not see: by the `onDrop` of an
-   * overflow, `onUnsent`, or the `onAbandon` of a stage without the `shutdown` option.
+   * overflow, `onUnsent`, or the `onAbandon` of a stage inside a handler.
    */
   handBack: (id: unknown) => void;
 }

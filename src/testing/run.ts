@@ -136,7 +136,10 @@ export class Run {
 
   private start(build: Build): void {
     this.isStepOpen = true;
-    const pipeline = pipelineOf(build({ shutdown: this.shutdown, probe: this.sightings.probe }));
+    const pipeline = pipelineOf(
+      build({ shutdown: this.shutdown, probe: this.sightings.probe }),
+      this.scope,
+    );
     if (this.moment?.atMs === 0 && this.moment.step === 0) this.stop();
     this.hasPipeline = pipeline !== undefined;
     const end = (failure?: Failure): void => void (this.end = { frame: this.clock.now, failure });

@@ -52,7 +52,7 @@ export class Scene<T> {
       work: (item) => this.work(item),
       cold: (marbles) => this.play(parse(marbles)),
     });
-    pipelineOf(pipeline)?.subscribe({
+    pipelineOf(pipeline, scopeOf(shutdown))?.subscribe({
       next: (value) => this.results.push({ frame: now(), value }),
       complete: () => (this.end = { frame: now(), symbol: '|' }),
       error: (error: unknown) => {

@@ -118,7 +118,7 @@ function deadlineFault({ hasPipeline, end, deadline, stoppedAt }: Run): string |
   if (!hasPipeline || (end && end.frame <= Math.max(deadline, stoppedAt))) return undefined;
   return (
     `Late: the pipeline ${end ? `ended at ${end.frame} ms` : 'never ended'}; its deadline was at ` +
-    `${deadline} ms.\nGate the source with takeUntil, and give each stage the shutdown option.`
+    `${deadline} ms.\nGate the source with takeUntil, and do slow work in a stage.`
   );
 }
 

@@ -86,6 +86,17 @@ test.each([
   expect([(await stop(shutdown)).ok, result.values.sort()]).toEqual([true, read]);
 });
 
+test('behind a gate that it cannot see, such an item is in the report', async () => {
+  const shutdown = new Shutdown();
+  async function* rows() {
+    yield sleep(5, 'late');
+  }
+  shutdown.spawn('import', () =>
+    pull(rows).pipe(takeUntil(merge(shutdown.requested$, NEVER)), quick()),
+  );
+  expect(handedBack(await stop(shutdown))).toEqual(['late']);
+});
+
 test('an Observable that an async task resolves to is run', async () => {
   const shutdown = new Shutdown();
   const outcome = await shutdown.spawn('import', async () => of(7).pipe(quick()));
@@ -117,6 +128,14 @@ describe('a queue', () => {
     expect([queue.stats().queued, queue.offer(5)]).toEqual([4, 'accepted']);
     shutdown.child('next').spawn('save', () => queue.consume(taking(5)));
     expect(await stop(shutdown)).toMatchObject({ ok: true, totals: { completed: 6 } });
+  });
+
+  test("lets an idle consumer go at a child's stop, and is then not kept by the root", async () => {
+    const shutdown = new Shutdown();
+    const child = shutdown.child('connection');
+    child.spawn('save', () => new WorkQueue().consume(taking(5)));
+    expect(await stop(child)).toMatchObject({ ok: true, durationMs: 0 });
+    expect((await stop(shutdown)).stages).toEqual([]);
   });
 
   test('gives each item to pull once', async () => {

@@ -75,6 +75,17 @@ describe('a stop waits for what the last stage has emitted', () => {
     expect(saved).toEqual(range(source.read));
   });
 
+  test('once, for many short pipelines before one operator', async () => {
+    const shutdown = new Shutdown();
+    const short = () => pull([1]).pipe(stage('short'));
+    shutdown.spawn('jobs', () =>
+      rx.interval(1).pipe(rx.takeUntil(shutdown.requested$), rx.mergeMap(short), rx.count()),
+    );
+    await tick(50);
+    expect(shutdown.snapshot().open.filter(({ kind }) => kind === 'operator')).toHaveLength(1);
+    expect((await stop(shutdown)).ok).toBe(true);
+  });
+
   test('up to the deadline, which fails the stream and names the place', async () => {
     const shutdown = new Shutdown({ graceMs: 50 });
     const result = record(gated(shutdown, 3).items$.pipe(stage('parse'), rx.concatMap(forever)));
@@ -119,6 +130,8 @@ describe('a report is not ok while a stock operator has lost items', () => {
   test.each([
     ['throttleTime', rx.throttleTime(1_000)],
     ['count', rx.count()],
+    ['take', rx.take(1)],
+    ['a debounceTime that is left', rx.pipe(rx.debounceTime(99), rx.takeUntil(rx.timer(9)))],
     ['take after concatMap', rx.pipe(rx.concatMap(taking(0)), rx.take(3))],
     ['a side input', (items$) => rx.timer(9).pipe(rx.withLatestFrom(rx.concat(items$, rx.NEVER)))],
   ])('but %s loses none', async (_, operator) => {

@@ -1,5 +1,5 @@
 // What a stop does to items that it causes to fail, to follow-up work and to a long backlog.
-import { Subject, finalize, takeUntil } from 'rxjs';
+import { Subject, count, finalize, merge, takeUntil } from 'rxjs';
 import { Shutdown, WorkQueue, boundedBatchMap, boundedConcatMap, boundedMergeMap } from 'rx-drain';
 import { drainTimeout, formatReport, pull } from 'rx-drain';
 import { abandonLog, follow, record, sleep, taking, throwing } from '../../marble-tests/helpers';
@@ -40,7 +40,7 @@ describe.each([
     const report = await stop(shutdown);
     expect([report.ok, report.durationMs, handedBack(report)]).toEqual([false, 25, range(5)]);
     expect(deadLetter).not.toHaveBeenCalled();
-    expect(formatReport(report)).toMatch(/"mails" is closed.*pass the handler's signal/);
+    expect(formatReport(report)).toMatch(/"mails" is closed.*pass the handler's own signal/);
   });
 
   test("does not get in with any other signal, nor from the queue's own handler", async () => {
@@ -64,6 +64,25 @@ test('follow-up work gets in from a later stage, whose batch does not linger for
   for (const order of range(3)) orders.offer(order);
   expect(await stop(shutdown)).toMatchObject({ ok: true, durationMs: 15 });
   expect(mails.stats().completed).toBe(1);
+});
+
+test('a queue does not wait for an operator that waits for the queue', async () => {
+  const shutdown = new Shutdown();
+  const consume = () => new WorkQueue().consume((item, _context) => item);
+  shutdown.spawn('a', consume);
+  shutdown.spawn('b', () =>
+    merge(consume(), pull([1, 2]).pipe(boundedConcatMap(String))).pipe(count()),
+  );
+  expect(await stop(shutdown)).toMatchObject({ ok: true, durationMs: 0 });
+});
+
+test('follow-up work gets in from a handler whose context has a default', async () => {
+  const [shutdown, orders, mails] = [new Shutdown(), new WorkQueue(), new WorkQueue()];
+  const send = async (order, { signal } = {}) => mails.put(await sleep(5, order), { signal });
+  shutdown.spawn('mails', () => mails.consume((mail) => mail));
+  shutdown.spawn('orders', () => orders.consume(send));
+  orders.offer(1);
+  expect(await stop(shutdown)).toMatchObject({ ok: true, totals: { completed: 2 } });
 });
 
 test('a producer handle that waits for its sender to end is not waited for in turn', async () => {

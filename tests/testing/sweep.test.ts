@@ -230,26 +230,17 @@ describe('probes', () => {
     await expect(sweepShutdown(dropping(false))).rejects.toMatchObject({ lost: [1, 2] });
   });
 
-  test('the stock form is swept through handBack', async () => {
-    const stock =
-      (isTold) =>
-      ({ shutdown, probe }) =>
-        pull('abcd').pipe(
-          // A notifier that hides the shutdown, so that the stage does not join it.
-          takeUntil(shutdown.requested$.pipe(share())),
-          probe.entered(),
-          boundedBuffer({
-            capacity: 2,
-            onAbandon: (items) => isTold && probe.handBack(items.map(({ item }) => item)),
-          }),
-          concatMap((job) => job.run(slowly(3))),
-          probe.finished(),
-          drainTimeout(shutdown.requested$, 5),
-        );
-    await sweepShutdown(stock(true), { graceMs: 5 });
-    await expect(sweepShutdown(stock(false), { graceMs: 5 })).rejects.toMatchObject({
-      lost: ['b', 'c'],
-    });
+  test('the stock form is swept with no option', async () => {
+    const stock = ({ shutdown, probe }) =>
+      pull('abcd').pipe(
+        takeUntil(shutdown.requested$),
+        probe.entered(),
+        boundedBuffer({ capacity: 2 }),
+        concatMap((job) => job.run(slowly(3))),
+        probe.finished(),
+        drainTimeout(shutdown.requested$, 5),
+      );
+    await expect(sweepShutdown(stock, { graceMs: 5 })).resolves.toBeUndefined();
   });
 
   test('a sweep in which nothing finishes is refused', async () => {
