@@ -191,7 +191,6 @@ export class Session<T> implements Sink {
     const entry = stage.measure(item, new Ticket(delivery, this.#settled));
     this.#entries.set(delivery, entry);
     stage.accept(entry);
-    stage.run();
   }
 
   /** Buries an item that no handler may see. It still counts, as accepted and failed. */
@@ -200,8 +199,10 @@ export class Session<T> implements Sink {
     const entry = stage.measure(undefined as T);
     this.#bury(delivery, reason, error);
     this.#acquit(delivery);
-    stage.accept(entry);
-    stage.cancel(entry, error, 'failed');
+    stage.inside(() => {
+      stage.accept(entry);
+      stage.cancel(entry, error, 'failed');
+    });
   }
 
   readonly #settled = (ticket: Ticket, outcome: Outcome, error: unknown): void => {

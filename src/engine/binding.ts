@@ -45,19 +45,19 @@ export class Binding {
   /** @param isPaced - False for an item that is only passed on from a source that pushes. */
   send<T>(value: T, to: { next(value: T): void }, isPaced = true): void {
     if (this.followed === undefined) to.next(value);
-    else this.emit(new Emission(value, isPaced), () => to.next(value));
+    else this.emit(new Emission(value, isPaced), to);
   }
 
   /** Sends an item that the stage must admit, though it is full. */
   force<T>(value: T, to: { next(value: T): void }): void {
-    if (this.line) this.line.emit(new Emission(value, true), () => to.next(value));
+    if (this.line) this.line.emit(new Emission(value, true), to);
     else to.next(value);
   }
 
   /** What an operator gives out in answer, such as a partial batch, counts as paced. */
   complete(to: { complete(): void }): void {
     if (this.followed === undefined) to.complete();
-    else this.emit(new Emission(NOTHING, true), () => to.complete());
+    else this.emit(new Emission(NOTHING, true), { next: () => to.complete() });
   }
 
   release(): void {
@@ -66,8 +66,8 @@ export class Binding {
     this.leaveLine?.();
   }
 
-  private emit(emission: Emission, work: () => void): void {
-    this.followed?.emit(emission, work);
+  private emit(emission: Emission, to: { next(value: never): void }): void {
+    this.followed?.emit(emission, to);
     this.isCertain ||= emission.hasArrived;
   }
 }

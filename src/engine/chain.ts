@@ -87,7 +87,7 @@ export class Chain implements OperatorListener {
     if (!line || head instanceof Relay) return;
     intercept(head, 'next', (next) => (value) => {
       if (line.emission) next(value);
-      else line.emit(new Emission(value, line.isServing), next);
+      else line.emit(new Emission(value, line.isServing), { next });
     });
   }
 
@@ -112,7 +112,7 @@ export class Chain implements OperatorListener {
   passes(value: unknown, next: (value: unknown) => void, isOfHeldItems: boolean): void {
     const { line } = this;
     const emission = line?.emission;
-    if (line && !emission) return line.emit(new Emission(value, false), next);
+    if (line && !emission) return line.emit(new Emission(value, false), { next });
     if (emission && (isOfHeldItems || emission.value === NOTHING)) emission.value = value;
     next(value);
   }

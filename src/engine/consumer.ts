@@ -161,7 +161,8 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
   }
 
   get isReady(): boolean {
-    return this.pool.free > 0 && this.equipment === undefined && this.outlet.isEmpty;
+    const isPlain = this.equipment === undefined && this.state === 'active';
+    return isPlain && this.pool.free > 0 && this.outlet.isEmpty;
   }
 
   tracks(value: unknown): boolean {
@@ -317,7 +318,6 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
     const { stage } = this;
     const home = isHome ? this : undefined;
     if (stage.crew.only !== this) stage.crew.wake(this);
-    else if (this.isReady) return stage.leaveIdle(outer, home);
     stage.leave(outer, home);
   }
 

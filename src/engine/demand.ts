@@ -116,12 +116,12 @@ export class DemandLine implements Demand {
     return this.current !== undefined;
   }
 
-  emit(emission: Emission, send: (value: unknown) => void): void {
+  emit(emission: Emission, to: { next(value: never): void }): void {
     const outer = this.emission;
     this.emission = emission;
     if (emission.isPaced) pacedEmissions++;
     try {
-      send(emission.value);
+      to.next(emission.value as never);
     } finally {
       if (emission.isPaced) pacedEmissions--;
       this.emission = outer;

@@ -87,10 +87,8 @@ export interface Fillable<T> extends StageView<T> {
   measure(item: T, receipt?: Receipt): Entry<T>;
   /** Whether the entry would take the place of one that waits, and so needs no room. */
   replaces(entry: Entry<T>): boolean;
-  /** Accepts an entry for which there is room. The caller then runs the loop. */
+  /** Accepts an entry for which there is room. */
   accept(entry: Entry<T>): void;
-  /** `accept`, and then `run`. */
-  admit(entry: Entry<T>): void;
   /** Accepts an entry from a sender that can take a no, if there is room or `overflow` makes some. */
   offer(entry: Entry<T>): boolean;
   refuse(): void;

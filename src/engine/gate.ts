@@ -50,12 +50,11 @@ class Gate {
     const { line, notifier } = this;
     // An operator after the gate has made the request, and still has an item in its hands.
     if (line.emission) return line.emission.defer(() => this.shut(reason));
-    guard(() =>
-      line.emit(new Emission(NOTHING, true), () => {
-        notifier.next(reason);
-        notifier.complete();
-      }),
-    );
+    const next = (): void => {
+      notifier.next(reason);
+      notifier.complete();
+    };
+    guard(() => line.emit(new Emission(NOTHING, true), { next }));
     this.chain?.awaitOperators();
   }
 }

@@ -63,12 +63,6 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
     else this.demand.arrive(item, this);
   }
 
-  take(item: T, emission?: Emission): void {
-    const { stage } = this;
-    if (stage.takesPlain && this.demand.isJob === undefined) stage.push(item);
-    else this.inspect(item, emission);
-  }
-
   end(failure?: Failure): void {
     const { emission, rejected } = this.demand;
     if (failure && rejected?.error === failure.error) this.keep(rejected?.value, failure.error);
@@ -105,21 +99,31 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
     this.stage.leftovers.keepRejected(value, error);
   }
 
-  private inspect(item: T, emission: Emission | undefined): void {
+  take(item: T, emission?: Emission): void {
+    const { stage } = this;
+    const entry = this.measure(item);
+    if (entry === undefined) return;
+    if (stage.isClosed || (stage.isFull && !this.mayExpand(emission)))
+      return this.squeeze(entry, emission);
+    stage.accept(entry, true);
+  }
+
+  /** @returns Nothing, if the item is refused. */
+  private measure(item: T): Entry<T> | undefined {
     const { stage, demand } = this;
-    if (demand.isJob?.(item)) return this.refuse(item, false, new TypeError(jobSent(stage.name)));
-    let entry;
     try {
-      entry = stage.measure(item);
+      if (demand.isJob?.(item)) throw new TypeError(jobSent(stage.name));
+      return stage.measure(item);
     } catch (error) {
-      return this.refuse(item, error instanceof ItemTooLargeError && !this.isStrict, error);
+      return void this.refuse(item, error instanceof ItemTooLargeError && !this.isStrict, error);
     }
-    // A pushed item that has got in partly would be lost in part.
-    const isWhole = emission && (emission.isPaced || (emission.hasArrived && this.isStrict));
-    const mayExpand = isWhole && stage.counts.queued < stage.capacity + MAX_EXPANSION;
-    if ((stage.isFull && !mayExpand) || stage.isClosed) return this.squeeze(entry, emission);
-    stage.accept(entry);
-    stage.handOff();
+  }
+
+  /** A pushed item that has got in partly may go on too, or it would be lost in part. */
+  private mayExpand(emission: Emission | undefined): boolean {
+    const { counts, capacity } = this.stage;
+    const isWhole = emission?.isPaced || (emission?.hasArrived && this.isStrict);
+    return isWhole === true && counts.queued < capacity + MAX_EXPANSION;
   }
 
   private get isStrict(): boolean {
@@ -142,10 +146,7 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
     const { item } = entry;
     if (!stage.isClosed) {
       const isFull = isShared && !this.demand.isServing ? stage.isFullTwice : stage.isFull;
-      if (!isFull || stage.replaces(entry)) {
-        stage.accept(entry);
-        return stage.handOff();
-      }
+      if (!isFull || stage.replaces(entry)) return stage.accept(entry, true);
       if (displace(stage, entry)) return;
     }
     if (!this.isStrict) return this.refuse(item, true);

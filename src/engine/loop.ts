@@ -11,7 +11,7 @@ import { after, type After } from '../support/clock.js';
 import { Fifo } from '../support/fifo.js';
 import type { Warning } from '../support/warning.js';
 import { Buffer, type Ranking } from './buffer.js';
-import { Crew } from './crew.js';
+import { Crew, type Member } from './crew.js';
 import { DemandLine, type Room } from './demand.js';
 import type { Entry, Outcome, Receipt } from './entry.js';
 import type { StagePlan } from './faces.js';
@@ -88,11 +88,6 @@ export abstract class Loop<T> implements Room {
     return this.depth > 0;
   }
 
-  /** Whether `push` will do for the next item: there is room, and nothing to measure. */
-  get takesPlain(): boolean {
-    return this.ledger.room > 0 && this.isOpen && this.plan.labelOf === undefined;
-  }
-
   measure(item: T, receipt?: Receipt): Entry<T> {
     const label = this.plan.labelOf?.(item);
     return this.ledger.entryFor(item, receipt === undefined ? label : { ...label, receipt });
@@ -103,41 +98,23 @@ export abstract class Loop<T> implements Room {
     return old !== undefined && this.ledger.fitsInstead(entry, old);
   }
 
-  accept(entry: Entry<T>): void {
+  /**
+   * The one way in. There must be room, unless the entry replaces another.
+   *
+   * @param cannotWait - Its sender pushes, so it may start even if the time slice is spent.
+   */
+  accept(entry: Entry<T>, cannotWait = false): void {
+    const { ledger, pacer } = this;
     // A turn has just looked at the clock.
-    if (!this.demand.isServing) this.pacer.step();
-    this.ledger.accept(entry, this.pacer.time);
+    const hasTime = this.demand.isServing || pacer.step();
+    const idle = hasTime && this.depth + this.holds === 0 ? this.idleConsumer : undefined;
+    ledger.accept(entry, pacer.time);
+    if (idle !== undefined) return this.startAtOnce(entry, idle);
     const old = this.replacer?.rivalOf(entry);
     if (old === undefined) this.buffer.add(entry);
     else replace(this, old, entry);
-  }
-
-  /** What `measure`, `accept` and `handOff` come to for a plain item. */
-  push(item: T): void {
-    const entry = this.ledger.entryFor(item, undefined);
-    if (this.depth === 0) return this.admit(entry, true);
-    if (!this.demand.isServing) this.pacer.step();
-    this.ledger.accept(entry, this.pacer.time);
-    this.buffer.add(entry);
-    this.isDirty = true;
-  }
-
-  admit(entry: Entry<T>, handsOff = false): void {
-    const { ledger, pacer } = this;
-    const { only } = this.crew;
-    const isAtRest = this.depth + this.holds + ledger.counts.queued === 0 && !ledger.isWatched;
-    if (!isAtRest || only === undefined || !only.isReady || !pacer.step()) {
-      this.accept(entry);
-      return handsOff ? this.handOff() : this.run();
-    }
-    // The loop would do nothing but move this entry through the buffer to the consumer.
-    const outer = this.enter();
-    this.isDirty = false;
-    ledger.accept(entry, pacer.time);
-    only.startAtHome(entry);
-    if (this.isDirty) this.loop(undefined);
-    this.depth--;
-    publish(outer);
+    if (cannotWait) this.handOff();
+    else this.run();
   }
 
   refuse(): void {
@@ -146,6 +123,7 @@ export abstract class Loop<T> implements Room {
 
   reserve(count: 1 | -1): void {
     this.ledger.reserve(count);
+    this.run();
   }
 
   cancel(entry: Entry<T>, reason: unknown, outcome: Outcome = 'dropped'): void {
@@ -233,17 +211,29 @@ export abstract class Loop<T> implements Room {
   /** @param home - The consumer whose async context is known to be in force. */
   leave(outer: Relay | undefined, home?: object): void {
     if (this.depth > 1) this.isDirty = true;
-    else this.loop(home);
+    else if (!this.isAtRest) this.loop(home);
     this.depth--;
     if (outer !== undefined) publish(outer);
   }
 
-  /** `leave` for a consumer that has nothing of its own to do, and so needs only a waiting item. */
-  leaveIdle(outer: Relay | undefined, home: object | undefined): void {
-    const isCalm = this.counts.queued + this.depth === 1 && this.isOpen && !this.isDirty;
-    if (!isCalm || this.demand.isWanted || this.ledger.isWatched) return this.leave(outer, home);
-    this.depth = 0;
-    if (outer !== undefined) publish(outer);
+  /** The only consumer, if nothing waits for it and it would start any item at once. */
+  private get idleConsumer(): Member<T> | undefined {
+    const { only } = this.crew;
+    const isEmpty = this.counts.queued === 0 && !this.ledger.isWatched;
+    return isEmpty && only !== undefined && only.isReady ? only : undefined;
+  }
+
+  /** Whether a round of the loop would find nothing to do. */
+  private get isAtRest(): boolean {
+    const isQuiet = this.errands === undefined && !this.isHandingOff && !this.demand.isWanted;
+    return isQuiet && this.isOpen && this.idleConsumer !== undefined;
+  }
+
+  /** Spares an item the buffer, and so a fifth of its cost where items come one at a time. */
+  private startAtOnce(entry: Entry<T>, consumer: Member<T>): void {
+    const outer = this.enter();
+    consumer.startAtHome(entry);
+    this.leave(outer);
   }
 
   private loop(home: object | undefined): void {

@@ -142,22 +142,9 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
   }
 
   resolved(value: unknown): void {
-    const { outlet, host } = this;
-    if (this.held !== undefined || !outlet.isOpenTo(this)) return this.finished([value]);
-    const entry = this.entries as Entry<T>;
-    if (entry.label !== undefined || entry.next !== undefined || !outlet.isEmpty) {
-      this.acknowledge(value);
-      return this.finishWith(value);
-    }
-    // What `finishWith` comes to for one plain item.
-    const { recipient } = this;
-    this.entries = undefined;
-    this.state = 'free';
-    host.ledger.complete(entry);
-    host.vacated();
-    host.freed(this);
-    outlet.emit(value, recipient);
-    recipient?.complete();
+    if (this.held !== undefined || !this.outlet.isOpenTo(this)) return this.finished([value]);
+    this.acknowledge(value);
+    this.finishWith(value);
   }
 
   finished(results?: unknown[]): void {

@@ -137,7 +137,7 @@ export class Stage<T> extends Loop<T> implements Fillable<T>, Stoppable<T> {
     if (this.isFull && this.pacer.mayOverrun(this.counts.running)) this.handOff();
     if (this.isClosed) return false;
     if (this.isFull && !this.replaces(entry)) return displace(this, entry);
-    this.admit(entry);
+    this.accept(entry);
     return true;
   }
 

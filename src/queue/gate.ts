@@ -99,11 +99,7 @@ export class Gate<T> {
     if (!this.isOpenTo(handle)) return false;
     const hasRoom = this.waiting === 0 && this.stage.demand.hasRoom;
     if (!hasRoom && !(this.replaces(entry) && !this.isBehind(entry))) return false;
-    if (entry !== undefined) this.stage.admit(entry);
-    else {
-      this.admit(entry);
-      this.stage.run();
-    }
+    this.admit(entry);
     return true;
   }
 

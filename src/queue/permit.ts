@@ -25,14 +25,13 @@ export function permit<T>(gate: Gate<T>): Permit<T> {
         gate.refuse();
         throw new QueueClosedError(stage.name, item);
       }
+      const outer = stage.enter();
       spend();
       stage.accept(entry);
-      stage.run();
+      stage.leave(outer);
     },
     release() {
-      if (isSpent) return;
-      spend();
-      stage.run();
+      if (!isSpent) spend();
     },
   };
 }
