@@ -11,7 +11,7 @@ import { after, type After } from '../support/clock.js';
 import { Fifo } from '../support/fifo.js';
 import type { Warning } from '../support/warning.js';
 import { Buffer, type Ranking } from './buffer.js';
-import { Crew, type Member } from './crew.js';
+import { Crew } from './crew.js';
 import { DemandLine, type Room } from './demand.js';
 import type { Entry, Outcome, Receipt } from './entry.js';
 import type { StagePlan } from './faces.js';
@@ -104,12 +104,10 @@ export abstract class Loop<T> implements Room {
    * @param cannotWait - Its sender pushes, so it may start even if the time slice is spent.
    */
   accept(entry: Entry<T>, cannotWait = false): void {
-    const { ledger, pacer } = this;
     // A turn has just looked at the clock.
-    const hasTime = this.demand.isServing || pacer.step();
-    const idle = hasTime && this.depth + this.holds === 0 ? this.idleConsumer : undefined;
-    ledger.accept(entry, pacer.time);
-    if (idle !== undefined) return this.startAtOnce(entry, idle);
+    const hasTime = this.demand.isServing || this.pacer.step();
+    this.ledger.accept(entry, this.pacer.time);
+    if (this.depth === 0 && hasTime && this.startAtOnce(entry)) return;
     const old = this.replacer?.rivalOf(entry);
     if (old === undefined) this.buffer.add(entry);
     else replace(this, old, entry);
@@ -211,29 +209,27 @@ export abstract class Loop<T> implements Room {
   /** @param home - The consumer whose async context is known to be in force. */
   leave(outer: Relay | undefined, home?: object): void {
     if (this.depth > 1) this.isDirty = true;
-    else if (!this.isAtRest) this.loop(home);
+    else if (this.counts.queued > 0 || !this.isAtRest) this.loop(home);
     this.depth--;
     if (outer !== undefined) publish(outer);
   }
 
-  /** The only consumer, if nothing waits for it and it would start any item at once. */
-  private get idleConsumer(): Member<T> | undefined {
-    const { only } = this.crew;
-    const isEmpty = this.counts.queued === 0 && !this.ledger.isWatched;
-    return isEmpty && only !== undefined && only.isReady ? only : undefined;
-  }
-
-  /** Whether a round of the loop would find nothing to do. */
+  /** Whether a round of the loop would find nothing to do, given that the buffer is empty. */
   private get isAtRest(): boolean {
-    const isQuiet = this.errands === undefined && !this.isHandingOff && !this.demand.isWanted;
-    return isQuiet && this.isOpen && this.idleConsumer !== undefined;
+    const { only } = this.crew;
+    if (only === undefined || this.errands !== undefined || this.isHandingOff) return false;
+    if (this.demand.isWanted || this.ledger.isWatched || !this.isOpen) return false;
+    return only.isReady || !only.isAlert;
   }
 
   /** Spares an item the buffer, and so a fifth of its cost where items come one at a time. */
-  private startAtOnce(entry: Entry<T>, consumer: Member<T>): void {
+  private startAtOnce(entry: Entry<T>): boolean {
+    const { only } = this.crew;
+    if (this.counts.queued + this.holds > 1 || only === undefined || !only.isReady) return false;
     const outer = this.enter();
-    consumer.startAtHome(entry);
+    only.startAtHome(entry);
     this.leave(outer);
+    return true;
   }
 
   private loop(home: object | undefined): void {

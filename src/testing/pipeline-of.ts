@@ -16,7 +16,9 @@ export function pipelineOf(
   if (built === undefined) return undefined;
   const pipeline$ = from(built);
   return new Observable((subscriber) => {
-    const relay = new Relay({ ...passingOn(subscriber), supervisor });
+    // A stop that is over would not have spawned it.
+    const own = supervisor.isPastConsumers ? undefined : supervisor;
+    const relay = new Relay({ ...passingOn(subscriber), supervisor: own });
     subscriber.add(relay);
     publishing(relay, () => relay.observe(pipeline$));
   });

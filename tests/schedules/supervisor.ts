@@ -129,7 +129,12 @@ export class Supervisor implements Auditor {
       if (new Set(listed).size < listed.length || listed.some((item) => !back.includes(item))) {
         world.broke('counts', `The report lists ${names(listed)} for ${names(back)}`);
       }
-      if (report.ok && back[0]) book.broke('false success', back[0], 'came back, yet all is ok');
+      // A subscriber that leaves on a result, as `take` does, has asked for that.
+      const mayHaveHadEnough = world.scenario.events?.some(
+        ({ action, inside }) => inside && /unsubscribe|leave/.test(action),
+      );
+      if (report.ok && back[0] && !mayHaveHadEnough)
+        book.broke('false success', back[0], 'came back, yet all is ok');
     }
   }
 
