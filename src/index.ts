@@ -10,15 +10,18 @@ export {
   NoDemandError,
   QueueClosedError,
   QueueFullError,
+  UntrackedItemError,
 } from './support/errors.js';
 export { abandonedItems, type Abandoned } from './engine/abandoned.js';
 export type { HandlerContext } from './engine/context.js';
 export type { Job } from './policies/job.js';
+export type { ItemCounts } from './engine/supervisor.js';
 export type { Counts } from './engine/ledger.js';
 export type { BatchOptions, ConsumeOptions, Handler, PolicyOptions } from './policies/options.js';
 export type { BreakerOptions } from './policies/breaker.js';
 export type { RateOptions } from './policies/rate.js';
 export type { RetryOptions } from './policies/retry.js';
+export { acknowledge } from './operators/acknowledge.js';
 export { boundedBatchMap } from './operators/bounded-batch-map.js';
 export { boundedBuffer } from './operators/bounded-buffer.js';
 export { boundedConcatMap } from './operators/bounded-concat-map.js';
@@ -27,6 +30,7 @@ export { broadcast } from './operators/broadcast.js';
 export { drainTimeout } from './operators/drain-timeout.js';
 export { pull, type Pullable, type PullOptions } from './operators/pull.js';
 export { shield } from './operators/shield.js';
+export { withAck, type AckOptions } from './operators/with-ack.js';
 export { withDemand } from './operators/with-demand.js';
 export type { Warning } from './support/warning.js';
 export type { WorkQueueOptions } from './queue/options.js';
@@ -39,7 +43,7 @@ export { WorkQueue } from './queue/work-queue.js';
 export { formatReport } from './shutdown/format-report.js';
 export type { Logger } from './shutdown/log.js';
 export type { Phase } from './shutdown/phases.js';
-export type { Problem, ShutdownReport, StageReport } from './shutdown/report.js';
+export type { ItemReport, Problem, ShutdownReport, StageReport } from './shutdown/report.js';
 export type { StageOptions } from './shutdown/scope-of.js';
 export type { ShutdownState } from './shutdown/sequence.js';
 export { Shutdown, type ShutdownOptions, type SpawnOptions } from './shutdown/shutdown.js';

@@ -19,7 +19,7 @@ export interface DurableQueue<T> {
   put(item: T, options?: DurablePutOptions): Promise<void>;
   /**
    * Once subscribed, claims items, handles them and emits the results. An item is acknowledged
-   * after its handler succeeds, and becomes a dead letter when it is out of attempts.
+   * when all later stages are done with it too. A failure in any of them is retried, and it becomes a dead letter when it is out of attempts.
    *
    * At `close()` or a shutdown's request it claims nothing more, drains what it holds, and completes
    * when the store has confirmed that. If it is aborted or unsubscribed, unfinished items go back
@@ -29,7 +29,7 @@ export interface DurableQueue<T> {
     handler: DurableHandler<T, R>,
     options?: DurableConsumeOptions<T>,
   ): Observable<R>;
-  /** Like `consume`, for up to `size` items at once. They succeed or fail together. */
+  /** Like `consume`, for up to `size` items at once. After a failure each is tried alone. */
   consumeBatches<R = never>(
     handler: DurableBatchHandler<T, R>,
     options?: DurableBatchOptions<T>,

@@ -7,7 +7,7 @@
  * - A `put` is taken while any consumer drains: a refusal would make a dead letter of a good item.
  * - The store is closed last, after every `put` and every consumer.
  */
-import { Observable, type Subscriber } from 'rxjs';
+import type { Observable, Subscriber } from 'rxjs';
 import { check, checkCount, checkKeys, checkOptional } from '../support/checks.js';
 import { QueueClosedError, QueueFullError } from '../support/errors.js';
 import { downstreamOf } from '../engine/relay.js';
@@ -16,7 +16,8 @@ import type { Scope } from '../shutdown/scope.js';
 import { checkLabel } from './encoding.js';
 import { StoreError } from './errors.js';
 import { lacks } from './features.js';
-import { batchIntent, itemIntent, type Intent } from './intent.js';
+import { forOneSubscriber } from '../support/one-subscriber.js';
+import { batchPlan, itemPlan, type ConsumePlan } from './consume-options.js';
 import { pack } from './parcel.js';
 import { Pending } from './pending.js';
 import type {
@@ -30,7 +31,7 @@ import type {
   DurableStats,
   StoredDeadLetter,
 } from './port.js';
-import { SUSPECT_CRASHES, Session } from './session.js';
+import { SUSPECT_CRASHES, StoreSource } from './source.js';
 import type { Parcel, Store } from './store.js';
 
 const QUEUE_KEYS = [
@@ -69,7 +70,7 @@ export abstract class StoreQueue<T> implements DurableQueue<T> {
   readonly #options: DurableQueueOptions<T>;
   /** The puts that the store has yet to answer, each as its `reject`. */
   readonly #puts = new Pending<(error: unknown) => void>();
-  readonly #sessions = new Pending<Session<T>>();
+  readonly #consumers = new Pending<StoreSource<T>>();
   readonly #scope: Scope | undefined;
   #removeHook: (() => void) | undefined;
   #isOpen = true;
@@ -117,28 +118,30 @@ export abstract class StoreQueue<T> implements DurableQueue<T> {
     handler: DurableHandler<T, R>,
     options: DurableConsumeOptions<T> = {},
   ): Observable<R> {
-    return this.#stream(itemIntent(this.#store, handler, options));
+    return this.#stream(itemPlan(this.#store, handler, options));
   }
 
   consumeBatches<R = never>(
     handler: DurableBatchHandler<T, R>,
     options: DurableBatchOptions<T> = {},
   ): Observable<R> {
-    return this.#stream(batchIntent(this.#store, handler, options));
+    return this.#stream(batchPlan(this.#store, handler, options));
   }
 
-  #stream<R>(intent: Intent<T>): Observable<R> {
-    return new Observable<R>((subscriber) => {
+  #stream<R>(plan: ConsumePlan<T>): Observable<R> {
+    return forOneSubscriber<R>((subscriber) => {
       const scope = this.#scope ?? scopeAround(downstreamOf(subscriber));
       if (!this.#isOpen || scope?.isStopping) return subscriber.complete();
       if (scope && !this.#removeHook) this.#closeWith(scope.root);
-      const session: Session<T> = new Session(this.#store, this.#options, {
-        intent,
+      const consumer = new StoreSource(
+        this.#store,
+        this.#options,
+        plan,
         scope,
-        subscriber: subscriber as Subscriber<unknown>,
-        onEnd: () => this.#sessions.delete(session),
-      });
-      this.#sessions.add(session);
+        subscriber as Subscriber<unknown>,
+      );
+      this.#consumers.add(consumer);
+      consumer.source.lifetime.add(() => this.#consumers.delete(consumer));
     });
   }
 
@@ -183,7 +186,7 @@ export abstract class StoreQueue<T> implements DurableQueue<T> {
     const { signal } = options;
     check(!signal || signal instanceof AbortSignal, 'signal', 'an AbortSignal', signal);
     signal?.throwIfAborted();
-    if (this.#isOpen || this.#sessions.size > 0) return parcel;
+    if (this.#isOpen || this.#consumers.size > 0) return parcel;
     throw new QueueClosedError(this.#options.name, item, 'Put it in a queue that is still open.');
   }
 
@@ -203,8 +206,8 @@ export abstract class StoreQueue<T> implements DurableQueue<T> {
   }
 
   async #close(): Promise<void> {
-    for (const session of this.#sessions) session.stop();
-    await this.#sessions.emptied();
+    for (const consumer of this.#consumers) consumer.stop();
+    await this.#consumers.emptied();
     await this.#puts.emptied();
     await this.#store.close();
     this.#removeHook?.();

@@ -80,6 +80,8 @@ export interface Delivery {
   readonly id: string;
   readonly body: unknown;
   readonly redelivered: boolean;
+  /** Whether it was put with a key, so that later items may wait for it. */
+  readonly hasKey?: boolean;
   /** How many of its earlier claims were lost, not settled. */
   readonly crashes: number;
   /** How many attempts have failed, as the last `postpone` stored it. */

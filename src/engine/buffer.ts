@@ -28,6 +28,11 @@ export class Buffer<T> {
     return this.entries.first;
   }
 
+  /** What `take` would give. */
+  get next(): Entry<T> | undefined {
+    return (this.ranking ?? this.entries).first;
+  }
+
   index(index: BufferIndex<T>): void {
     (this.indexes ??= []).push(index);
   }
@@ -39,7 +44,7 @@ export class Buffer<T> {
 
   take(): Entry<T> | undefined {
     if (this.indexes === undefined) return this.entries.shift();
-    const entry = (this.ranking ?? this.entries).first;
+    const entry = this.next;
     if (entry) this.remove(entry);
     return entry;
   }

@@ -30,8 +30,9 @@ export class Chain implements OperatorListener {
   /** Those that may hold items, once there is a need to watch them. */
   private operators: StockOperator[] | undefined = undefined;
   /** Its links, up to the one that ends it. */
-  private readonly links: Link[] = [];
+  readonly links: Link[] = [];
   private hasWarned = false;
+  private areExcused = false;
 
   /** @param line - That of the stage where it is known to end. */
   constructor(
@@ -103,6 +104,11 @@ export class Chain implements OperatorListener {
     operator.onRelease.add(again);
   }
 
+  /** What its operators hold has gone back to its source, so their end loses nothing. */
+  excuseOperators(): void {
+    this.areExcused = true;
+  }
+
   /** The sender has ended. Has a shutdown wait until its operators have let go of their items. */
   awaitOperators(): void {
     const { operators, supervisor } = this;
@@ -133,7 +139,7 @@ export class Chain implements OperatorListener {
   loses(operator: StockOperator): void {
     const { supervisor, links, line } = this;
     const { held, kind, isPassing } = operator;
-    if (!supervisor || this.start.tracks?.(operator.newest)) return;
+    if (!supervisor || this.areExcused || this.start.tracks?.(operator.newest)) return;
     const last = links.at(-1);
     const reason = last instanceof Relay ? last.reason : undefined;
     const hasFailed = links.some((link) => failedLinks.has(link)) || (reason && !isPlanned(reason));
@@ -146,8 +152,8 @@ export class Chain implements OperatorListener {
   }
 
   /** Whether no operator that may hold items follows it, but for `tap`, which sees errors too. */
-  private isLast({ output }: StockOperator): boolean {
-    const later = this.links.slice(this.links.indexOf(output), -1);
+  isLast({ output }: StockOperator, links = this.links): boolean {
+    const later = links.slice(links.indexOf(output), -1);
     return later.every((link) => !interceptsCompletion(link) || interceptsErrors(link));
   }
 

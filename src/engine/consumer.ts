@@ -1,11 +1,13 @@
 import { Subscription, type Observer, type Unsubscribable } from 'rxjs';
 import { currentContext } from '../support/async-context.js';
-import { QueueClosedError, overtaking, type Failure } from '../support/errors.js';
+import { PlannedEnd, QueueClosedError, overtaking, type Failure } from '../support/errors.js';
 import { causesOf } from '../support/printable.js';
 import { ask } from '../support/user-code.js';
 import type { Warning } from '../support/warning.js';
+import { whenAllAnswered, type AckSource } from './ack-source.js';
 import { bind } from './binding.js';
 import { plainCall } from './call.js';
+import { Carrier, carryingStage } from './carrier.js';
 import { chainFrom, type Chain } from './chain.js';
 import { hasGivenSignal } from './context.js';
 import type { Member } from './crew.js';
@@ -15,6 +17,7 @@ import type { Equipment, Picker, Starter } from './equipment.js';
 import type { ConsumerStatus } from './faces.js';
 import type { HandBack } from './hand-back.js';
 import type { Ledger } from './ledger.js';
+import type { Link } from './links.js';
 import { Outlet } from './outlet.js';
 import { Pool } from './pool.js';
 import { downstreamOf, reasonToLeave, relayAfter, type Relay } from './relay.js';
@@ -46,22 +49,19 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
   private readonly context = currentContext();
   private readonly handler: Work;
   private readonly chain: Chain | undefined;
+  private carrier: Carrier | undefined = undefined;
   private deadlineListeners: ((leftMs: number) => void)[] | undefined = undefined;
   private equipment: Equipment<T> | undefined = undefined;
   private picker: Picker<T> | undefined = undefined;
   private starter: Starter | undefined = undefined;
   private teardowns: Subscription | undefined = undefined;
 
-  /**
-   * @param ownsStage - It is the stage's only consumer ever, so its end is the stage's.
-   * @param subscriber - The subscription that it serves, if `observer` is not that itself.
-   */
+  /** @param ownsStage - It is the stage's only consumer ever, so its end is the stage's. */
   constructor(
     readonly stage: Stage<T>,
-    observer: Observer<unknown>,
+    private readonly subscriber: Observer<unknown>,
     private readonly plan: ConsumerPlan<T>,
     readonly ownsStage: boolean,
-    subscriber: object = observer,
   ) {
     const binding = bind(subscriber, plan.demand, true);
     this.name = stage.name;
@@ -70,7 +70,7 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
     this.downstream = downstreamOf(subscriber);
     this.chained = relayAfter(subscriber);
     this.pool = new Pool(plan.concurrency, this);
-    this.outlet = new Outlet(this, observer, binding);
+    this.outlet = new Outlet(this, subscriber, binding);
     this.chain = binding ? binding.watch(this) : chainFrom(subscriber, this, undefined);
     if (plan.isClaim && binding?.line) binding.line.isJob = plan.isClaim;
   }
@@ -83,6 +83,7 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
     stage.crew.add(this);
     stage.pacer.refresh();
     if (stage.supervisor) this.joined(stage.supervisor);
+    for (const source of stage.demand.ackSources ?? []) this.expect(source);
     this.equipment = plan.equip?.(this);
     this.picker = this.equipment?.picker;
     this.starter = this.equipment?.starter;
@@ -185,6 +186,18 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
     this.chained?.join(supervisor);
   }
 
+  /** Tells the later stages of a source whose answers the last of them is to wait for. */
+  expect(source: AckSource): void {
+    this.chained?.expect(source);
+  }
+
+  carrierTo(job?: object): Carrier {
+    const { name, downstream, subscriber, chain } = this;
+    if (job)
+      return new Carrier(name, job as Link, downstream, chainFrom(job, this, carryingStage(job)));
+    return (this.carrier ??= new Carrier(name, subscriber as Link, downstream, chain));
+  }
+
   flush(): void {
     this.inside(() => this.picker?.flush?.());
   }
@@ -226,17 +239,22 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
   }
 
   /** The stop is never the item's fault, so an error that it caused is not retried or given up on. */
-  excuse(task: Task<T>, error: unknown): boolean {
+  excuse(task: Slot<T>, error: unknown): boolean {
     if (!this.stage.isStopError(error)) return false;
-    const giveBack = this.equipment?.giveBack;
-    if (giveBack) giveBack(task, error);
-    else task.abandon(error);
+    // A store or a broker will simply deliver it again.
+    const isKept = task.isAnswered && task.ack?.traits.isStrict;
+    this.giveBack(task, isKept ? new PlannedEnd('the stop made it fail', true, error) : error);
     const refusal = causesOf(error).find((cause) => cause instanceof QueueClosedError);
     if (refusal) {
       const message = `"${this.name}" gave an item back, since ${refusal.message}`;
       this.advise({ code: 'QUEUE_CLOSED', message });
     }
     return true;
+  }
+
+  giveBack(task: Task<T>, reason: unknown): void {
+    task.abandon(reason);
+    this.equipment?.gaveBack?.(reason);
   }
 
   fail(error: unknown): void {
@@ -263,10 +281,16 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
 
   end(failure: Failure | undefined): void {
     this.stop();
-    const { chain, outlet } = this;
-    if (chain && !failure) chain.whenQuiet(() => outlet.end(undefined));
-    else outlet.end(failure);
-    chain?.awaitOperators();
+    const { stage, chain, outlet } = this;
+    const end = (own: Failure | undefined): void => {
+      if (chain && !own) chain.whenQuiet(() => outlet.end(undefined));
+      else outlet.end(own);
+      chain?.awaitOperators();
+    };
+    const { ackSources } = stage.demand;
+    const isLast = ackSources && stage.isSpent && !carryingStage(this.subscriber);
+    if (isLast && !failure) whenAllAnswered(ackSources, end);
+    else end(failure);
   }
 
   /** Ties a policy's timer or subscription to this consumer's life. */

@@ -3,6 +3,8 @@ import type { After } from '../support/clock.js';
 import { List, type Link } from '../support/list.js';
 import type { Warning } from '../support/warning.js';
 import type { Supervisor } from './supervisor.js';
+import type { AckSource } from './ack-source.js';
+import type { Acknowledger } from './acknowledger.js';
 import { PacedSources } from './paced-sources.js';
 
 /** A stage's word to its sources: whether it has room, and a call when it has. */
@@ -57,6 +59,7 @@ export class Emission {
   constructor(
     public value: unknown,
     readonly isPaced: boolean,
+    readonly ack?: Acknowledger,
   ) {}
 
   /** Runs `work` once the emission is over. */
@@ -95,6 +98,9 @@ export class DemandLine implements Demand {
   rejected: { value: unknown; error: unknown } | undefined = undefined;
   /** Recognises the jobs of a `boundedBuffer` before the room, which must not become its items. */
   isJob: ((value: unknown) => boolean) | undefined = undefined;
+  /** The sources upstream whose items want an answer, while they last. */
+  ackSources: Set<AckSource> | undefined = undefined;
+  private holds = 0;
   /** Whose turn it is. */
   private current: Turn | undefined = undefined;
   /** It has joined again within its turn. */
@@ -105,15 +111,27 @@ export class DemandLine implements Demand {
 
   get hasRoom(): boolean {
     const isNext = this.line.first === undefined || this.current !== undefined;
-    return isNext && !this.revoked && !this.room.isFull;
+    return isNext && this.holds === 0 && !this.revoked && !this.room.isFull;
   }
 
   get isWanted(): boolean {
-    return this.line.first !== undefined;
+    return this.line.first !== undefined && this.holds === 0;
   }
 
   get isServing(): boolean {
     return this.current !== undefined;
+  }
+
+  /** Gives no source a turn. @returns What ends that. */
+  hold(): () => void {
+    this.holds++;
+    return () => --this.holds === 0 && this.room.wanted();
+  }
+
+  expect(source: AckSource): void {
+    const sources = (this.ackSources ??= new Set());
+    if (!sources.has(source)) source.lifetime.add(() => sources.delete(source));
+    if (!source.lifetime.closed) sources.add(source);
   }
 
   emit(emission: Emission, to: { next(value: never): void }): void {

@@ -1,18 +1,20 @@
 import type { Link } from '../support/list.js';
+import type { Acknowledger, Outcome } from './acknowledger.js';
 
-export type Outcome = 'completed' | 'failed' | 'dropped' | 'abandoned';
+export type { Outcome };
 
 /** Runs a handler inside a context, such as the one in which its item was sent. */
 export type Wrapper = (run: () => void) => unknown;
 
-/** Hears what becomes of one item. It is told in the middle of a stage's work, so it must not call back. */
-export interface Receipt {
-  result?(value: unknown): void;
+/**
+ * An acknowledger that was made for one entry, and so hears of that entry's own handler too. It is
+ * told in the middle of a stage's work, so it must not call back.
+ */
+export interface Origin extends Acknowledger {
+  result(value: unknown): void;
   /** Another attempt begins, so the results so far were those of a failed one. */
-  retried?(): void;
-  /** The work was stopped, but a promise is pending, so `settled` will come later. */
-  interrupted?(reason: unknown): void;
-  /** Told once. `why` is the handler's error, or the reason for a stop or a cancellation. */
+  retried(): void;
+  /** `why` is the handler's error, or the reason for a stop or a cancellation. */
   settled(outcome: Outcome, why: unknown): void;
 }
 
@@ -22,7 +24,6 @@ export interface Label {
   readonly priority?: number;
   readonly latestKey?: unknown;
   readonly wrapper?: Wrapper;
-  readonly receipt?: Receipt;
 }
 
 /** Whoever runs an entry. */
@@ -41,18 +42,27 @@ export class Entry<T> implements Link<Entry<T>> {
   acceptedAt = 0;
   holder: Holder<T> | undefined = undefined;
   wrapper: Wrapper | undefined;
+  /** It holds one count of this from its acceptance until it is settled. */
+  ack: Acknowledger | undefined;
   private inheritedPlace: number | undefined = undefined;
 
   constructor(
     public item: T,
     readonly label?: Label,
+    readonly origin?: Origin,
   ) {
+    this.ack = origin;
     this.wrapper = label?.wrapper;
   }
 
   /** Its rank in the buffer: its index, unless it has replaced another. */
   get place(): number {
     return this.inheritedPlace ?? this.index;
+  }
+
+  /** Whether nothing but its stage refers to it. */
+  get isPlain(): boolean {
+    return this.label === undefined && this.wrapper === undefined && this.ack === undefined;
   }
 
   /** Lets an entry that nothing refers to serve another item, or none. */

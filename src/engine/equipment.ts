@@ -32,7 +32,7 @@ export interface Equipment<T> {
   starter?: Starter | undefined;
   /** Whether the stream must not complete yet, though no item is running. */
   isBusy?: (() => boolean) | undefined;
-  /** Returns the items of an attempt that a stop has made fail, if a hand-back alone will not do. */
-  giveBack?: ((task: Task<T>, error: unknown) => void) | undefined;
+  /** Hears that a started item has gone back, while the consumer goes on. */
+  gaveBack?: ((reason: unknown) => void) | undefined;
   status?: () => ConsumerStatus;
 }

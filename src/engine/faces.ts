@@ -2,7 +2,7 @@
 import type { After } from '../support/clock.js';
 import type { Abandoned } from './abandoned.js';
 import type { DemandLine } from './demand.js';
-import type { Entry, Label, Outcome, Receipt } from './entry.js';
+import type { Entry, Label, Origin, Outcome } from './entry.js';
 import type { Counts, StageWatcher } from './ledger.js';
 import type { Relay } from './relay.js';
 import type { Failure } from '../support/errors.js';
@@ -25,6 +25,8 @@ export interface ConsumerView<T> {
 
 export interface ConsumerStatus {
   rate?: { limit: number; perMs: number };
+  /** The earliest time at which its rate lets an attempt start. */
+  nextStartAt?: number;
   isPaused?: boolean;
   isBreakerOpen?: boolean;
 }
@@ -84,7 +86,7 @@ export interface Fillable<T> extends StageView<T> {
   readonly isFull: boolean;
   readonly isWatched: boolean;
   /** Makes an item's entry. Throws if the item can never be accepted. */
-  measure(item: T, receipt?: Receipt): Entry<T>;
+  measure(item: T, origin?: Origin): Entry<T>;
   /** Whether the entry would take the place of one that waits, and so needs no room. */
   replaces(entry: Entry<T>): boolean;
   /** Accepts an entry for which there is room. */

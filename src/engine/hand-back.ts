@@ -9,21 +9,14 @@ import type { Leftovers, StagePlan } from './faces.js';
 import type { Supervisor } from './supervisor.js';
 import type { Ledger } from './ledger.js';
 
-/** Something that a stage waits for before it ends. */
-export interface Chore {
-  /** It is waited for no longer. @returns The name of the callback that is still at work, if any. */
-  giveUp(): string | void;
-}
-
 interface Owner<T> {
   readonly plan: StagePlan<T>;
   readonly ledger: Ledger<T>;
   readonly buffer: Buffer<T>;
   readonly supervisor: Supervisor | undefined;
   readonly isClosed: boolean;
-  readonly hasCheckpoint: boolean;
-  await(chore: Chore): void;
-  excuse(chore: Chore): boolean;
+  await(handBack: HandBack<T>): void;
+  excuse(handBack: HandBack<T>): boolean;
   inside(work: () => void): void;
   report(callback: string, error: unknown): void;
 }
@@ -52,14 +45,14 @@ export class Returns<T> implements Leftovers<T> {
 }
 
 /** Gathers the items that one abort, failure or unsubscription leaves, and returns them together. */
-export class HandBack<T> implements Chore {
+export class HandBack<T> {
   private state: 'gathering' | 'hurried' | 'waiting' | 'delivered' = 'gathering';
   private readonly gathered: [place: number, item: Abandoned<T>][] = [];
   /** Work that cannot be stopped, only waited for: a way to add its items as they stand, and those. */
   private readonly stragglers = new Map<() => void, Entry<T> | undefined>();
   private readonly timers: Unsubscribable[] = [];
   private items: Abandoned<T>[] = [];
-  /** Whether each item has a submitter or a store that hears of its return. */
+  /** Whether each item has an acknowledger, which hears of its return. */
   private areAnswered = true;
 
   constructor(
@@ -73,8 +66,7 @@ export class HandBack<T> implements Chore {
   add(entry: Entry<T>, abandoned: Abandoned<T>): void {
     const { ledger } = this.stage;
     this.gathered.push([entry.place, abandoned]);
-    this.areAnswered &&= entry.label?.receipt !== undefined;
-    ledger.tell('handedBack', entry);
+    this.areAnswered &&= entry.ack !== undefined;
     if (abandoned.state === 'failed') ledger.settle(entry, 'failed', abandoned.error);
     else ledger.settle(entry, 'abandoned', this.reason);
   }
@@ -141,9 +133,10 @@ export class HandBack<T> implements Chore {
     return this.items;
   }
 
-  giveUp(): string | void {
+  /** It is waited for no longer. @returns Whether `onAbandon` is still at work. */
+  giveUp(): boolean {
     this.deliver();
-    if (this.conclude(false)) return 'onAbandon';
+    return this.conclude(false);
   }
 
   private readonly read = (): Abandoned<T>[] => {
@@ -161,7 +154,7 @@ export class HandBack<T> implements Chore {
     const { stage } = this;
     if (!stage.excuse(this)) return false;
     const plan = isPlanned(this.reason) ? this.reason : undefined;
-    if (plan && (areTaken || this.areAnswered || stage.hasCheckpoint)) return true;
+    if (plan && (areTaken || this.areAnswered)) return true;
     this.returns.keep(this.items, areTaken, stage.isClosed, plan?.needsTaker ?? true);
     return true;
   }

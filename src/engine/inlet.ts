@@ -2,10 +2,12 @@ import type { Observable, Unsubscribable } from 'rxjs';
 import {
   DrainTimeoutError,
   ItemTooLargeError,
+  QueueClosedError,
   QueueFullError,
   type Failure,
 } from '../support/errors.js';
 import { ungated } from '../support/warning.js';
+import type { AckSource } from './ack-source.js';
 import { NOTHING, isInPacedEmission, type DemandLine, type Emission } from './demand.js';
 import type { Entry } from './entry.js';
 import { displace, tellDropped } from './overflow.js';
@@ -49,6 +51,10 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
   /** A queue outlives what feeds it, so that gives it no supervisor. */
   join(supervisor: Supervisor): void {
     if (this.stage.intake === this) this.stage.join(supervisor);
+  }
+
+  expect(source: AckSource): void {
+    this.demand.expect(source);
   }
 
   subscribe(source: Observable<T>): void {
@@ -101,21 +107,24 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
 
   take(item: T, emission?: Emission): void {
     const { stage } = this;
-    const entry = this.measure(item);
+    const entry = this.measure(item, emission);
     if (entry === undefined) return;
+    if (emission !== undefined) entry.ack = emission.ack;
     if (stage.isClosed || (stage.isFull && !this.mayExpand(emission)))
       return this.squeeze(entry, emission);
     stage.accept(entry, true);
   }
 
   /** @returns Nothing, if the item is refused. */
-  private measure(item: T): Entry<T> | undefined {
+  private measure(item: T, emission: Emission | undefined): Entry<T> | undefined {
     const { stage, demand } = this;
     try {
       if (demand.isJob?.(item)) throw new TypeError(jobSent(stage.name));
       return stage.measure(item);
     } catch (error) {
-      return void this.refuse(item, error instanceof ItemTooLargeError && !this.isStrict, error);
+      const goesOn = error instanceof ItemTooLargeError && !this.isStrict;
+      if (!goesOn) emission?.ack?.note('failed', error);
+      return void this.refuse(item, goesOn, error);
     }
   }
 
@@ -149,9 +158,12 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
       if (!isFull || stage.replaces(entry)) return stage.accept(entry, true);
       if (displace(stage, entry)) return;
     }
+    if (stage.isClosed) entry.ack?.note('abandoned', new QueueClosedError(stage.name, item));
     if (!this.isStrict) return this.refuse(item, true);
     const advice = emission?.hasArrived ? TOO_MANY : adviceFor(isShared);
-    this.refuse(item, false, new QueueFullError(stage.name, item, advice));
+    const error = new QueueFullError(stage.name, item, advice);
+    entry.ack?.note('abandoned', error);
+    this.refuse(item, false, error);
   }
 
   private refuse(item: T, goesOn: boolean, error?: unknown): void {

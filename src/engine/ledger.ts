@@ -1,4 +1,4 @@
-import { Entry, type Holder, type Label, type Outcome } from './entry.js';
+import { Entry, type Holder, type Label, type Origin, type Outcome } from './entry.js';
 
 /** At any moment, `accepted = completed + failed + dropped + abandoned + queued + running`. */
 export interface Counts {
@@ -43,8 +43,6 @@ export interface StageWatcher<T = unknown> {
   accepted?(entry: Entry<T>): void;
   refused?(): void;
   started?(entry: Entry<T>): void;
-  /** Just before `settled`, for an item that is abandoned or whose failure ends the stream. */
-  handedBack?(entry: Entry<T>): void;
   settled?(entry: Entry<T>, outcome: Outcome, why: unknown): void;
   /** The loop has come to rest, and the counts may differ. */
   changed?(): void;
@@ -56,6 +54,8 @@ export class Ledger<T> {
   readonly counts = noCounts();
   /** The size of the queued items, and of the parked ones. */
   bytes = 0;
+  /** How many queued items something waits on. */
+  awaited = 0;
   /** Places held by permits. */
   reserved = 0;
   /** The free places. While `bytes` is at its limit, a whole capacity is taken off. */
@@ -66,7 +66,10 @@ export class Ledger<T> {
   constructor(
     public capacity: number,
     private readonly maxBytes: number,
-    private readonly stage: { readonly supervisor: { warn(error: unknown): void } | undefined },
+    private readonly stage: {
+      readonly supervisor: { warn(error: unknown): void } | undefined;
+      soon(work: () => void): void;
+    },
   ) {
     this.room = capacity;
   }
@@ -121,11 +124,11 @@ export class Ledger<T> {
   }
 
   /** Uses a completed item's entry again if it can, which spares the garbage collector. */
-  entryFor(item: T, label: Label | undefined): Entry<T> {
+  entryFor(item: T, label: Label | undefined, origin: Origin | undefined): Entry<T> {
     const { spare } = this;
     this.spare = undefined;
-    const entry =
-      spare !== undefined && label === undefined ? spare.renew(item) : new Entry(item, label);
+    const isPlain = spare !== undefined && label === undefined && origin === undefined;
+    const entry = isPlain ? spare.renew(item) : new Entry(item, label, origin);
     if (this.watchers !== undefined) this.tell('offered', entry);
     return entry;
   }
@@ -135,6 +138,7 @@ export class Ledger<T> {
     entry.accept(counts.accepted++, time);
     counts.queued++;
     this.room--;
+    if (entry.ack !== undefined && entry.ack.traits.isAwaited) this.awaited++;
     if (entry.label !== undefined) this.weigh(entry.label, 1);
     if (this.watchers !== undefined) this.tell('accepted', entry);
   }
@@ -151,25 +155,17 @@ export class Ledger<T> {
     if (this.watchers !== undefined) this.tell('started', entry);
   }
 
-  /** `settle` for the common case. */
-  complete(entry: Entry<T>): void {
-    if (this.watchers !== undefined || entry.label !== undefined || entry.wrapper !== undefined) {
-      return this.settle(entry, 'completed');
-    }
+  /** @param told - What its acknowledger hears, if that differs: a dead letter has been dealt with. */
+  settle(entry: Entry<T>, outcome: Outcome, why?: unknown, told = outcome): void {
     const { counts } = this;
-    counts.running--;
-    counts.completed++;
-    entry.leave();
-    this.spare = entry.renew(undefined as T);
-  }
-
-  settle(entry: Entry<T>, outcome: Outcome, why?: unknown): void {
     if (entry.state === 'queued') this.dequeue(entry);
-    else this.counts.running--;
-    this.counts[outcome]++;
+    else counts.running--;
+    if (outcome === 'completed') counts.completed++;
+    else counts[outcome]++;
     entry.leave();
-    entry.label?.receipt?.settled(outcome, why);
+    if (entry.ack !== undefined) this.answer(entry, outcome, why, told);
     if (this.watchers !== undefined) this.tell('settled', entry, outcome, why);
+    else if (outcome === 'completed' && entry.isPlain) this.spare = entry.renew(undefined as T);
   }
 
   tell(event: keyof StageWatcher, entry?: Entry<T>, outcome?: Outcome, why?: unknown): void {
@@ -183,7 +179,14 @@ export class Ledger<T> {
     }
   }
 
-  private dequeue({ label }: Entry<T>): void {
+  private answer({ ack, origin }: Entry<T>, outcome: Outcome, why: unknown, told: Outcome): void {
+    origin?.settled(outcome, why);
+    ack?.note(told, why);
+    ack?.releaseIn(this.stage);
+  }
+
+  private dequeue({ label, ack }: Entry<T>): void {
+    if (ack !== undefined && ack.traits.isAwaited) this.awaited--;
     this.counts.queued--;
     this.room++;
     if (label !== undefined) this.weigh(label, -1);

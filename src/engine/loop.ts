@@ -13,7 +13,7 @@ import type { Warning } from '../support/warning.js';
 import { Buffer, type Ranking } from './buffer.js';
 import { Crew } from './crew.js';
 import { DemandLine, type Room } from './demand.js';
-import type { Entry, Outcome, Receipt } from './entry.js';
+import type { Entry, Origin, Outcome } from './entry.js';
 import type { StagePlan } from './faces.js';
 import type { Supervisor } from './supervisor.js';
 import { Ledger, type Counts } from './ledger.js';
@@ -30,6 +30,8 @@ export abstract class Loop<T> implements Room {
   readonly demand = new DemandLine(this);
   readonly pacer = new Pacer(this);
   supervisor: Supervisor | undefined = undefined;
+  /** Gives each entry an acknowledger of the stage's own, around the one that it came with. */
+  onAccept: ((entry: Entry<T>) => void) | undefined = undefined;
   /** Nothing starts while this is above 0: the stage is paused, or an abort is coming. */
   private holds = 0;
   /** Nobody in the demand's line is served while this is above 0. */
@@ -88,9 +90,8 @@ export abstract class Loop<T> implements Room {
     return this.depth > 0;
   }
 
-  measure(item: T, receipt?: Receipt): Entry<T> {
-    const label = this.plan.labelOf?.(item);
-    return this.ledger.entryFor(item, receipt === undefined ? label : { ...label, receipt });
+  measure(item: T, origin?: Origin): Entry<T> {
+    return this.ledger.entryFor(item, this.plan.labelOf?.(item), origin);
   }
 
   replaces(entry: Entry<T>): boolean {
@@ -106,6 +107,7 @@ export abstract class Loop<T> implements Room {
   accept(entry: Entry<T>, cannotWait = false): void {
     // A turn has just looked at the clock.
     const hasTime = this.demand.isServing || this.pacer.step();
+    if (entry.ack !== undefined || this.onAccept !== undefined) this.carry(entry);
     this.ledger.accept(entry, this.pacer.time);
     if (this.depth === 0 && hasTime && this.startAtOnce(entry)) return;
     const old = this.replacer?.rivalOf(entry);
@@ -212,6 +214,21 @@ export abstract class Loop<T> implements Room {
     else if (this.counts.queued > 0 || !this.isAtRest) this.loop(home);
     this.depth--;
     if (outer !== undefined) publish(outer);
+  }
+
+  private carry(entry: Entry<T>): void {
+    const ack = entry.ack?.retain();
+    this.onAccept?.(entry);
+    if (!ack?.traits.isCancellable || entry.origin) return;
+    ack.adopt({
+      get isOver() {
+        return entry.state === 'outside';
+      },
+      get isRunning() {
+        return entry.state === 'running';
+      },
+      cancel: (reason) => this.cancel(entry, reason),
+    });
   }
 
   /** Whether a round of the loop would find nothing to do, given that the buffer is empty. */

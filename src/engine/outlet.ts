@@ -1,6 +1,8 @@
 import type { Observer } from 'rxjs';
 import { List, type Link } from '../support/list.js';
+import type { Acknowledger } from './acknowledger.js';
 import type { Binding } from './binding.js';
+import type { Carrier } from './carrier.js';
 import type { Failure } from '../support/errors.js';
 import type { Host, Recipient } from './task.js';
 
@@ -20,6 +22,13 @@ export interface Order {
   isAhead(slot: Source): boolean;
 }
 
+interface OutletOwner extends Host {
+  mayWork(): boolean;
+  /** For the results of its own subscriber, or those of a job's. */
+  carrierTo(subscriber?: object): Carrier;
+  fail(error: unknown): void;
+}
+
 /** Passes a consumer's results on: when the next stage has room, and each slot in its turn. */
 export class Outlet {
   private readonly line = new List<Source>();
@@ -28,7 +37,7 @@ export class Outlet {
   isEmitting = false;
 
   constructor(
-    private readonly host: Host & { mayWork(): boolean },
+    private readonly host: OutletOwner,
     private readonly observer: Observer<unknown>,
     private binding: Binding | undefined,
   ) {}
@@ -107,17 +116,22 @@ export class Outlet {
     return true;
   }
 
-  // RxJS throws a teardown's error at whoever emits or ends, who must go on.
-  emit(value: unknown, recipient?: Recipient): void {
+  /** @param ack - That of the result's item. One count of it is released afterwards. */
+  emit(value: unknown, recipient?: Recipient, ack?: Acknowledger): void {
     const to = recipient ?? this.observer;
+    let refusal;
     this.isEmitting = true;
     try {
-      if (this.binding === undefined) to.next(value);
+      if (ack !== undefined) refusal = this.carry(value, to, ack, recipient?.subscriber);
+      else if (this.binding === undefined) to.next(value);
       else this.binding.send(value, to);
     } catch (error) {
+      // RxJS throws a teardown's error at whoever emits or ends, who must go on.
       this.host.report('teardown', error);
     }
     this.isEmitting = false;
+    if (refusal !== undefined) this.host.fail(refusal);
+    ack?.release();
   }
 
   end(failure: Failure | undefined): void {
@@ -128,6 +142,19 @@ export class Outlet {
     } catch (error) {
       this.host.report('teardown', error);
     }
+  }
+
+  private carry(
+    value: unknown,
+    to: Pick<Observer<unknown>, 'next'>,
+    ack: Acknowledger,
+    subscriber?: object,
+  ): Error | undefined {
+    const { binding } = this;
+    const carrier = this.host.carrierTo(subscriber);
+    // Past `acknowledge`, a result is still paced, though it carries nothing.
+    const isBeyond = carrier.line === undefined && binding !== undefined;
+    return carrier.send(value, isBeyond ? { next: () => binding.send(value, to) } : to, ack, true);
   }
 
   private isTurnOf(slot: Source): boolean {

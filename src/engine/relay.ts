@@ -7,6 +7,7 @@
 import { Subscription, type Observable, type Observer } from 'rxjs';
 import { DrainAbortedError, PlannedEnd, isDrainError, type Failure } from '../support/errors.js';
 import { guard, reportUnhandled } from '../support/user-code.js';
+import type { AckSource } from './ack-source.js';
 import type { DemandLine } from './demand.js';
 import type { Supervisor } from './supervisor.js';
 import { nextLink, type Link } from './links.js';
@@ -28,6 +29,10 @@ export interface Sink<T> {
   readonly supervisor?: Supervisor | undefined;
   /** Offers a supervisor that was found upstream. */
   join?(supervisor: Supervisor): void;
+  /** Tells of a source upstream whose items want an answer. */
+  expect?(source: AckSource): void;
+  /** An item is acknowledged when it gets here. */
+  readonly settles?: boolean;
   /** The name of the task that it is. */
   readonly taskName?: string;
 }
@@ -78,6 +83,16 @@ export class Relay<T = unknown> extends Subscription implements Observer<T> {
     return this.sink.isHandler ? undefined : (this.sink.supervisor ?? this.downstream?.supervisor);
   }
 
+  get settles(): boolean {
+    return this.sink.settles === true;
+  }
+
+  /** The demand of the stage that is to carry an item's acknowledger on. */
+  get nextStage(): DemandLine | undefined {
+    if (this.settles || this.sink.isHandler) return undefined;
+    return this.sink.demand ?? this.downstream?.nextStage;
+  }
+
   get taskName(): string | undefined {
     return this.sink.taskName ?? this.downstream?.taskName;
   }
@@ -103,6 +118,11 @@ export class Relay<T = unknown> extends Subscription implements Observer<T> {
   join(supervisor: Supervisor): void {
     this.sink.join?.(supervisor);
     this.chained?.join(supervisor);
+  }
+
+  expect(source: AckSource): void {
+    this.sink.expect?.(source);
+    if (!this.settles) this.chained?.expect(source);
   }
 
   /** Subscribes. A synchronous source can be stopped before this returns. */

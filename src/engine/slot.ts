@@ -10,6 +10,7 @@
 import { Fifo } from '../support/fifo.js';
 import type { Link } from '../support/list.js';
 import type { Abandoned } from './abandoned.js';
+import { acknowledgerOfBatch, type Acknowledger } from './acknowledger.js';
 import { Attempt } from './context.js';
 import { batchOf, type Entry, type Holder, type Outcome } from './entry.js';
 import type { HandBack } from './hand-back.js';
@@ -34,7 +35,7 @@ type State =
 
 /** What a slot needs of its consumer. */
 export interface SlotOwner<T> extends Host {
-  readonly stage: object;
+  readonly stage: { soon(work: () => void): void };
   readonly ledger: Ledger<T>;
   readonly outlet: Outlet;
   readonly isFollowed: boolean;
@@ -59,6 +60,8 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
   attempt: Attempt;
   /** When the work began, by the stage's `Pacer`. */
   startedAt = 0;
+  /** That of its items. It holds a count of that for as long as it may emit. */
+  ack: Acknowledger | undefined = undefined;
   private state: State = 'free';
   /** The error of the last attempt, once there will be no other. */
   private error: unknown = undefined;
@@ -97,6 +100,14 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
     return this.state === 'backing-off' || this.state === 'parked';
   }
 
+  get isPending(): boolean {
+    return this.call.isPending;
+  }
+
+  get isAnswered(): boolean {
+    return this.ack?.traits.takesFailure === true;
+  }
+
   get isUnsettled(): boolean {
     return this.call.isUnsettled === true;
   }
@@ -123,6 +134,11 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
     this.state = 'working';
     this.entries = entries;
     this.startedAt = time;
+    const ack =
+      entries.next === undefined
+        ? entries.ack
+        : acknowledgerOfBatch(batchOf(entries).map((each) => each.ack));
+    if (ack !== undefined) this.ack = ack.retain();
     this.attempt = this.attempt.moveOn(entries.index);
   }
 
@@ -132,7 +148,7 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
 
   emitted(value: unknown): void {
     if (this.held !== undefined || !this.outlet.isOpenTo(this)) return this.keep([value]);
-    this.acknowledge(value);
+    this.tellResult(value);
     this.emit(value);
   }
 
@@ -143,7 +159,7 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
 
   resolved(value: unknown): void {
     if (this.held !== undefined || !this.outlet.isOpenTo(this)) return this.finished([value]);
-    this.acknowledge(value);
+    this.tellResult(value);
     this.finishWith(value);
   }
 
@@ -153,7 +169,13 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
     else if (!this.outlet.has(this)) this.takeTurn();
   }
 
+  /** A failure goes to whoever answers for the item. Only one that nobody does ends the stream. */
   failed(error: unknown): void {
+    if (this.isAnswered && this.state !== 'burying') {
+      this.ack?.note('failed', error);
+      while (this.entries !== undefined) this.failFirst(error, 'failed');
+      return this.finished();
+    }
     // If the dead letter has failed, the item still comes back with the handler's error.
     this.giveUp(this.state === 'burying' ? this.error : error);
     this.host.fail(error);
@@ -197,7 +219,7 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
     this.unpark();
     this.state = 'working';
     this.attempt = new Attempt(this.host.stage, attempt, this.attempt.index);
-    for (const { label } of batchOf(this.entries)) label?.receipt?.retried?.();
+    for (const { origin } of batchOf(this.entries)) origin?.retried();
   }
 
   bury(error: unknown): void {
@@ -210,9 +232,11 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
     this.error = error;
   }
 
-  failFirst(error: unknown): void {
+  failFirst(error: unknown, told: Outcome = 'completed'): void {
     this.failedPlace = this.place;
-    this.host.ledger.settle(this.shift(), 'failed', error);
+    const entry = this.shift();
+    entry.ack?.gaveUp(entry);
+    this.host.ledger.settle(entry, 'failed', error, told);
   }
 
   excuse(error: unknown): boolean {
@@ -260,9 +284,9 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
       const { isFollowed } = this.host;
       const running = (): void => abandon((item) => ({ item, state: 'running' }));
       const settled = handBack.waitFor(running, this.entries);
-      for (const { label } of batchOf(this.entries)) label?.receipt?.interrupted?.(handBack.reason);
+      this.ack?.interrupted(handBack.reason);
       return (results) => {
-        for (const result of results ?? []) this.acknowledge(result);
+        for (const result of results ?? []) this.tellResult(result);
         // A late result is undelivered if more work was to follow. Else its item is completed.
         if (results) withhold(isFollowed ? [...held, ...results] : []);
         else interrupted();
@@ -292,31 +316,35 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
   }
 
   private emit(value: unknown): void {
-    this.outlet.emit(value, this.recipient);
+    // The slot may be stopped in the middle of the emission.
+    this.outlet.emit(value, this.recipient, this.ack?.retain());
   }
 
-  private acknowledge(value: unknown): void {
+  private tellResult(value: unknown): void {
+    if (this.ack === undefined) return;
     for (let entry = this.entries; entry !== undefined; entry = entry.next) {
-      entry.label?.receipt?.result?.(value);
+      entry.origin?.result(value);
     }
   }
 
   private keep(results: unknown[]): void {
-    for (const result of results) this.acknowledge(result);
+    for (const result of results) this.tellResult(result);
     if (this.held) for (const result of results) this.held.push(result);
     else if (results.length > 0) this.held = new Fifo(results);
     this.outlet.add(this);
   }
 
   private finishWith(value: unknown): void {
+    const { ack, recipient } = this;
+    this.ack = undefined;
     this.complete();
     this.vacate();
-    this.emit(value);
-    this.recipient?.complete();
+    this.outlet.emit(value, recipient, ack);
+    recipient?.complete();
   }
 
   private complete(): void {
-    while (this.entries !== undefined) this.host.ledger.complete(this.shift());
+    while (this.entries !== undefined) this.host.ledger.settle(this.shift(), 'completed');
   }
 
   private shift(): Entry<T> {
@@ -356,6 +384,10 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
     this.wantsFetch = false;
     this.outlet.remove(this);
     this.host.vacated();
+    const { ack } = this;
+    if (ack === undefined) return;
+    this.ack = undefined;
+    ack.releaseIn(this.host.stage);
   }
 
   private free(): void {

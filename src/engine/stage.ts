@@ -3,7 +3,7 @@
  *
  *   open → closing → closed → drained       Any of the first three may go to aborting → aborted.
  *
- * It ends once it is closed, nothing is left in it, and every chore is over.
+ * It ends once it is closed, nothing is left in it, and every hand-back is over.
  */
 import {
   QueueClosedError,
@@ -19,7 +19,7 @@ import type { Abandoned } from './abandoned.js';
 import type { Member } from './crew.js';
 import type { Entry } from './entry.js';
 import type { Fillable, Intake, Stoppable } from './faces.js';
-import { HandBack, Returns, type Chore } from './hand-back.js';
+import { HandBack, Returns } from './hand-back.js';
 import type { StageWatcher } from './ledger.js';
 import { Loop } from './loop.js';
 import { displace } from './overflow.js';
@@ -35,11 +35,9 @@ export class Stage<T> extends Loop<T> implements Fillable<T>, Stoppable<T> {
   failure: Failure | undefined = undefined;
   /** The source's error, if an abort came before it could be passed on and no report has it. */
   overtaken: Failure | undefined = undefined;
-  /** Whether a consumer commits checkpoints, which never pass an item that was handed back. */
-  hasCheckpoint = false;
   private state: State = 'open';
   private lastWarning = '';
-  private chores: Set<Chore> | undefined = undefined;
+  private handBacks: Set<HandBack<T>> | undefined = undefined;
 
   get capacity(): number {
     return this.ledger.capacity;
@@ -87,7 +85,7 @@ export class Stage<T> extends Loop<T> implements Fillable<T>, Stoppable<T> {
   }
 
   get isHandingBack(): boolean {
-    return this.chores !== undefined && this.chores.size > 0;
+    return this.handBacks !== undefined && this.handBacks.size > 0;
   }
 
   get maySend(): boolean {
@@ -173,12 +171,10 @@ export class Stage<T> extends Loop<T> implements Fillable<T>, Stoppable<T> {
     const outer = this.enter();
     const consumers = this.isAborted || this.isEnded ? undefined : this.consumers;
     const handBack = consumers && this.interrupt(error);
-    const hurry = (chore: Chore): Abandoned<T>[] => {
-      if (chore === handBack) return handBack.deliver();
-      return chore instanceof HandBack ? (chore as HandBack<T>).hurry() : [];
-    };
-    const items = atOnce ? [...(this.chores ?? [])].flatMap(hurry) : [];
-    for (const chore of this.chores ?? []) if (chore instanceof HandBack) chore.shorten();
+    const hurry = (each: HandBack<T>): Abandoned<T>[] =>
+      each === handBack ? each.deliver() : each.hurry();
+    const items = atOnce ? [...(this.handBacks ?? [])].flatMap(hurry) : [];
+    for (const each of this.handBacks ?? []) each.shorten();
     handBack?.close();
     for (const consumer of consumers ?? []) consumer.end(this.failure);
     this.leave(outer);
@@ -189,19 +185,18 @@ export class Stage<T> extends Loop<T> implements Fillable<T>, Stoppable<T> {
     return new HandBack(this, this.leftovers, reason);
   }
 
-  await(chore: Chore): void {
-    (this.chores ??= new Set()).add(chore);
+  await(handBack: HandBack<T>): void {
+    (this.handBacks ??= new Set()).add(handBack);
   }
 
-  /** @returns Whether the chore was still awaited. */
-  excuse(chore: Chore): boolean {
-    return this.chores?.delete(chore) === true;
+  /** @returns Whether it was still awaited. */
+  excuse(handBack: HandBack<T>): boolean {
+    return this.handBacks?.delete(handBack) === true;
   }
 
   giveUp(): void {
-    for (const chore of this.chores ?? []) {
-      const callback = chore.giveUp();
-      if (callback) this.supervisor?.reportOpen(`${this.name}/${callback}`);
+    for (const handBack of this.handBacks ?? []) {
+      if (handBack.giveUp()) this.supervisor?.reportOpen(`${this.name}/onAbandon`);
     }
     this.end();
   }

@@ -25,6 +25,13 @@ let passed = 0;
 export class StockOperator {
   /** Called when it may have come to hold less. */
   readonly onRelease = new Set<(operator: StockOperator) => void>();
+  /** How many items it has held, and how many windows or groups it has left open. */
+  taken = 0;
+  windows = 0;
+  /** It is free to collect items in memory, so those do not count as taken. */
+  mayCollect = false;
+  /** It has ended in the middle of work on an item. */
+  isCutOff = false;
   /** It keeps items in memory, or starts work on every item, or on some. */
   kind: 'buffers' | 'queues' | 'chooses' = 'buffers';
   /** The subscriptions that it has open for items. */
@@ -110,6 +117,8 @@ export class StockOperator {
     this.newest = value;
     this.input = input;
     this.listener = inputs.get(input) as OperatorListener;
+    if (opened && isObservable(value)) this.windows++;
+    else if (opened || !this.mayCollect || this.kind !== 'buffers') this.taken++;
     if (!opened) this.waiting++;
     // A window or a group stays open while its items flow through.
     else if (this.kind === 'queues' && !isObservable(value)) this.listener.delays(true);
@@ -168,6 +177,7 @@ export class StockOperator {
   private end(isCutOff: boolean): void {
     if (this.isOver) return;
     this.isOver = true;
+    this.isCutOff = isCutOff && this.kind === 'queues' && this.held > 0;
     if (isCutOff && this.held > 0) this.listener.loses(this);
   }
 

@@ -2,6 +2,28 @@ import type { Observable } from 'rxjs';
 import type { After } from '../support/clock.js';
 import type { Warning } from '../support/warning.js';
 
+/** Whole items, through all their stages: `accepted = done + failed + handedBack + unacknowledged`. */
+export interface ItemCounts {
+  accepted: number;
+  done: number;
+  /** Dead letters, and items that went to `nack` with an error. */
+  failed: number;
+  handedBack: number;
+  /** Under way in some stage, or waiting for their next attempt in memory. */
+  unacknowledged: number;
+  /** How often an item has failed and was sent to its store, or its first stage, to be tried again. */
+  retried: number;
+}
+
+/** The items of a source that want an answer. */
+export interface Answers {
+  readonly name: string;
+  readonly items: Readonly<ItemCounts>;
+  abort(error: Error): void;
+  /** Reports what is still unanswered, and ends. */
+  giveUp(): void;
+}
+
 /** What the engine needs of a `Shutdown`. A stage is given to it as a `Stoppable`. */
 export interface Supervisor {
   readonly after: After;
@@ -22,6 +44,8 @@ export interface Supervisor {
   release(stage: object): void;
   /** Waits for a stock operator that holds items. @returns What ends the wait. */
   awaitOperator(place: string, abort: (error: Error) => void): () => void;
+  /** @returns What ends the wait. */
+  awaitAnswers(answers: Answers): () => void;
   /** Hears that a stock operator was unsubscribed with items in it. */
   reportHeld(place: string, count: number): void;
   /** Hears that a user's callback threw. */

@@ -42,6 +42,8 @@ export type CallMaker<T> = (task: Task<T>, listener: CallListener) => Call;
 export interface Recipient {
   /** Whether they wait for room in the next stage. */
   readonly isPaced: boolean;
+  /** The subscriber that gets them. */
+  readonly subscriber: object | undefined;
   next(value: unknown): void;
   complete(): void;
 }
@@ -71,6 +73,8 @@ export interface Task<T> {
   /** It holds results that have not been passed on. */
   readonly isHolding: boolean;
   readonly isParked: boolean;
+  /** Each of its items has a submitter, a store or a `nack` that takes its failure. */
+  readonly isAnswered: boolean;
   redirect(recipient: Recipient): void;
   /** The attempt has failed, and another will follow. */
   backOff(): void;
@@ -82,7 +86,7 @@ export interface Task<T> {
   bury(error: unknown): void;
   /** There will be no further attempt, and a stream is about to hear of the error. */
   giveUp(error: unknown): void;
-  /** Counts the first of its items as failed. */
+  /** Counts the first of its items as failed, since a dead letter has taken it. */
   failFirst(error: unknown): void;
   /** If a stop is why the attempt has failed, gives its items back. @returns Whether it did. */
   excuse(error: unknown): boolean;

@@ -1,11 +1,11 @@
 import type { OperatorFunction } from 'rxjs';
 import { BATCH_SIZE } from '../policies/batch.js';
 import type { InferredHandler, ItemOf, ResultOf, Returned } from '../policies/inference.js';
-import type { BatchOptions } from '../policies/options.js';
+import { checkBufferOptions, type BatchOptions } from '../policies/options.js';
 import { batchPlan } from '../policies/plan.js';
 import type { StageOptions } from '../shutdown/scope-of.js';
 import { checkKeys } from '../support/checks.js';
-import { STAGE_OPTIONS, checkStageOptions, stageOperator } from './stage-operator.js';
+import { STAGE_OPTIONS, stageOperator } from './stage-operator.js';
 
 const OPTIONS = [...STAGE_OPTIONS, 'size', 'lingerMs'];
 
@@ -29,7 +29,7 @@ export function boundedBatchMap<T, R = never, O extends Returned = void, S exten
   options: StageOptions<ItemOf<T, S>> & BatchOptions<ItemOf<T, S>> = {},
 ): OperatorFunction<S, ResultOf<R, O>> {
   checkKeys('boundedBatchMap', options, OPTIONS);
-  checkStageOptions(options);
+  checkBufferOptions(options);
   const { capacity, size = Math.min(BATCH_SIZE, capacity ?? Infinity) } = options;
   return stageOperator(options, batchPlan(handler, { ...options, size }, capacity), size);
 }

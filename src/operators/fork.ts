@@ -7,13 +7,16 @@
  *   until its stream has ended or is back.
  */
 import { Observable, type Subscriber } from 'rxjs';
+import type { AckSource } from '../engine/ack-source.js';
 import { bind, type Binding } from '../engine/binding.js';
 import { DemandLine, type Emission, type Room } from '../engine/demand.js';
+import { Carrier } from '../engine/carrier.js';
+import type { Link } from '../engine/links.js';
 import { holdingDrops } from '../engine/overflow.js';
 import { Pacer } from '../engine/pacer.js';
 import { Relay, downstreamOf, publishing, relayAfter, tellEnd } from '../engine/relay.js';
 import type { Sink } from '../engine/relay.js';
-import type { Failure } from '../support/errors.js';
+import { DrainAbortedError, type Failure } from '../support/errors.js';
 import type { Supervisor } from '../engine/supervisor.js';
 import { after, type After } from '../support/clock.js';
 import { ask, reportUnhandled } from '../support/user-code.js';
@@ -23,6 +26,7 @@ interface Branch<T> {
   subscriber: Subscriber<T>;
   binding: Binding;
   room: Room;
+  carrier: Carrier;
 }
 
 export class Fork<T> implements Sink<T>, Room {
@@ -89,11 +93,13 @@ export class Fork<T> implements Sink<T>, Room {
       const { room } = line;
       if (this.sent > sentWhenLeft) room.advise(missed(number, room.name));
       if (this.state === 'ended') return tellEnd(subscriber, this.failure);
-      const branch = { subscriber, binding, room };
       const downstream = downstreamOf(subscriber);
       this.host ??= room;
       line.sources.upstream = this.demand.sources;
       const chain = binding.watch({ name: 'broadcast', isPaced: true });
+      const carrier = new Carrier('broadcast', subscriber as Link, downstream, chain);
+      const branch = { subscriber, binding, room, carrier };
+      for (const source of this.demand.ackSources ?? []) relayAfter(subscriber)?.expect(source);
       this.branches = [...this.branches, branch];
       subscriber.add(() => {
         sentWhenLeft = this.sent;
@@ -135,6 +141,11 @@ export class Fork<T> implements Sink<T>, Room {
     for (const { subscriber } of this.branches) relayAfter(subscriber)?.join(supervisor);
   }
 
+  expect(source: AckSource): void {
+    this.demand.expect(source);
+    for (const { subscriber } of this.branches) relayAfter(subscriber)?.expect(source);
+  }
+
   next(item: T): void {
     if (this.demand.emission === undefined) this.take(item);
     else this.demand.arrive(item, this);
@@ -143,12 +154,18 @@ export class Fork<T> implements Sink<T>, Room {
   take(item: T, emission?: Emission): void {
     const { branches, demand } = this;
     const isPaced = emission ? emission.isPaced || emission.hasArrived : demand.isServing;
+    const ack = emission?.ack;
     this.sent++;
+    // A branch that is away misses the item.
+    if (this.isWaitingForBranch)
+      ack?.note('abandoned', new DrainAbortedError('a branch has stopped'));
     const sendToAll = (): void => {
-      for (const { binding, subscriber } of branches) {
+      for (const { binding, subscriber, carrier } of branches) {
         if (demand.isJob && binding.line) binding.line.isJob = demand.isJob;
         try {
-          binding.send(item, subscriber, isPaced);
+          if (!ack) binding.send(item, subscriber, isPaced);
+          const refusal = ack && carrier.send(item, subscriber, ack, isPaced);
+          if (refusal) subscriber.error(refusal);
         } catch (error) {
           this.report('teardown', error);
         }

@@ -5,23 +5,15 @@ import { downstreamOf } from '../engine/relay.js';
 import type { Supervisor } from '../engine/supervisor.js';
 import { capacityFor, openStage } from '../policies/bound.js';
 import { BUFFER_OPTIONS, CONSUME_OPTIONS, checkBufferOptions } from '../policies/options.js';
-import type { PolicyOptions } from '../policies/options.js';
 import { returnQueued } from '../policies/return-queued.js';
 import { optionalScopeOf, type StageOptions } from '../shutdown/scope-of.js';
-import { checkObservable, refuse } from '../support/checks.js';
+import { checkObservable } from '../support/checks.js';
 import { DrainAbortedError } from '../support/errors.js';
 
 export const STAGE_OPTIONS = [...BUFFER_OPTIONS, ...CONSUME_OPTIONS];
 
-type Options<T> = StageOptions<T> & Pick<PolicyOptions<T>, 'onCheckpoint'>;
-
-export function checkStageOptions<T>(options: Options<T>): void {
-  checkBufferOptions(options);
-  refuse(
-    options.drain === 'running' && !options.onAbandon && !options.onCheckpoint,
-    "drain: 'running' needs onAbandon or onCheckpoint, to take the items that do not start.",
-  );
-}
+const NO_TAKER =
+  "drain: 'running' needs onAbandon, onCheckpoint, withAck or a durable queue, to take the items that do not start.";
 
 /**
  * Gives each subscription a stage of its own, with the source as its intake and one consumer.
@@ -29,11 +21,11 @@ export function checkStageOptions<T>(options: Options<T>): void {
  * @param size - That of a batch.
  */
 export function stageOperator<T, R>(
-  options: Options<T>,
+  options: StageOptions<T>,
   plan: ConsumerPlan<T>,
   size?: number,
 ): OperatorFunction<T, R> {
-  checkStageOptions(options);
+  checkBufferOptions(options);
   const scope = optionalScopeOf(options.shutdown);
   const { capacity = capacityFor(plan.concurrency, size) } = options;
   return (source) => {
@@ -42,13 +34,13 @@ export function stageOperator<T, R>(
       const stage = openStage(options, capacity);
       const consumer = new Consumer(stage, subscriber as Observer<unknown>, plan, true);
       subscriber.add(consumer);
-      if (options.drain === 'running') drainRunning(consumer);
-      runStage(consumer, source, scope ?? downstreamOf(subscriber)?.supervisor, subscriber);
+      const supervisor = scope ?? downstreamOf(subscriber)?.supervisor;
+      runStage(consumer, source, supervisor, options.drain, subscriber);
     });
   };
 }
 
-export function drainRunning<T>(consumer: Consumer<T>): void {
+function drainRunning<T>(consumer: Consumer<T>): void {
   const { stage } = consumer;
   consumer.onDeadline(() => {
     // The gate may hear of the stop only after this, and the room must not draw more items.
@@ -63,11 +55,13 @@ export function runStage<T>(
   consumer: Consumer<T>,
   source: Observable<T>,
   supervisor: Supervisor | undefined,
+  drain: StageOptions<T>['drain'],
   subscriber?: object,
 ): void {
   const { stage } = consumer;
   const inlet = new Inlet(stage, (failure) => stage.close(failure), subscriber);
   stage.fillFrom(inlet);
+  if (drain === 'running') drainRunning(consumer);
   if (supervisor) stage.supervise(supervisor);
   // A late stage starts nothing, but still subscribes: a gated source then simply completes.
   const isLate = supervisor?.isPastConsumers;
@@ -76,5 +70,8 @@ export function runStage<T>(
   consumer.begin();
   inlet.subscribe(source);
   if (isLate) stage.abort(new DrainAbortedError('the shutdown is past its consumers'));
+  // Whether the items have a source that takes them back shows only now.
+  if (drain === 'running' && !stage.hasOnAbandon && !stage.demand.ackSources)
+    stage.abort(new TypeError(NO_TAKER));
   stage.resumeServing();
 }

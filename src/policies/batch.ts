@@ -22,7 +22,7 @@ class Batches<T> implements Picker<T> {
   constructor(
     private readonly consumer: Consumer<T>,
     private readonly size: number,
-    private readonly lingerMs: number,
+    private readonly lingerMs: number | undefined,
   ) {
     const hurry = (leftMs: number): void =>
       consumer.onStop(consumer.after(Math.floor(leftMs / 2), () => (this.isLate = true)));
@@ -35,10 +35,15 @@ class Batches<T> implements Picker<T> {
     const { size } = this;
     // A buffer that bytes or permits have filled would never reach `size`.
     const isReady = stage.counts.queued >= size || !stage.isOpen || stage.isFull || this.isLate;
-    if (!isReady && !this.hasLingered()) return undefined;
+    // An item that is tried alone has nothing to wait for.
+    const group = stage.buffer.next?.ack?.group;
+    const isAwaited =
+      group !== undefined || (this.lingerMs === undefined && stage.ledger.awaited > 0);
+    if (!isReady && !isAwaited && !this.hasLingered()) return undefined;
     this.stopTiming();
     const first = stage.buffer.take();
     for (let last = first, count = 1; last && count < size; count++) {
+      if (stage.buffer.next?.ack?.group !== group) break;
       last = last.chain(stage.buffer.take());
     }
     return first;
@@ -64,7 +69,7 @@ class Batches<T> implements Picker<T> {
   }
 
   private hasLingered(): boolean {
-    const { consumer, lingerMs } = this;
+    const { consumer, lingerMs = LINGER_MS } = this;
     const { oldest } = consumer.stage;
     if (!oldest) return false;
     if (oldest.place === this.timed) return this.isDue;
@@ -84,10 +89,10 @@ export function inBatches<T>(
   options: BatchOptions<T>,
   capacity = Infinity,
 ): (consumer: Consumer<T>) => Picker<T> {
-  const { size = BATCH_SIZE, lingerMs = LINGER_MS } = options;
+  const { size = BATCH_SIZE, lingerMs } = options;
   checkCount('size', size);
   check(size <= capacity, 'size', `at most the capacity, ${capacity}`, size, 'number');
-  if (lingerMs !== Infinity) checkDuration('lingerMs', lingerMs);
+  if (lingerMs !== undefined && lingerMs !== Infinity) checkDuration('lingerMs', lingerMs);
   refuse((options as { key?: unknown }).key, 'key does not combine with batches, which mix keys.');
   return (consumer) => new Batches(consumer, size, lingerMs);
 }

@@ -22,11 +22,30 @@ export function checkBreaker(options: BreakerOptions): void {
   checkDuration('breaker.openMs', openMs, 1);
 }
 
+/** Failures in a row. Those of one item alone say nothing of the others. */
+export class FailureRun {
+  private count = 0;
+  /** The item that they all were of, or -1 for several. */
+  private culprit: number | string = -1;
+
+  constructor(private readonly limit: number) {}
+
+  get isLong(): boolean {
+    return this.count >= this.limit && this.culprit === -1;
+  }
+
+  add(item: number | string): void {
+    this.culprit = this.count++ === 0 || this.culprit === item ? item : -1;
+  }
+
+  end(): void {
+    this.count = 0;
+  }
+}
+
 export class Breaker<T> implements Brake {
   private state: 'closed' | 'open' | 'ready' | 'trying' = 'closed';
-  private failures = 0;
-  /** The item that all those failures were of, or -1 for several. */
-  private culprit: number | string = -1;
+  private readonly failures: FailureRun;
   private timer: Unsubscribable | undefined;
 
   constructor(
@@ -35,6 +54,7 @@ export class Breaker<T> implements Brake {
     /** Tells items apart. A store must, as it gives an item a new index at each delivery. */
     private readonly identify: (task: Task<T>) => number | string = (task) => task.attempt.index,
   ) {
+    this.failures = new FailureRun(options.failures);
     consumer.onStop(() => this.timer?.unsubscribe());
   }
 
@@ -58,15 +78,14 @@ export class Breaker<T> implements Brake {
   }
 
   succeeded(isTrial: boolean): void {
-    this.failures = 0;
+    this.failures.end();
     if (isTrial) this.state = 'closed';
   }
 
   failed(task: Task<T>): void {
     if (this.isOpen) return;
-    const item = this.identify(task);
-    this.culprit = this.failures++ === 0 || this.culprit === item ? item : -1;
-    if (this.failures >= this.options.failures && this.culprit === -1) this.open();
+    this.failures.add(this.identify(task));
+    if (this.failures.isLong) this.open();
   }
 
   open(): void {
@@ -115,7 +134,7 @@ export class Trial<T> extends Repeater<T> {
     const { number } = task.attempt;
     if (this.endTrial()) {
       this.breaker.open();
-      const goesOn = isWorthRetrying(task, this.retry, error);
+      const goesOn = isWorthRetrying(task.host, this.retry, error, number);
       if (!task.isBusy) return;
       if (goesOn) return this.repeat(error, number, true);
     }

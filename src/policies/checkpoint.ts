@@ -1,141 +1,219 @@
 /*
- * The last item up to which all are done, and the calls that commit it.
+ * The last item up to which all are done, in this stage and the later ones, and the calls that commit it.
  *
  * Invariants:
  * - Only unfinished items are listed, each with the last finished one behind it. So a slow item
  *   holds back the checkpoint, and no more than one item for each unfinished one is kept.
  * - An item that was handed back never leaves the list, so no checkpoint passes it.
  * - Calls of one callback never overlap, even from several consumers or subscriptions.
- * - While a checkpoint is yet to be committed, the stage has a chore, and so does not end.
  */
+import type { Unsubscribable } from 'rxjs';
+import { AckSource } from '../engine/ack-source.js';
+import { Acknowledger, afterAnswers } from '../engine/acknowledger.js';
 import type { Consumer } from '../engine/consumer.js';
 import { batchOf, type Entry } from '../engine/entry.js';
-import type { Chore } from '../engine/hand-back.js';
 import type { Stage } from '../engine/stage.js';
 import { List, type Link } from '../support/list.js';
 import { attend } from '../support/user-code.js';
 
-interface Gap<T> extends Link<Gap<T>> {
-  behind: { item: T } | undefined;
+/** How long after a failed call the same checkpoint is tried again. */
+const RETRY_MS = 1_000;
+const TRAITS = { takesFailure: false, isStrict: true, isCancellable: false, isAwaited: false };
+
+/** An unfinished item. It stands between its entry and the acknowledger that the entry came with. */
+class Gap<T> extends Acknowledger implements Link<Gap<T>> {
+  previous: Gap<T> | undefined = undefined;
+  next: Gap<T> | undefined = undefined;
+  behind: { item: T } | undefined = undefined;
+  private isGivenUp = false;
+
+  constructor(
+    private readonly frontier: Frontier<T>,
+    readonly entry: Entry<T>,
+  ) {
+    const { ack } = entry;
+    super(ack ? { ...ack.traits, isStrict: true } : TRAITS, ack && [ack]);
+  }
+
+  override gaveUp(entry: object): void {
+    this.isGivenUp ||= entry === this.entry;
+  }
+
+  protected override answer(): void {
+    const { outcome, frontier } = this;
+    const isDone = outcome === 'completed' || (outcome === 'failed' && this.isGivenUp);
+    frontier.source.count(
+      outcome === 'completed' ? 'done' : outcome === 'failed' ? outcome : 'handedBack',
+    );
+    frontier.close(this, isDone);
+  }
 }
 
 /** A stage has one, since its consumers share one order of items. */
 class Frontier<T> {
   reached: { item: T } | undefined;
+  readonly source: AckSource;
+  readonly committers = new Set<Committer<T>>();
   private readonly gaps = new List<Gap<T>>();
-  private readonly gapOf = new Map<Entry<T>, Gap<T>>();
+  /** An item came back before there was a checkpoint, so there will be none. */
+  private readonly isBlocked: boolean;
 
-  constructor(stage: Stage<T>) {
+  constructor(private readonly stage: Stage<T>) {
     const running = stage.consumers.flatMap(({ tasks }) => tasks.map(({ entries }) => entries));
     const open = [...running, stage.oldest].flatMap(batchOf);
-    if (stage.isHandingBack || stage.leftovers.count + stage.counts.abandoned > 0)
-      this.open(undefined);
+    this.source = new AckSource(stage.name, () => this.committers.forEach((each) => each.giveUp()));
+    this.isBlocked = stage.isHandingBack || stage.leftovers.count + stage.counts.abandoned > 0;
     for (const entry of open.sort((a, b) => a.index - b.index)) this.open(entry);
-    stage.watch({
-      accepted: (entry) => this.open(entry),
-      handedBack: (entry) => this.gapOf.delete(entry),
-      settled: (entry) => this.close(entry),
-    });
+    stage.onAccept = (entry) => this.open(entry);
+    stage.demand.expect(this.source);
+    stage.watch({ ended: () => this.end() });
   }
 
-  private open(entry: Entry<T> | undefined): void {
-    const gap = { previous: undefined, next: undefined, behind: undefined };
+  /** Whether the stage has ended, and no item of it is under way. */
+  get isFinal(): boolean {
+    return this.stage.isSpent && this.source.items.unacknowledged === 0;
+  }
+
+  close(gap: Gap<T>, isDone: boolean): void {
+    if (isDone && !this.isBlocked) {
+      const last = gap.behind ?? { item: gap.entry.item };
+      if (gap.previous) gap.previous.behind = last;
+      else this.reached = last;
+    }
+    if (isDone) this.gaps.remove(gap);
+    // The last of the items that end together stays pending, until the call has been made.
+    if (this.isAdvancing) return this.source.release();
+    this.isAdvancing = true;
+    afterAnswers(() => this.stage.soon(this.advance));
+  }
+
+  private isAdvancing = false;
+
+  private readonly advance = (): void => {
+    this.isAdvancing = false;
+    for (const committer of this.committers) committer.advance();
+    this.source.release();
+  };
+
+  private open(entry: Entry<T>): void {
+    const gap = new Gap(this, entry).retain();
+    this.source.join(this.stage.supervisor);
+    this.source.open();
     this.gaps.push(gap);
-    if (entry) this.gapOf.set(entry, gap);
+    entry.ack = gap;
   }
 
-  private close(entry: Entry<T>): void {
-    const gap = this.gapOf.get(entry);
-    if (!gap) return;
-    const last = gap.behind ?? { item: entry.item };
-    if (gap.previous) gap.previous.behind = last;
-    else this.reached = last;
-    this.gapOf.delete(entry);
-    this.gaps.remove(gap);
+  private end(): void {
+    for (const committer of this.committers) committer.advance();
+    this.source.end();
   }
 }
 
 const frontiers = new WeakMap<object, unknown>();
 /** For each callback, those who have something to commit through it. The first has the turn. */
-const lines = new WeakMap<object, Set<{ advance(): void }>>();
+const lines = new WeakMap<object, Set<{ call(): void }>>();
 
 /** Commits the checkpoints of one consumer. */
-export class Committer<T> implements Chore {
-  private state: 'idle' | 'calling' | 'calling-last' | 'over' = 'idle';
+export class Committer<T> {
+  private state: 'idle' | 'waiting' | 'calling' | 'over' = 'idle';
   private told: Frontier<T>['reached'];
+  /** The last call has failed, and is to be made again. */
+  private retry: Unsubscribable | undefined;
+  private isLastCall = false;
   private readonly frontier: Frontier<T>;
-  private readonly line: Set<{ advance(): void }>;
+  private readonly line: Set<{ call(): void }>;
 
   constructor(
     private readonly consumer: Consumer<T>,
     private readonly commit: (item: T) => unknown,
   ) {
     const { stage } = consumer;
-    this.frontier = (frontiers.get(stage) as Frontier<T> | undefined) ?? new Frontier(stage);
-    frontiers.set(stage, this.frontier);
-    stage.hasCheckpoint = true;
-    this.line = lines.get(commit) ?? new Set();
-    lines.set(commit, this.line);
-    this.told = this.frontier.reached;
-    const unwatch = stage.watch({
-      changed: () => {
-        this.advance();
-        if (this.isBusy()) stage.await(this);
-        else stage.excuse(this);
-        // The items of a consumer that has left may still finish, as long as they are on their way back.
-        if (consumer.isStopped && !stage.isHandingBack) unwatch();
-      },
-      ended: () => this.giveUp(),
-    });
+    const frontier = (frontiers.get(stage) as Frontier<T> | undefined) ?? new Frontier(stage);
+    frontiers.set(stage, (this.frontier = frontier));
+    lines.set(commit, (this.line = lines.get(commit) ?? new Set()));
+    this.told = frontier.reached;
+    // A consumer that has left commits its items that are still under way, until another takes over.
+    for (const other of frontier.committers) {
+      if (other.consumer.isStopped) frontier.committers.delete(other);
+    }
+    frontier.committers.add(this);
+    consumer.expect(frontier.source);
   }
 
-  /** Whether a checkpoint is yet to be committed. */
-  readonly isBusy = (): boolean =>
-    this.state === 'idle' ? this.told !== this.frontier.reached : this.state !== 'over';
+  /** Whether a consumer that leaves a running queue has yet to make its last call. */
+  readonly isBusy = (): boolean => {
+    if (this.consumer.stage.isSpent) {
+      this.advance();
+      return false;
+    }
+    return this.state === 'waiting' || this.state === 'calling';
+  };
 
-  /** Makes the next call, if there is one to make and its turn has come. */
+  /** Makes the next call, if there is one to make, once its turn has come. */
   advance(): void {
-    if (this.state !== 'idle' || !this.isBusy()) return;
-    const [first] = this.line.add(this);
-    if (first === this) this.call();
+    const { frontier } = this;
+    const isDue = this.told !== frontier.reached || (this.retry !== undefined && frontier.isFinal);
+    if (this.state === 'idle' && isDue) this.enqueue();
   }
 
-  giveUp(): string | void {
-    this.advance();
-    if (!this.isBusy()) return;
-    this.state = this.state === 'idle' ? 'over' : 'calling-last';
+  giveUp(): void {
+    if (this.state !== 'waiting' && this.state !== 'calling') return;
+    this.state = 'over';
+    this.retry?.unsubscribe();
+    this.consumer.supervisor?.reportOpen(`${this.consumer.name}/onCheckpoint`);
     // A call that hangs must not hold up those of other stages for ever.
     this.pass();
-    return 'onCheckpoint';
   }
 
-  private call(): void {
-    const { consumer } = this;
-    const { item } = (this.told = this.frontier.reached) as { item: T };
+  call(): void {
+    const { consumer, frontier } = this;
+    const { item } = (this.told = frontier.reached) as { item: T };
+    const isFinal = frontier.isFinal;
+    this.state = 'calling';
     // Other consumers may keep the frontier moving for ever.
-    this.state = consumer.isRetiring && consumer.pool.busy === 0 ? 'calling-last' : 'calling';
+    this.isLastCall = consumer.isRetiring && consumer.pool.busy === 0 && !consumer.stage.isSpent;
     attend(
       () => this.commit(item),
       () => this.conclude(),
       (error) => {
         consumer.report('onCheckpoint', error);
+        if (!isFinal && !this.isLastCall && this.state === 'calling') {
+          this.retry = consumer.stage.after(
+            RETRY_MS,
+            () => this.state === 'idle' && this.enqueue(),
+          );
+        }
         this.conclude();
       },
     );
   }
 
+  private enqueue(): void {
+    this.state = 'waiting';
+    this.retry?.unsubscribe();
+    this.retry = undefined;
+    this.frontier.source.retain();
+    const [first] = this.line.add(this);
+    if (first === this) this.call();
+  }
+
   private conclude(): void {
-    this.consumer.inside(() => {
-      this.state = this.state === 'calling-last' ? 'over' : 'idle';
+    const { consumer, frontier } = this;
+    if (this.state === 'over') return;
+    consumer.inside(() => {
+      this.state = this.isLastCall ? 'over' : 'idle';
       // A stage that has stopped goes on to its end, before the one that took over from it.
-      if (this.consumer.stage.isAborted && this.isBusy()) this.advance();
-      else this.pass();
+      if (!consumer.stage.isAborted) this.pass();
+      this.advance();
+      if (consumer.stage.isAborted && this.state === 'idle') this.pass();
     });
+    frontier.source.release();
   }
 
   private pass(): void {
+    const [first] = this.line;
     this.line.delete(this);
     const [next] = this.line;
-    next?.advance();
+    if (first === this) next?.call();
   }
 }

@@ -14,7 +14,7 @@ export interface Claim<T> {
   readonly signal: AbortSignal;
   /** Counts the item as completed, and frees its slot. */
   done(): void;
-  /** Counts the item as failed, after `deadLetter` if there is one. The stream goes on. */
+  /** Fails the item, which goes to `deadLetter` or its source, or else is handed back. The stream goes on. */
   fail(error: unknown): void;
 }
 
@@ -33,7 +33,7 @@ export class ClaimCall<T> extends Layer<T> implements Recipient {
   private isOpen = false;
   private late: Late | undefined = undefined;
   /** Where the results of a job's `run` go. */
-  private subscriber: Subscriber<unknown> | undefined = undefined;
+  subscriber: Subscriber<unknown> | undefined = undefined;
 
   /** @param buries - Whether a layer around this one takes failed items. */
   constructor(
@@ -120,16 +120,14 @@ export class ClaimCall<T> extends Layer<T> implements Recipient {
   }
 
   override failed(error: unknown): void {
-    if (this.buries) return super.failed(error);
     const { task, consumer } = this;
+    if (this.buries || task.isAnswered) return super.failed(error);
     const subscriber = this.release();
     (this.ticket as Ticket).failure = { error };
     task.giveUp(error);
     // Uncaught, the error unsubscribes the stage before this returns, and the item is handed back.
     ask(consumer, 'teardown', () => subscriber?.error(consumer.withSourceError(error)));
-    if (!task.isBusy) return;
-    task.failFirst(error);
-    this.finished();
+    task.abandon(error);
   }
 
   override stop(reason: unknown, late: Late): void {

@@ -10,7 +10,7 @@ import type { ConsumeOptions } from './options.js';
 import { inOrder } from './order.js';
 import { RateLimit } from './rate.js';
 import { Retry } from './retry.js';
-import { giveBackInOrder } from './return-queued.js';
+import { returnTheRest } from './return-queued.js';
 import { Timeout } from './timeout.js';
 import { Turnstile, type OnWait } from './turnstile.js';
 
@@ -22,13 +22,9 @@ export interface Kind<T> {
   /** The layer that gives items out as claims. Attempts are inside it, dead letters outside. */
   claims?: (consumer: Consumer<T>) => Wrap<T>;
   isClaim?: (value: unknown) => boolean;
-  /** For items that a store can take back. Its layer is around each attempt. */
-  depot?: {
-    wrap: Wrap<T>;
-    onWait: OnWait<T>;
-    identify: (task: Task<T>) => string;
-    giveBack: Equipment<T>['giveBack'];
-  };
+  /** For items that a store can take back, and that it gives a new index at each delivery. */
+  onWait?: OnWait<T>;
+  identify?: (task: Task<T>) => string;
 }
 
 /** Turns options, which must have been checked, into a consumer's plan. */
@@ -39,7 +35,7 @@ export function compose<T>(
 ): ConsumerPlan<T> {
   const { concurrency = 1, demand, ordered, timeoutMs, retry, deadLetter, breaker } = options;
   const { rate, rate$, paused$, concurrency$, until, onCheckpoint } = options;
-  const isLayered = timeoutMs ?? retry ?? deadLetter ?? breaker ?? kind.claims ?? kind.depot;
+  const isLayered = timeoutMs ?? retry ?? deadLetter ?? breaker ?? kind.claims;
   const isSteered = rate ?? rate$ ?? paused$ ?? concurrency$ ?? until ?? onCheckpoint;
   const isPlain = !isLayered && !isSteered && !ordered && !kind.picker;
   return {
@@ -54,15 +50,14 @@ export function compose<T>(
 function equip<T>(consumer: Consumer<T>, options: ConsumeOptions<T>, kind: Kind<T>): Equipment<T> {
   const { timeoutMs, retry, onRetry, deadLetter, rate$, paused$, concurrency$, until } = options;
   const rate = (options.rate ?? rate$) && new RateLimit(consumer, options.rate);
-  const breaker = options.breaker && new Breaker(consumer, options.breaker, kind.depot?.identify);
+  const breaker = options.breaker && new Breaker(consumer, options.breaker, kind.identify);
   const pause = paused$ && followPause(consumer, paused$);
   const brakes = [pause, breaker, rate].filter((brake) => brake !== undefined);
-  const turnstile = new Turnstile(consumer, brakes, kind.depot?.onWait);
+  const turnstile = new Turnstile(consumer, brakes, kind.onWait);
   const keepsOrder = options.key ?? options.ordered;
   // From the inside out.
   const layers: (Wrap<T> | undefined)[] = [
     timeoutMs === undefined ? undefined : (...own) => new Timeout(...own, timeoutMs),
-    kind.depot?.wrap,
     breaker && ((...own) => new Trial(...own, turnstile, breaker, retry)),
     retry && ((...own) => new Retry(...own, turnstile, retry, onRetry)),
     kind.claims?.(consumer),
@@ -82,9 +77,10 @@ function equip<T>(consumer: Consumer<T>, options: ConsumeOptions<T>, kind: Kind<
     picker: kind.picker?.(consumer),
     starter: retry || brakes.length > 0 ? turnstile : undefined,
     isBusy: options.onCheckpoint && new Committer(consumer, options.onCheckpoint).isBusy,
-    giveBack: kind.depot?.giveBack ?? (keepsOrder ? giveBackInOrder(consumer) : undefined),
+    gaveBack: keepsOrder ? (reason) => returnTheRest(consumer.stage, reason) : undefined,
     status: () => ({
       rate: rate?.options,
+      nextStartAt: rate?.nextStartAt,
       isPaused: pause?.holds(),
       isBreakerOpen: breaker?.isOpen,
     }),

@@ -30,7 +30,7 @@ export interface BufferOptions<T> {
   capacity?: number;
   /**
    * What a shutdown finishes: `'all'` accepted items, the default, or only the `'running'` ones. The queued
-   * ones then go back at once, to `onAbandon`, a checkpoint or their `submit`, and the stop is clean.
+   * ones then go back at once, to `onAbandon` or whoever answers for them, and the stop is clean.
    */
   drain?: 'all' | 'running';
   /** Names the stage in reports, errors and metrics. */
@@ -77,8 +77,8 @@ export interface PolicyOptions<T> {
    */
   until?: ObservableInput<unknown>;
   /**
-   * Gets the last item up to which all are completed, dead-lettered or dropped: an offset to commit.
-   * It is awaited, one call at a time, and called a last time at any stop, before resources close.
+   * Gets the last item up to which all are done, in the later stages too: an offset to commit. It is
+   * awaited, one call at a time, tried again if it fails, and called a last time before resources close.
    */
   onCheckpoint?: (item: T) => unknown;
   /** Takes an item that is out of attempts, so that the stream goes on. It is awaited. */
@@ -103,7 +103,10 @@ export interface ConsumeOptions<T> extends PolicyOptions<T> {
 export interface BatchOptions<T> extends Omit<ConsumeOptions<T>, 'key'> {
   /** The most items in a batch. At most `capacity`. The default is 100. */
   size?: number;
-  /** How long an item waits for its batch to fill. The default is 1,000; it may be `Infinity`. */
+  /**
+   * How long an item waits for its batch to fill. It may be `Infinity`. The default is 1,000, but no
+   * time at all while something waits on an item: a `submit`, or the next stored item of its key.
+   */
   lingerMs?: number;
 }
 

@@ -29,6 +29,12 @@ export class RateLimit implements Brake, Unsubscribable {
     public options: RateOptions | undefined,
   ) {}
 
+  get nextStartAt(): number | undefined {
+    const { starts, options } = this;
+    const isFull = options && starts.size >= options.limit;
+    return isFull ? (starts.first as number) + options.perMs - this.frozenMs : undefined;
+  }
+
   holds(): boolean {
     const { starts, options } = this;
     if (!options) return false;

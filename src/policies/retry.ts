@@ -1,5 +1,5 @@
 import { batchOf } from '../engine/entry.js';
-import type { CallListener, CallMaker, Task } from '../engine/task.js';
+import type { CallListener, CallMaker, Host, Task } from '../engine/task.js';
 import { check, checkCount, checkDuration, checkKeys, checkOptional } from '../support/checks.js';
 import { ask } from '../support/user-code.js';
 import { Repeater, type Turnstile } from './turnstile.js';
@@ -48,13 +48,30 @@ function usualDelay(options: RetryOptions, attempt: number): number {
   return Math.round(full * (1 - jitter * Math.random()));
 }
 
-export function isWorthRetrying<T>(
-  task: Task<T>,
+type Reporter = Pick<Host, 'report'>;
+
+export function isWorthRetrying(
+  host: Reporter,
   { when }: Partial<RetryOptions>,
   error: unknown,
+  attempt: number,
 ): boolean {
-  const { host, attempt } = task;
-  return Boolean(ask(host, 'retry.when', () => when?.(error, attempt.number) ?? true));
+  return Boolean(ask(host, 'retry.when', () => when?.(error, attempt) ?? true));
+}
+
+/** The wait after a failed attempt. */
+export function delayAfter(
+  host: Reporter,
+  options: RetryOptions,
+  error: unknown,
+  attempt: number,
+): number {
+  const delayMs = ask(host, 'retry.delay', () => {
+    const own = options.delay?.(error, attempt);
+    if (own === undefined) return own;
+    return checkDuration("retry.delay's result", typeof own === 'number' ? Math.ceil(own) : own);
+  });
+  return delayMs ?? usualDelay(options, attempt);
 }
 
 type OnRetry<T> = (item: T, error: unknown, attempt: number) => void;
@@ -76,18 +93,14 @@ export class Retry<T> extends Repeater<T> {
     const { task, options, onRetry } = this;
     const { host } = task;
     const attempt = task.attempt.number;
-    const goesOn = attempt < options.attempts && isWorthRetrying(task, options, error);
+    const goesOn = attempt < options.attempts && isWorthRetrying(host, options, error, attempt);
     if (!task.isBusy) return;
     if (!goesOn) return this.outer.failed(error);
-    const delayMs = ask(host, 'retry.delay', () => {
-      const own = options.delay?.(error, attempt);
-      if (own === undefined) return own;
-      return checkDuration("retry.delay's result", typeof own === 'number' ? Math.ceil(own) : own);
-    });
+    const delayMs = delayAfter(host, options, error, attempt);
     for (const { item } of onRetry ? batchOf(task.entries) : []) {
       if (task.isBusy) ask(host, 'onRetry', () => onRetry?.(item, error, attempt));
     }
     if (!task.isBusy) return;
-    this.repeat(error, attempt + 1, options.requeue, delayMs ?? usualDelay(options, attempt));
+    this.repeat(error, attempt + 1, options.requeue, delayMs);
   }
 }

@@ -1,6 +1,4 @@
-import type { Consumer } from '../engine/consumer.js';
 import type { Stage } from '../engine/stage.js';
-import type { Task } from '../engine/task.js';
 import { PlannedEnd } from '../support/errors.js';
 
 /**
@@ -23,13 +21,8 @@ export function returnQueued<T>(stage: Stage<T>, cause?: unknown): void {
 }
 
 /** For a consumer that keeps an order: nothing may start after an earlier item has gone back. */
-export function giveBackInOrder<T>({
-  stage,
-}: Consumer<T>): (task: Task<T>, error: unknown) => void {
-  return (task, error) => {
-    task.abandon(error);
-    if (stage.isPaused) return;
-    stage.halt();
-    returnQueued(stage, error);
-  };
+export function returnTheRest<T>(stage: Stage<T>, reason: unknown): void {
+  if (stage.isPaused) return;
+  stage.halt();
+  returnQueued(stage, reason);
 }

@@ -12,7 +12,7 @@ import { deadline } from '../support/clock.js';
 import { stageOfSignal } from '../engine/context.js';
 import { turnFor } from '../engine/demand.js';
 import { QueueClosedError, QueueFullError } from '../support/errors.js';
-import type { Entry, Receipt } from '../engine/entry.js';
+import type { Entry, Origin } from '../engine/entry.js';
 import { List, type Link } from '../support/list.js';
 import type { Fillable } from '../engine/faces.js';
 import { checkWaitOptions, onAbort, type WaitOptions } from './waiting.js';
@@ -70,9 +70,9 @@ export class Gate<T> {
   }
 
   /** Makes an item's entry. If that throws, the item is refused. */
-  measure(item: T, receipt?: Receipt): Entry<T> {
+  measure(item: T, origin?: Origin): Entry<T> {
     try {
-      return this.stage.measure(item, receipt);
+      return this.stage.measure(item, origin);
     } catch (error) {
       this.refuse();
       throw error;

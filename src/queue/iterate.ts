@@ -1,3 +1,4 @@
+import { whenAllAnswered } from '../engine/ack-source.js';
 import type { Claim } from '../policies/claim.js';
 import { DrainAbortedError } from '../support/errors.js';
 import type { Takers } from './takers.js';
@@ -26,8 +27,12 @@ export function iterate<T>(
           resolve({ done: false, value: claim.value });
         },
         () => {
-          if (stage.failure && !left.signal.aborted) reject(stage.failure.error);
-          else resolve({ done: true, value: undefined });
+          const end = (failure = stage.failure): void => {
+            if (failure && !left.signal.aborted) reject(failure.error);
+            else resolve({ done: true, value: undefined });
+          };
+          if (stage.failure || left.signal.aborted) end();
+          else whenAllAnswered(stage.demand.ackSources, end);
         },
       );
     });

@@ -1,13 +1,22 @@
-/* Sending an item, and following it to its end through its receipt. */
+/* Sending an item, and following it to its end through every stage that its results reach. */
 import { Observable, noop, type Unsubscribable } from 'rxjs';
-import type { Entry, Outcome, Receipt } from '../engine/entry.js';
+import { Acknowledger, type Outcome, type Traits } from '../engine/acknowledger.js';
+import type { Entry, Origin } from '../engine/entry.js';
 import { DrainAbortedError, ItemDroppedError } from '../support/errors.js';
 import { ask } from '../support/user-code.js';
 import type { Gate, Handle, Waiter } from './gate.js';
 import { checkWaitOptions, onAbort, type WaitOptions } from './waiting.js';
 
+/** It refuses nothing: it is answered where its item can no longer be followed. */
+const TRAITS: Traits = {
+  takesFailure: true,
+  isStrict: false,
+  isCancellable: true,
+  isAwaited: true,
+};
+
 /** One item's way from its sender to its outcome, which it tells exactly once. */
-class Submission<T> implements Receipt {
+class Submission<T> extends Acknowledger implements Origin {
   private readonly entry: Entry<T>;
   private isOver = false;
   private last: unknown = undefined;
@@ -21,6 +30,7 @@ class Submission<T> implements Receipt {
     private readonly reject: (error: unknown) => void,
     private readonly onResult?: (value: never) => void,
   ) {
+    super(TRAITS);
     this.entry = gate.measure(item, this);
   }
 
@@ -33,11 +43,15 @@ class Submission<T> implements Receipt {
     this.waiter = gate.wait(entry, handle, options, noop, (error) => this.interrupted(error));
   }
 
-  cancel(reason?: unknown): void {
+  override cancel(reason?: unknown): void {
     if (this.isOver) return;
     const why = reason ?? new DrainAbortedError('its subscriber left');
     if (this.waiter) this.gate.cancel(this.waiter, why);
     this.gate.stage.cancel(this.entry, why);
+    // It is too late for an item that its own `deadLetter` has.
+    if (this.entry.state !== 'outside') return;
+    this.interrupted(why);
+    super.cancel(why);
   }
 
   result(value: unknown): void {
@@ -49,15 +63,20 @@ class Submission<T> implements Receipt {
     this.last = undefined;
   }
 
-  interrupted(reason: unknown): void {
+  override interrupted(reason: unknown): void {
     if (this.end()) this.reject(reason);
   }
 
+  /** Its own dead letter is a failure too, and its own drop is no success. */
   settled(outcome: Outcome, why: unknown): void {
-    if (!this.end()) return;
-    if (outcome === 'completed') this.resolve(this.last as never);
-    else if (outcome !== 'dropped') this.reject(why);
-    else this.reject(why ?? new ItemDroppedError(this.gate.stage.name, this.entry.item));
+    if (outcome === 'failed') this.note(outcome, why);
+    if (outcome !== 'dropped') return;
+    this.note('abandoned', why ?? new ItemDroppedError(this.gate.stage.name, this.entry.item));
+  }
+
+  protected override answer(): void {
+    if (this.outcome !== 'completed') this.interrupted(this.why);
+    else if (this.end()) this.resolve(this.last as never);
   }
 
   private end(): boolean {
@@ -89,7 +108,7 @@ export function submit$<T, R>(
   const { stage } = gate;
   if (options !== undefined) checkWaitOptions(options);
   return new Observable<R>((subscriber) => {
-    // A receipt is told in the middle of the stage's work, where no subscriber may run.
+    // A result is told in the middle of the stage's work, where no subscriber may run.
     const tell = (news: () => void): void => stage.soon(() => ask(stage, 'teardown', news));
     const submission = new Submission(
       gate,

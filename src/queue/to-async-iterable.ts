@@ -1,7 +1,7 @@
 import type { Observable } from 'rxjs';
-import { checkStageOptions, drainRunning, runStage } from '../operators/stage-operator.js';
+import { runStage } from '../operators/stage-operator.js';
 import { capacityFor, openStage } from '../policies/bound.js';
-import { BUFFER_OPTIONS } from '../policies/options.js';
+import { BUFFER_OPTIONS, checkBufferOptions } from '../policies/options.js';
 import { optionalScopeOf, type StageOptions } from '../shutdown/scope-of.js';
 import { checkKeys, checkObservable } from '../support/checks.js';
 import { DrainAbortedError } from '../support/errors.js';
@@ -32,14 +32,13 @@ export function toAsyncIterable<T>(
 ): AsyncIterable<T> {
   checkObservable('source$', source$);
   checkKeys('toAsyncIterable', options, BUFFER_OPTIONS);
-  checkStageOptions(options);
+  checkBufferOptions(options);
   const scope = optionalScopeOf(options.shutdown);
   return {
     [Symbol.asyncIterator]() {
       const stage = openStage<T>(options, options.capacity ?? capacityFor());
       const takers = new Takers(stage, true);
-      if (options.drain === 'running') drainRunning(takers.consumer);
-      runStage(takers.consumer, source$, scope);
+      runStage(takers.consumer, source$, scope, options.drain);
       return iterate(takers, (letGo) =>
         // Inside the stage, so that the source is not read further in between.
         stage.inside(() => {

@@ -1,5 +1,5 @@
 import {
-  Observable,
+  type Observable,
   finalize,
   first,
   firstValueFrom,
@@ -22,6 +22,7 @@ import type { Stage } from '../engine/stage.js';
 import { downstreamOf } from '../engine/relay.js';
 import { PULL } from '../operators/pull.js';
 import { optionalScopeOf, scopeAround } from '../shutdown/scope-of.js';
+import { forOneSubscriber } from '../support/one-subscriber.js';
 import { Closer } from './closer.js';
 import { Gate } from './gate.js';
 import { iterate } from './iterate.js';
@@ -98,8 +99,8 @@ export class WorkQueue<T, R = unknown> implements Sender<T>, AsyncIterable<T> {
   }
 
   /**
-   * Waits for room as `put` does, and then for the item's last result. It rejects with the handler's
-   * error, or with why the item was refused, dropped or handed back; at an abort it does so at once.
+   * Waits for room as `put` does, and then until all later stages are done with the item too. It
+   * resolves with the last result of this queue's handler. It rejects with a handler's error, or with why the item was refused, dropped or handed back; at an abort it does so at once.
    *
    * `timeoutMs` limits the wait for room. `signal` cancels the item wherever it is: it counts as
    * dropped, and its handler's signal aborts.
@@ -242,7 +243,7 @@ export class WorkQueue<T, R = unknown> implements Sender<T>, AsyncIterable<T> {
       'priority does not combine with key or ordered.',
     );
     const stage = this.#stage;
-    return new Observable<O>((subscriber) => {
+    return forOneSubscriber<O>((subscriber) => {
       const consumer = new Consumer(stage, subscriber as Subscriber<unknown>, plan, false);
       const scope = scopeAround(downstreamOf(subscriber));
       const outer = stage.enter();

@@ -1,6 +1,6 @@
 import type { Counts } from '../engine/ledger.js';
-import { summarize, titleOf } from '../support/printable.js';
-import type { Problem, ShutdownReport, StageReport } from './report.js';
+import { printable, summarize, titleOf } from '../support/printable.js';
+import type { ItemReport, Problem, ShutdownReport, StageReport } from './report.js';
 import { STATES, describeUnlisted, detailOf, errorsOf, periodsOf } from './trouble.js';
 import { describeWarning } from './warnings.js';
 
@@ -25,6 +25,7 @@ export function formatReport(report: ShutdownReport): string {
   return [
     `Shutdown${cause} ${OUTCOMES[outcome]} ${durationMs} ms: ${formatVerdict(report)}`,
     `items: ${formatCounts(totals)}`,
+    ...report.items.map(formatItems),
     ...stop.stages.flatMap(formatStage),
     ...(phases.length > 0 ? [`phases: ${phases.join(', ')}`] : []),
     ...stop.problems.map(formatProblem),
@@ -45,6 +46,18 @@ function formatCounts(counts: Counts): string {
   return (['accepted', 'completed', ...notable] as const)
     .map((key) => `${counts[key]} ${key}`)
     .join(', ');
+}
+
+export function formatItems(items: ItemReport): string {
+  const { name, accepted, done, failed, handedBack, unacknowledged, retried } = items;
+  const others = Object.entries({
+    failed,
+    'handed back': handedBack,
+    unacknowledged,
+    retries: retried,
+  });
+  const notable = others.flatMap(([label, count]) => (count > 0 ? [`, ${count} ${label}`] : []));
+  return `${accepted} ${printable(name)}: ${done} done${notable.join('')}`;
 }
 
 function formatStage(stage: StageReport): string[] {

@@ -1,4 +1,5 @@
 import type { Stoppable } from '../engine/faces.js';
+import type { Answers } from '../engine/supervisor.js';
 import type { Warning } from '../support/warning.js';
 import type { Phase } from './phases.js';
 import type { Problem } from './report.js';
@@ -10,6 +11,7 @@ export interface Member {
   /** The phase that waits for it. */
   readonly phase: Phase;
   readonly stage?: Stoppable;
+  readonly answers?: Answers;
   /** Whether it is a task whose end requests the shutdown, and has not ended. */
   readonly isMainAtWork?: boolean;
   /** An abort is coming: start nothing new. All members hear this before any is aborted. */
@@ -35,7 +37,9 @@ export function abortAll(members: Member[], error: Error): void {
   for (const member of members) if (!member.stage) member.abort?.(error);
 }
 
-/** A stage times its own stragglers, and then awaits `onAbandon`. A callback is an `onUnsent`. */
+/** A stage times its own stragglers, whose answers come after that. A callback is an `onUnsent`. */
 export function giveUpAllButHandBacks(members: Member[]): void {
-  for (const member of members) if (!member.stage && member.kind !== 'callback') member.giveUp();
+  for (const member of members) {
+    if (!member.stage && !member.answers && member.kind !== 'callback') member.giveUp();
+  }
 }

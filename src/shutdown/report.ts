@@ -1,5 +1,6 @@
 import type { Abandoned } from '../engine/abandoned.js';
 import type { Counts } from '../engine/ledger.js';
+import type { ItemCounts } from '../engine/supervisor.js';
 import type { Warning } from '../support/warning.js';
 import type { Phase } from './phases.js';
 
@@ -13,6 +14,11 @@ export interface StageReport extends Counts {
   errors: unknown[];
   /** Permits that were neither used nor released. */
   openPermits: number;
+}
+
+/** The whole items of a durable queue, a `withAck` or a checkpoint. Sources of one name are added up. */
+export interface ItemReport extends ItemCounts {
+  name: string;
 }
 
 /** Something that failed, or had not ended when the shutdown stopped waiting for it. */
@@ -53,6 +59,8 @@ export interface ShutdownReport {
   durationMs: number;
   /** Over every stage that this shutdown ever had. */
   totals: Counts;
+  /** Where items want an answer, these count each once, however many stages it has passed. */
+  items: ItemReport[];
   /** The stages that ended during the shutdown, and earlier ones that left something behind. */
   stages: StageReport[];
   phases: { name: Phase; durationMs: number }[];

@@ -10,7 +10,7 @@
 import { map, type Observable, type Unsubscribable } from 'rxjs';
 import { after, deadline, now, type After } from '../support/clock.js';
 import type { Stoppable } from '../engine/faces.js';
-import type { Supervisor } from '../engine/supervisor.js';
+import type { Answers, Supervisor } from '../engine/supervisor.js';
 import type { Abandoned } from '../engine/abandoned.js';
 import { noCounts } from '../engine/ledger.js';
 import { DrainAbortedError, ItemsHeldError } from '../support/errors.js';
@@ -23,7 +23,7 @@ import type { Problem, ShutdownReport } from './report.js';
 import { Sequence } from './sequence.js';
 import type { Limits, Sequenced, SequenceWatcher } from './sequenced.js';
 import { stageMember, stageReport } from './stage-member.js';
-import { Tally } from './tally.js';
+import { Tally, addItems } from './tally.js';
 import { isToldAtOnce, printFailure, printReport } from './unheard.js';
 
 /** Observes a scope. With the `StageWatcher`s that it attaches, this is all the seam there is. */
@@ -183,11 +183,11 @@ export class Scope implements Supervisor, Sequenced<Sequence> {
   }
 
   /** Gives a member of `waitFor` the time to settle, and then gives up on it, unless it has left. */
-  giveUpSoon(member: Member): void {
-    if (!this.open[CONSUMERS]?.has(member)) return;
+  giveUpSoon(member: Member, limitMs = this.settleMs): void {
+    if (!this.open[CONSUMERS]?.has(member) || this.countdowns.has(member)) return;
     this.countdowns.set(
       member,
-      deadline(this.after, this.settleMs, () => member.giveUp()),
+      deadline(this.after, limitMs, () => member.giveUp()),
     );
   }
 
@@ -214,6 +214,22 @@ export class Scope implements Supervisor, Sequenced<Sequence> {
       openPermits: 0,
     };
     this.upwards(source, ({ tally }, name) => tally.addStage(item, { ...report, name }, true, 1));
+  }
+
+  awaitAnswers(answers: Answers): () => void {
+    const abort = (error: Error): void => {
+      answers.abort(error);
+      // The last quarter of `cleanupMs` is left for resources.
+      this.giveUpSoon(member, Math.ceil(this.settleMs * 1.5));
+    };
+    const name = `${answers.name}/acknowledgements`;
+    const giveUp = (): void => answers.giveUp();
+    const member: Member = { kind: 'stage', name, phase: 'consumers', answers, abort, giveUp };
+    if (!this.isPastConsumers) this.join(member);
+    return () => {
+      this.upwards(answers.name, ({ tally }, path) => addItems(tally.items, path, answers.items));
+      this.leave(member);
+    };
   }
 
   reportHeld(name: string, count: number): void {

@@ -11,10 +11,10 @@ import {
   ratesOf,
 } from './controls.js';
 import { PHASES, type Phase } from './phases.js';
-import type { Problem, ShutdownReport } from './report.js';
+import type { ItemReport, Problem, ShutdownReport } from './report.js';
 import type { Scope } from './scope.js';
 import type { ShutdownState } from './sequence.js';
-import { addCounts } from './tally.js';
+import { addCounts, addItems, listItems } from './tally.js';
 
 /** A live stage. Its times are exact to about 10 ms. An optional field is left out unless it applies. */
 export interface StageSnapshot extends Counts {
@@ -60,6 +60,8 @@ export interface ShutdownSnapshot {
   timeLeftMs: number | null;
   /** Over the live stages and those that have ended. */
   totals: Counts;
+  /** The whole items of each source that wants answers, live or ended. */
+  items: ItemReport[];
   /** The stages that have not ended. Several may have the same name. */
   stages: StageSnapshot[];
   /** The tasks, hooks and other work that has begun and not ended, with the phase that waits for it. */
@@ -78,17 +80,25 @@ export function takeSnapshot(scope: Scope): ShutdownSnapshot {
     phase: isStopping ? (PHASES[index] ?? null) : null,
     timeLeftMs: isStopping ? Math.max(0, endsAt - now()) : null,
     totals: { ...scope.tally.totals },
+    items: [],
     stages: [],
     open: [],
     children: descendants(scope, ''),
     ...scope.tally.warnings.field,
   };
-  for (const [{ kind, phase, stage }, name] of scope.walk()) {
-    if (stage) {
+  const items = new Map(scope.tally.items);
+  for (const [{ kind, phase, stage, answers }, name] of scope.walk()) {
+    if (answers) {
+      addItems(items, name.slice(0, name.lastIndexOf('/')), answers.items);
+      // Until its stages have ended, it is they that are waited for.
+      if (isStopping && answers.items.unacknowledged === 0)
+        snapshot.open.push({ kind, name, phase });
+    } else if (stage) {
       snapshot.stages.push({ ...stageSnapshot(stage, name), ...controlsOf(stage, state) });
       addCounts(snapshot.totals, stage.counts);
     } else snapshot.open.push({ kind, name, phase });
   }
+  snapshot.items = listItems(items);
   return snapshot;
 }
 

@@ -6,10 +6,12 @@
  * - The verdict is read from the records, so a report that is not ok always holds its cause. Trouble
  *   whose record is not kept is counted by name.
  */
-import { noCounts, type Counts } from '../engine/ledger.js';
+import { noItems } from '../engine/ack-source.js';
+import { noCounts } from '../engine/ledger.js';
+import type { ItemCounts } from '../engine/supervisor.js';
 import { partsOf } from '../support/errors.js';
 import { causesOf, isError } from '../support/printable.js';
-import type { Problem, ShutdownReport, StageReport } from './report.js';
+import type { ItemReport, Problem, ShutdownReport, StageReport } from './report.js';
 import { errorsOf, type Unlisted } from './trouble.js';
 import { Warnings } from './warnings.js';
 
@@ -19,12 +21,27 @@ const KEPT = 100;
 type Ending = StageReport | Problem;
 type Verdict = Omit<ShutdownReport, 'outcome' | 'reason' | 'durationMs' | 'phases'>;
 
-export function addCounts(totals: Counts, counts: Counts): void {
-  for (const key of Object.keys(totals) as (keyof Counts)[]) totals[key] += counts[key];
+export function addCounts<K extends string>(
+  totals: Record<K, number>,
+  counts: Record<NoInfer<K>, number>,
+): void {
+  for (const key of Object.keys(totals) as K[]) totals[key] += counts[key];
+}
+
+export function addItems(byName: Map<string, ItemCounts>, name: string, items: ItemCounts): void {
+  const key = byName.size < KEPT || byName.has(name) ? name : '(others)';
+  const sum = { ...(byName.get(key) ?? noItems()) };
+  addCounts(sum, items);
+  byName.set(key, sum);
+}
+
+export function listItems(byName: Map<string, ItemCounts>): ItemReport[] {
+  return [...byName].map(([name, items]) => ({ name, ...items }));
 }
 
 export class Tally {
   readonly totals = noCounts();
+  readonly items = new Map<string, ItemCounts>();
   readonly warnings = new Warnings();
   /** `isOld` says that whatever trouble it holds was over when the stop began. */
   private readonly records: { ending: Ending; isOld: boolean }[] = [];
@@ -64,6 +81,7 @@ export class Tally {
       ok: isDrained && faults.length + unlisted.length === 0,
       drainOk: isDrained && faults.every((ending) => earlier.has(ending)),
       totals: { ...this.totals },
+      items: listItems(this.items),
       ...byType(all),
       ...this.warnings.field,
       earlier: { ...byType([...earlier]), unlisted },

@@ -33,8 +33,9 @@ export class PlannedEnd extends DrainAbortedError {
   constructor(
     why: string,
     readonly needsTaker: boolean,
+    reason?: unknown,
   ) {
-    super(why);
+    super(why, reason);
   }
 }
 
@@ -158,6 +159,19 @@ export class ItemsHeldError extends Error {
       `A stock operator held ${count} item${count === 1 ? '' : 's'} when its stream ended, and cannot ` +
         'hand items back. Make it a stage, such as boundedConcatMap or boundedBatchMap. If it ' +
         'follows a merge with an endless stream, end that with takeUntil(shutdown.requested$).',
+    );
+  }
+}
+
+/** An item that wants an answer has gone where it cannot be followed. It goes back unacknowledged. */
+export class UntrackedItemError extends Error {
+  override readonly name = 'UntrackedItemError';
+  readonly code = 'UNTRACKED_ITEM';
+
+  constructor(sender: string, why: string, advice: string) {
+    super(
+      `An item of "${sender}" could be acknowledged before its work is done: ${why}. ${advice}. ` +
+        'If what follows is best effort, put acknowledge() before it.',
     );
   }
 }

@@ -116,7 +116,8 @@ async function claim(rows: Rows, holder: string, limit: number): Promise<Lease[]
     const claims = row.claims + 1;
     const number = ++rows.summary.serial;
     rows.change(row, { ...row, state: 'claimed', claims, lease: { holder, number } });
-    return { seq, number, id, claims, crashes, attempts, body: await rows.bodyOf(row) };
+    const hasKey = row.key !== undefined;
+    return { seq, number, id, claims, crashes, attempts, hasKey, body: await rows.bodyOf(row) };
   });
   return Promise.all(claims);
 }

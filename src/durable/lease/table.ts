@@ -24,6 +24,7 @@ export interface Claim {
   readonly claims: number;
   readonly crashes: number;
   readonly attempts: number;
+  readonly hasKey: boolean;
 }
 
 export type Verdict =

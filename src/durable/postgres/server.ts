@@ -98,7 +98,9 @@ export class Server {
 
   async #send<R>(client: PostgresTransaction, name: string, values: unknown[]): Promise<R[]> {
     const places = values.map((_, index) => `, $${index + 1}`).join('');
-    const text = `SELECT * FROM ${this.#identifier}.${name}(${VERSION}${places})`;
+    const schema = this.#identifier;
+    const more = name === 'exchange' ? `, ${hasKeySql(schema)}` : '';
+    const text = `SELECT *${more} FROM ${schema}.${name}(${VERSION}${places}) AS found`;
     return (await client.query(text, values)).rows as R[];
   }
 
@@ -162,4 +164,13 @@ export class Server {
         });
     });
   }
+}
+
+/**
+ * The stored function does not return a claimed row's key. A row that was put after this statement
+ * began is not seen here, and counts as having one.
+ */
+function hasKeySql(schema: string): string {
+  const row = `SELECT key IS NULL FROM ${schema}.items WHERE id = found.id AND queue = $1::text`;
+  return `((${row}) IS NOT TRUE)::integer AS has_key`;
 }

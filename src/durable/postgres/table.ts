@@ -128,6 +128,7 @@ export class PostgresTable implements LeaseTable<Row> {
         claims: Number(row.claims),
         crashes: Number(row.crashes),
         attempts: Number(row.attempts),
+        hasKey: Number(row.has_key) === 1,
       })),
     };
   }

@@ -141,6 +141,7 @@ export class Rows {
       body: row.body,
       claims: Number(row.claims) + 1,
       crashes: Number(row.crashes),
+      hasKey: Number(row.hasKey) === 1,
       attempts: Number(row.attempts),
     }));
     const last = rows.at(-1);

@@ -38,7 +38,8 @@ export const SQL = {
     WHERE queue = ? AND state = 'ready' AND blocked IN (0, 1) AND due_at > ?`,
   hasReady: `SELECT EXISTS (SELECT 1 FROM ${BY_STATE} WHERE ${READY})`,
   // SQLite compiles a statement anew for each value of a LIMIT that is a bare parameter.
-  ready: `SELECT seq, id, CAST(body AS TEXT) AS body, claims, crashes, attempts
+  ready: `SELECT seq, id, CAST(body AS TEXT) AS body, claims, crashes, attempts,
+      key IS NOT NULL AS hasKey
     FROM ${BY_STATE} WHERE ${READY} ORDER BY seq LIMIT +?`,
   claim: `UPDATE ${BY_STATE} SET state = 'claimed', claims = claims + 1, lease = ?, lease_until = ?
     WHERE ${READY} AND seq <= ?`,

@@ -1,0 +1,71 @@
+/* What becomes of a stored item that has failed, in whichever stage: another attempt, or none. */
+import type { Host } from '../engine/task.js';
+import { delayAfter, isWorthRetrying } from '../policies/retry.js';
+import { now } from '../support/clock.js';
+import type { Failure } from '../support/errors.js';
+import { summarize } from '../support/printable.js';
+import { ask } from '../support/user-code.js';
+import { MAX_WINDOW, type ConsumePlan } from './consume-options.js';
+import type { StoredItem } from './stored-item.js';
+
+/** An outage fails every item, and one line a minute tells of that. */
+const QUIET_MS = 60_000;
+
+export class RedeliveryPolicy<T> {
+  /** The items that have failed in a later stage, by id, and how many parts were filtered then. */
+  readonly #unwritten = new Map<string, Failure & { filteredParts: number }>();
+  #quietUntil = -Infinity;
+
+  constructor(
+    private readonly plan: ConsumePlan<T>,
+    private readonly host: Pick<Host, 'name' | 'report' | 'advise'>,
+  ) {}
+
+  /**
+   * An item seems done. If more of it was filtered than in its failed attempt, as by `distinct`, what
+   * failed then has not been done now.
+   */
+  failureOf({ delivery, filteredParts }: StoredItem<T>): Failure | undefined {
+    const earlier = this.#unwritten.get(delivery.id);
+    if (earlier && filteredParts > earlier.filteredParts) return earlier;
+    this.#unwritten.delete(delivery.id);
+    return undefined;
+  }
+
+  /** @returns The wait before the item's next attempt, or nothing if it is to be a dead letter. */
+  delayAfter(failed: StoredItem<T>, error: unknown): number | undefined {
+    const { host, plan } = this;
+    const { retry, options } = plan;
+    const { attempt, item, delivery } = failed;
+    const isSpent = attempt >= retry.attempts || (failed.hasFailedAtOrigin && plan.retriesInPlace);
+    const goesOn = !isSpent && isWorthRetrying(host, retry, error, attempt);
+    // It may have failed for the fault of another in its batch, so it has one more attempt, alone.
+    if (!goesOn && (!failed.hasFailedInCompany || options.onCheckpoint)) {
+      return void this.#unwritten.delete(delivery.id);
+    }
+    if (!failed.hasFailedAtOrigin) this.#remember(failed, error);
+    const delayMs = goesOn ? delayAfter(host, retry, error, attempt) : 0;
+    this.onRetry(item, error, attempt);
+    return delayMs;
+  }
+
+  readonly onRetry = (item: T, error: unknown, attempt: number): void => {
+    const { host, plan } = this;
+    ask(host, 'onRetry', () => plan.options.onRetry?.(item, error, attempt));
+    // Whoever gives a `retry` has thought of failures.
+    if (plan.options.retry || now() < this.#quietUntil) return;
+    this.#quietUntil = now() + QUIET_MS;
+    const attempts = `attempt ${attempt} of ${plan.retry.attempts}`;
+    host.advise({
+      code: 'HANDLER_FAILED',
+      message: `An item of "${host.name}" failed in ${attempts}: ${summarize(error)}`,
+    });
+  };
+
+  /** Another worker may finish the item, so the oldest are forgotten in the end. */
+  #remember({ delivery: { id }, filteredParts }: StoredItem<T>, error: unknown): void {
+    const unwritten = this.#unwritten;
+    if (!unwritten.has(id)) unwritten.set(id, { error, filteredParts });
+    if (unwritten.size > MAX_WINDOW) unwritten.delete(unwritten.keys().next().value as string);
+  }
+}

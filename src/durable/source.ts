@@ -1,0 +1,297 @@
+/*
+ * One subscription to a durable queue: the store as an acknowledged source, before an ordinary stage.
+ *
+ * Invariants:
+ * - The tap claims exactly while the stage is open, the consumer is not paused, and no suspect is
+ *   held. So an item that keeps killing its worker does not take others to the dead letters.
+ * - The tap stays open, and renews its leases, until every item has its answer.
+ * - The stream completes only when all that was told to the store since the stop is confirmed.
+ */
+import { noop, type Subscriber } from 'rxjs';
+import { AckSource } from '../engine/ack-source.js';
+import type { Outcome } from '../engine/acknowledger.js';
+import { Consumer } from '../engine/consumer.js';
+import { batchOf, type Entry } from '../engine/entry.js';
+import type { Picker } from '../engine/equipment.js';
+import { Stage } from '../engine/stage.js';
+import type { Task } from '../engine/task.js';
+import { compose } from '../policies/compose.js';
+import type { Scope } from '../shutdown/scope.js';
+import { Backlog } from './backlog.js';
+import { Confirmations } from './confirmations.js';
+import type { ConsumePlan } from './consume-options.js';
+import { codecOf } from './encoding.js';
+import type { DeadLetter, DurableQueueOptions } from './port.js';
+import { Settler, type Settled } from './settler.js';
+import type { Codec, Delivery, Sink, Store, Tap } from './store.js';
+import { StoredItem, withStoredContext } from './stored-item.js';
+import { WaitingItems } from './waiting-items.js';
+import { ClaimWindow } from './window.js';
+
+/** One crash can happen to any item. After this many, it is tried apart from other suspects. */
+export const SUSPECT_CRASHES = 2;
+
+export class StoreSource<T> implements Sink, Settled<T> {
+  readonly codec: Codec;
+  readonly stage: Stage<T>;
+  readonly source: AckSource;
+  readonly window: ClaimWindow;
+  readonly confirmations: Confirmations;
+  readonly #consumer: Consumer<T>;
+  readonly #settler: Settler<T>;
+  readonly #waiting: WaitingItems<T>;
+  readonly #tap: Tap;
+  /** The deliveries that are in some stage. */
+  readonly #items = new Map<Delivery, StoredItem<T>>();
+  #size: number;
+  #state: 'paused' | 'claiming' | 'closing' | 'closed' = 'paused';
+  #suspect: Delivery | undefined;
+  /** The suspect is not in the stage yet: what was claimed with it is still being released. */
+  #isSuspectWaiting = false;
+
+  constructor(
+    store: Store,
+    readonly queue: DurableQueueOptions<T>,
+    readonly plan: ConsumePlan<T>,
+    private readonly scope: Scope | undefined,
+    subscriber: Subscriber<unknown>,
+  ) {
+    const { name } = queue;
+    this.codec = codecOf(store);
+    this.#size = plan.windowAt(plan.options.concurrency ?? 1);
+    this.#tap = store.open(this.#size, this);
+    this.confirmations = new Confirmations(name);
+    this.source = new AckSource(name, () => this.#end(false));
+    // The store takes the items that are handed back.
+    const stage = (this.stage = new Stage<T>({ name, capacity: this.#size, onAbandon: noop }));
+    this.window = new ClaimWindow({ after: (delayMs, work) => consumer.after(delayMs, work) });
+    this.#settler = new Settler(this);
+    this.#waiting = new WaitingItems(stage, plan.options);
+    const consumer = (this.#consumer = new Consumer(stage, subscriber, this.#compose(), true));
+    // Only a shutdown has observers.
+    const backlog = scope && new Backlog(store);
+    const stop = (): void => this.stop();
+    stage.fillFrom({
+      stop: () => this.#stopClaiming(),
+      notice: stop,
+      finish: stop,
+      isStopping: () => stage.isClosed,
+      stored: () => backlog?.read(),
+    });
+    this.source.lifetime.add(backlog);
+    this.source.lifetime.add(this.window);
+    // Until the tap has closed.
+    this.source.retain();
+    stage.demand.expect(this.source);
+    consumer.expect(this.source);
+    if (scope) stage.supervise(scope);
+    this.source.join(scope);
+    subscriber.add(consumer);
+    stage.watch({ ended: () => this.#closeIfAnswered() });
+    consumer.begin();
+    stage.watch({ changed: () => this.#steer() });
+    consumer.onDeadline((leftMs) => stage.inside(() => this.#waiting.deadlineIn(leftMs)));
+    stage.run();
+  }
+
+  /** Claims nothing more, and drains. What was claimed ahead for the later stages goes back. */
+  stop(): void {
+    const { stage } = this;
+    if (stage.isClosed) return;
+    stage.inside(() => {
+      const ahead = batchOf(stage.oldest).slice(this.plan.windowAt(this.#consumer.concurrency));
+      stage.close();
+      this.#stopClaiming();
+      for (const entry of ahead) stage.cancel(entry, undefined, 'abandoned');
+    });
+  }
+
+  deliver(delivery: Delivery): void {
+    const { maxCrashes = 5 } = this.queue;
+    const { crashes } = delivery;
+    if (this.stage.isClosed || this.#suspect) this.confirmations.expect(delivery.release());
+    else if (crashes >= maxCrashes) {
+      const error = new Error(`${crashes} workers died or lost their claim while they held it.`);
+      this.#reject(delivery, 'crashed', error);
+    } else if (crashes >= SUSPECT_CRASHES) void this.#isolate(delivery);
+    else this.#accept(delivery);
+  }
+
+  /** In one step, or the end of one that runs would start another that waits. */
+  revoke(deliveries: Delivery[]): void {
+    this.stage.inside(() => deliveries.forEach((delivery) => this.#revoke(delivery)));
+  }
+
+  /** Work that can no longer be acknowledged would only be done twice, so it is not drained. */
+  fail(error: unknown): void {
+    const { stage } = this;
+    this.confirmations.blame(error);
+    if (stage.isAborted || stage.isEnded) return;
+    stage.blame(error);
+    stage.abort(error);
+  }
+
+  send(delivery: Delivery, item: T, attempt: number): void {
+    const isAlone = attempt > 1 || delivery === this.#suspect || this.window.isThrottled;
+    const stored = new StoredItem(delivery, item, attempt, isAlone, this.#ended);
+    this.#items.set(delivery, stored);
+    this.stage.accept((stored.entry = this.stage.measure(item, stored)));
+  }
+
+  settled(delivery: Delivery): void {
+    this.#acquit(delivery);
+    if (this.stage.isEnded) this.#closeIfAnswered();
+    else if (this.#size !== this.#wantedSize || this.window.isPaused) this.stage.run();
+  }
+
+  get #wantedSize(): number {
+    const { queued, running } = this.stage.counts;
+    const own = this.plan.windowAt(this.#consumer.concurrency);
+    const passedOn = this.#items.size - queued - running;
+    return this.window.sizeFor(own, passedOn, this.#settler.waiting.size);
+  }
+
+  /** The stage has no dead letters of its own, and leaves most retries to the store. */
+  #compose(): ReturnType<typeof compose<T>> {
+    const { work, options, retry, retriesInPlace, picker, isBatched } = this.plan;
+    const policies = {
+      ...options,
+      retry: retriesInPlace ? retry : { attempts: 1, when: retry.when },
+      onRetry: this.#settler.redelivery.onRetry,
+      deadLetter: undefined,
+    };
+    const pickerOf = (consumer: Consumer<T>): Picker<T> => {
+      const own = picker?.(consumer);
+      return {
+        pick: () => (own ? own.pick() : consumer.stage.buffer.take()),
+        release: (index) => own?.release?.(index),
+        flush: () => own?.flush?.(),
+        handlerFor: (task, handler) =>
+          withStoredContext(task, own?.handlerFor?.(task, handler) ?? handler, isBatched),
+      };
+    };
+    const identify = (task: Task<T>): string =>
+      JSON.stringify(StoredItem.allOf(task).map(({ delivery }) => delivery.id));
+    return compose(work, policies, { picker: pickerOf, onWait: this.#waiting.onWait, identify });
+  }
+
+  readonly #ended = (item: StoredItem<T>, outcome: Outcome, why: unknown): void => {
+    this.#items.delete(item.delivery);
+    this.#settler.settle(item, outcome, why);
+  };
+
+  #revoke(delivery: Delivery): void {
+    const item = this.#items.get(delivery);
+    const why = 'The item was removed, or has gone to another consumer.';
+    const reason = new DOMException(why, 'AbortError');
+    this.#settler.release(delivery);
+    if (item) {
+      item.cancel(reason);
+      this.stage.cancel(item.entry as Entry<T>, reason);
+    } else if (delivery === this.#suspect && this.#isSuspectWaiting) {
+      this.#isSuspectWaiting = false;
+      this.confirmations.expect(delivery.release());
+      this.#acquit(delivery);
+    }
+  }
+
+  /** Brings the tap in line with what the consumer's policies have become. */
+  #steer(): void {
+    const { stage } = this;
+    this.#waiting.review(this.#consumer);
+    if (stage.isClosed) return;
+    const size = this.#wantedSize;
+    if (size !== this.#size) this.#tap.resize((this.#size = size));
+    stage.ledger.resize(this.plan.windowAt(this.#consumer.concurrency));
+    const mayClaim = !this.#consumer.status.isPaused && !this.window.isPaused && !this.#suspect;
+    if (mayClaim === (this.#state === 'claiming')) return;
+    if (!mayClaim) return void this.#pause();
+    this.#state = 'claiming';
+    this.#tap.resume();
+  }
+
+  #pause(): Promise<void> {
+    if (this.#state === 'claiming') this.#state = 'paused';
+    return this.#tap.pause();
+  }
+
+  #stopClaiming(): void {
+    this.confirmations.beginStop();
+    this.window.unsubscribe();
+    void this.#pause();
+    if (this.#isSuspectWaiting) this.confirmations.expect((this.#suspect as Delivery).release());
+    this.#isSuspectWaiting = false;
+    for (const delivery of this.#settler.waiting.keys()) this.#settler.release(delivery);
+  }
+
+  async #isolate(suspect: Delivery): Promise<void> {
+    this.#suspect = suspect;
+    this.#isSuspectWaiting = true;
+    await this.#pause();
+    await this.confirmations.answered();
+    if (this.stage.isClosed || !this.#isSuspectWaiting) return;
+    this.#isSuspectWaiting = false;
+    this.#accept(suspect);
+  }
+
+  /** Claims again once the store knows a suspect's outcome, which the next one could cut off. */
+  #acquit(delivery: Delivery): void {
+    if (delivery !== this.#suspect) return;
+    void this.confirmations.answered().then(() => {
+      this.#suspect = undefined;
+      this.stage.run();
+    });
+  }
+
+  #accept(delivery: Delivery): void {
+    const { decode } = this.queue;
+    let item;
+    try {
+      const json = this.codec.decode(delivery.body);
+      item = decode ? decode(json) : (json as T);
+    } catch (error) {
+      return this.#reject(delivery, 'undecodable', error);
+    }
+    // `decode` is user code, and may have stopped the queue.
+    if (this.stage.isClosed) return this.confirmations.expect(delivery.release());
+    this.source.open();
+    this.send(delivery, item, this.plan.retry.requeue ? delivery.attempts + 1 : 1);
+  }
+
+  /** Buries an item that no handler may see. It still counts, as accepted and failed. */
+  #reject(delivery: Delivery, reason: DeadLetter['reason'], error: unknown): void {
+    const { stage } = this;
+    const entry = stage.measure(undefined as T);
+    stage.inside(() => {
+      this.source.open();
+      this.#settler.bury(delivery, reason, error);
+      stage.accept(entry);
+      stage.cancel(entry, error, 'failed');
+    });
+  }
+
+  #closeIfAnswered(): void {
+    if (this.source.items.unacknowledged > 0 || this.#state !== 'paused') return;
+    this.#state = 'closing';
+    void this.#tap
+      .pause()
+      .then(() => this.confirmations.answered())
+      .then(() => this.#tap.close(false))
+      .then(() => this.#end(true));
+  }
+
+  /** @param isClosed - If not, a shutdown waits no longer. */
+  #end(isClosed: boolean): void {
+    const { scope, source } = this;
+    const { error } = this.confirmations;
+    const name = `${source.name}/acknowledgements`;
+    if (this.#state === 'closed') return;
+    this.#state = 'closed';
+    if (!isClosed) void this.#tap.close(true);
+    if (error) scope?.addProblem({ kind: 'stage', name, state: 'failed', error });
+    else if (!isClosed) scope?.addProblem({ kind: 'stage', name, state: 'open' });
+    if (error) source.abort(error);
+    source.end();
+    source.release();
+  }
+}

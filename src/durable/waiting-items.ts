@@ -1,0 +1,63 @@
+/*
+ * Which of the items that wait in a consumer had better wait in the store: that of a breaker's failed
+ * trial and, during a stop, those that cannot start before the deadline.
+ */
+import type { Consumer } from '../engine/consumer.js';
+import type { Entry } from '../engine/entry.js';
+import type { Stage } from '../engine/stage.js';
+import type { Task } from '../engine/task.js';
+import { now } from '../support/clock.js';
+import { PlannedEnd } from '../support/errors.js';
+import type { DurableConsumeOptions } from './port.js';
+import { StoredItem } from './stored-item.js';
+
+export class WaitingItems<T> {
+  /** When each task that has waited between two attempts was due. */
+  readonly #dueAt = new WeakMap<Task<T>, number>();
+  #deadlineAt = Infinity;
+  #failedTrials = 0;
+
+  constructor(
+    private readonly stage: Stage<T>,
+    private readonly options: DurableConsumeOptions<T>,
+  ) {}
+
+  /** @param delayMs - Unset after a failed trial. */
+  readonly onWait = (task: Task<T>, delayMs: number | undefined): void => {
+    const { breaker, key, onCheckpoint } = this.options;
+    const items = StoredItem.allOf(task);
+    // A checkpoint would pass an item that has left, and so would the next of its key.
+    const mayLeave = !key && !onCheckpoint && items.every(({ delivery }) => delivery.postpone);
+    if (delayMs !== undefined || !breaker || !mayLeave) {
+      return void this.#dueAt.set(task, now() + (delayMs ?? 0));
+    }
+    // Otherwise the few items that it holds would have all the trials. The wait grows, so that
+    // trials get past any run of poison items, but slowly, as it outlasts the outage.
+    const rounds = Math.ceil(Math.sqrt(++this.#failedTrials));
+    for (const item of items) {
+      item.postponeMs = rounds * breaker.openMs;
+      this.stage.cancel(item.entry as Entry<T>, undefined);
+    }
+  };
+
+  deadlineIn(leftMs: number): void {
+    this.#deadlineAt = Math.min(this.#deadlineAt, now() + leftMs);
+  }
+
+  /** The stage has come to rest. */
+  review(consumer: Consumer<T>): void {
+    const { stage } = this;
+    const { isPaused, isBreakerOpen, nextStartAt = -Infinity } = consumer.status;
+    if (!isBreakerOpen) this.#failedTrials = 0;
+    if (!stage.isClosed || stage.isAborted) return;
+    const isHeld = isPaused || isBreakerOpen || nextStartAt >= this.#deadlineAt;
+    for (const task of consumer.tasks) {
+      const dueAt = task.isBackingOff && !task.isPending ? this.#dueAt.get(task) : undefined;
+      if (dueAt !== undefined && (isHeld || dueAt >= this.#deadlineAt)) {
+        consumer.giveBack(task, new PlannedEnd('it cannot start before the deadline', true));
+      }
+    }
+    if (!isHeld && this.options.drain !== 'running') return;
+    for (let entry; (entry = stage.oldest);) stage.cancel(entry, undefined, 'abandoned');
+  }
+}

@@ -1,0 +1,131 @@
+/*
+ * Sends values that have an acknowledger down one chain, and finds out what became of each.
+ *
+ * A value that reaches the next stage within its own emission carries the acknowledger on. One that
+ * does not was filtered, and is done, unless an operator holds it or the chain has ended on it.
+ */
+import { DrainAbortedError, UntrackedItemError } from '../support/errors.js';
+import type { Acknowledger } from './acknowledger.js';
+import type { Chain } from './chain.js';
+import { Emission, type DemandLine } from './demand.js';
+import { intercept, isStopped, type Link } from './links.js';
+import { Relay, relayAfter } from './relay.js';
+import type { StockOperator } from './stock-operator.js';
+
+const arrivals = new WeakMap<Link, { count: number }>();
+
+function arrivalsAt(link: Link): { count: number } {
+  const known = arrivals.get(link);
+  if (known) return known;
+  const counter = { count: 0 };
+  arrivals.set(link, counter);
+  intercept(link, 'next', (next) => (value) => {
+    counter.count++;
+    next(value);
+  });
+  return counter;
+}
+
+/** The stage that carries on the acknowledgers of what a subscriber is sent. */
+export function carryingStage(subscriber: object): DemandLine | undefined {
+  const relay = relayAfter(subscriber);
+  return relay?.isChained ? relay.nextStage : undefined;
+}
+
+export class Carrier {
+  /** Without one, an item is done when it reaches the subscriber, or `acknowledge`. */
+  readonly line: DemandLine | undefined;
+  /** The stage that follows a break in the chain. */
+  private readonly hidden: DemandLine | undefined;
+  private readonly links: Link[];
+  private operators: StockOperator[] | undefined = undefined;
+  private reached: { count: number } | undefined = undefined;
+
+  constructor(
+    private readonly name: string,
+    private readonly head: Link,
+    downstream: Relay | undefined,
+    private readonly chain: Chain | undefined,
+  ) {
+    const links = chain?.links ?? [head];
+    const settling = links.findIndex((link) => link instanceof Relay && link.settles);
+    this.links = settling < 0 ? links : links.slice(0, settling + 1);
+    this.line = carryingStage(head);
+    this.hidden = this.line ? undefined : downstream?.nextStage;
+  }
+
+  /**
+   * The caller holds a count of `ack` throughout.
+   *
+   * @returns The error with which the stream must fail, if the item cannot be followed.
+   */
+  send(
+    value: unknown,
+    to: { next(value: unknown): void },
+    ack: Acknowledger,
+    isPaced: boolean,
+  ): Error | undefined {
+    const { line, hidden, chain } = this;
+    const { isStrict } = ack.traits;
+    if (hidden && isStrict)
+      return this.refuse(
+        ack,
+        `share or an operator of your own hides "${hidden.room.name}"`,
+        'Use broadcast in place of share',
+      );
+    if (!line && (!chain || !isStrict)) return void to.next(value);
+    const operators = (this.operators ??= this.watch());
+    const [held, windows, reached] = [
+      sum(operators, 'taken'),
+      sum(operators, 'windows'),
+      this.reached?.count,
+    ];
+    const emission = new Emission(value, isPaced, ack);
+    if (line) line.emit(emission, to);
+    else to.next(value);
+    const hasArrived = line ? emission.hasArrived : this.reached?.count !== reached;
+    const isHeld =
+      sum(operators, 'taken') > held ||
+      (sum(operators, 'windows') > windows && !(line && hasArrived));
+    if (this.head.closed || isStopped(this.head)) this.ended(ack, hasArrived && !isHeld);
+    else if (isHeld && isStrict) return this.refuse(ack, 'a stock operator holds it', ADVICE);
+    else if (line && !hasArrived && !isHeld) ack.filtered();
+    return undefined;
+  }
+
+  /** The operators that must not hold an item. One that only collects the last results may. */
+  private watch(): StockOperator[] {
+    const { chain, links, line } = this;
+    if (!chain) return [];
+    const operators = chain.watch().filter(({ output }) => links.includes(output));
+    if (!line) this.reached = arrivalsAt(links.at(-1) as Link);
+    for (const operator of operators) operator.mayCollect = !line && chain.isLast(operator, links);
+    return operators;
+  }
+
+  private ended(ack: Acknowledger, hasArrived: boolean): void {
+    const last = this.links.at(-1);
+    const relay = last instanceof Relay ? last : undefined;
+    if (hasArrived && relay?.settles && !relay.failure) return;
+    const failure = this.chain?.failure ?? relay?.failure;
+    if (failure) return ack.note('failed', failure.error);
+    if (hasArrived && !this.operators?.some(({ isCutOff }) => isCutOff)) return;
+    ack.note('abandoned', relay?.reason ?? new DrainAbortedError('its subscriber left'));
+  }
+
+  private refuse(ack: Acknowledger, why: string, advice: string): Error {
+    const error = new UntrackedItemError(this.name, why, advice);
+    this.chain?.excuseOperators();
+    ack.note('abandoned', error);
+    return error;
+  }
+}
+
+const ADVICE =
+  'Use boundedConcatMap for concatMap or delay, boundedMergeMap for mergeMap or switchMap, and boundedBatchMap for a buffer';
+
+function sum(operators: StockOperator[], field: 'taken' | 'windows'): number {
+  let total = 0;
+  for (const operator of operators) total += operator[field];
+  return total;
+}

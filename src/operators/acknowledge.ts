@@ -1,0 +1,25 @@
+import { Observable, type MonoTypeOperatorFunction } from 'rxjs';
+import { Relay, passingOn, publishing } from '../engine/relay.js';
+
+/**
+ * Settles each item at this point: it is acknowledged, and what follows is best effort. Without it,
+ * an item is acknowledged only when all later stages are done with it.
+ *
+ * ```text
+ * source      -a---b-|
+ * result      -a---b-|     a and b are acknowledged as they pass
+ * ```
+ *
+ * @example
+ * ```ts
+ * orders.consume(save).pipe(acknowledge(), bufferTime(1_000), concatMap(notify));
+ * ```
+ */
+export function acknowledge<T>(): MonoTypeOperatorFunction<T> {
+  return (source) =>
+    new Observable<T>((subscriber) => {
+      const relay = new Relay<T>({ ...passingOn(subscriber), settles: true }, subscriber);
+      subscriber.add(relay);
+      publishing(relay, () => relay.observe(source));
+    });
+}
