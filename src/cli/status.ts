@@ -1,3 +1,4 @@
+import { noItems } from '../engine/ack-source.js';
 import { noCounts } from '../engine/ledger.js';
 import type { ShutdownSnapshot } from '../shutdown/snapshot.js';
 
@@ -74,7 +75,9 @@ const record =
   (value) =>
     Object.entries(fields).every(([key, test]) => test((value as Record<string, unknown>)?.[key]));
 
-const counts = Object.fromEntries(Object.keys(noCounts()).map((key) => [key, number]));
+const numbers = (zeros: object): Record<string, Test> =>
+  Object.fromEntries(Object.keys(zeros).map((key) => [key, number]));
+const counts = numbers(noCounts());
 
 /** Checks the fields that `top` shows. Others may come and go between versions. */
 const isStatus = record({
@@ -83,6 +86,7 @@ const isStatus = record({
   timeLeftMs: maybe(number),
   eventLoopDelayMs: maybe(number),
   totals: record(counts),
+  items: maybe(list(record({ ...numbers(noItems()), name: text }))),
   warnings: maybe(list(record({ code: text, message: text, count: number, child: maybe(text) }))),
   open: list(record({ kind: text, name: text, phase: text })),
   stages: list(

@@ -1,4 +1,5 @@
 import { noCounts, type Counts } from '../engine/ledger.js';
+import { formatItems } from '../shutdown/format-report.js';
 import type { StageSnapshot } from '../shutdown/snapshot.js';
 import { addCounts } from '../shutdown/tally.js';
 import { waitingOn } from '../shutdown/waiting-on.js';
@@ -56,6 +57,7 @@ export function view(sample: Sample, previous: Sample | undefined, columns = Inf
   return [
     headline(status, rate(totals, previous?.status.totals)),
     { text: `Items: ${describeCounts(totals)}`, style: totals.abandoned > 0 ? 'red' : undefined },
+    ...(status.items ?? []).map((items) => ({ text: `  ${formatItems(items)}` })),
     ...section('Waiting for:', waitingOn(status)),
     ...section('Warnings:', latestWarnings(status), 'yellow'),
     { text: '' },

@@ -14,7 +14,6 @@ export function noItems(): ItemCounts {
 
 export class AckSource implements Answers {
   readonly items = noItems();
-  /** Closed once the source has ended, and all is answered. */
   readonly lifetime = new Subscription();
   /** The items that are under way, and the answers that are. */
   private pending = 0;

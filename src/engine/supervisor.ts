@@ -1,4 +1,4 @@
-import type { Observable } from 'rxjs';
+import type { Observable, Subscription } from 'rxjs';
 import type { After } from '../support/clock.js';
 import type { Warning } from '../support/warning.js';
 
@@ -19,6 +19,8 @@ export interface ItemCounts {
 export interface Answers {
   readonly name: string;
   readonly items: Readonly<ItemCounts>;
+  /** Closed once the source has ended, and all is answered. */
+  readonly lifetime: Subscription;
   abort(error: Error): void;
   /** Reports what is still unanswered, and ends. */
   giveUp(): void;

@@ -74,6 +74,7 @@ export function instrument(shutdown: Shutdown, options: InstrumentOptions = {}):
   // Separate watchers, so that a meter that throws costs no spans, and the other way round.
   scope.watch({
     adopted: (stage, name) => meter.add(stage, label(name)),
+    expects: (answers, name) => meter.addSource(answers, label(name)),
     stopped: (report) => meter.recordShutdown(report),
     warned(error) {
       if (hasWarned) return;

@@ -11,6 +11,7 @@ import type { Attributes, Histogram, Meter } from '@opentelemetry/api';
 import type { Entry } from '../engine/entry.js';
 import { noCounts, type Counts } from '../engine/ledger.js';
 import type { StageView } from '../engine/faces.js';
+import type { Answers } from '../engine/supervisor.js';
 import {
   concurrencyOf,
   countBackingOff,
@@ -70,6 +71,7 @@ interface Series {
 
 class Metrics {
   readonly #series = new Map<string, Series>();
+  readonly #sources = new Map<string, Set<Answers>>();
   readonly #seen = new WeakSet<StageView>();
   readonly #wait: Histogram;
   readonly #work: Histogram;
@@ -93,6 +95,16 @@ class Metrics {
         }
       });
     }
+    const about = 'Items that want an answer, and are under way in some stage.';
+    const options = { description: about, unit: '{item}', valueType };
+    meter
+      .createObservableUpDownCounter('rx_drain.item.unacknowledged', options)
+      .addCallback((result) => {
+        for (const [name, live] of this.#sources) {
+          const level = [...live].reduce((sum, { items }) => sum + items.unacknowledged, 0);
+          result.observe(level, { [STAGE_NAME]: name });
+        }
+      });
     // A gauge, which is not added up: every consumer, in every process, sees the same store.
     const stored = { description: "Items in a durable queue's store.", unit: '{item}', valueType };
     meter.createObservableGauge('rx_drain.store.items', stored).addCallback((result) => {
@@ -149,12 +161,19 @@ class Metrics {
     });
   }
 
+  addSource(answers: Answers, wanted: string): void {
+    const name = nameIn(this.#sources, wanted);
+    const live = this.#sources.get(name) ?? new Set();
+    this.#sources.set(name, live.add(answers));
+    answers.lifetime.add(() => live.delete(answers));
+  }
+
   recordShutdown(report: ShutdownReport): void {
     this.#drain.record(report.durationMs / 1000, verdictOf(report));
   }
 
   #seriesOf(wanted: string): Series {
-    const name = this.#series.has(wanted) || this.#series.size < MAX_NAMES ? wanted : OTHER;
+    const name = nameIn(this.#series, wanted);
     let series = this.#series.get(name);
     if (!series) {
       series = { attributes: { [STAGE_NAME]: name }, live: new Set(), ended: noCounts() };
@@ -162,6 +181,10 @@ class Metrics {
     }
     return series;
   }
+}
+
+function nameIn(known: Map<string, unknown>, wanted: string): string {
+  return known.has(wanted) || known.size < MAX_NAMES ? wanted : OTHER;
 }
 
 const byMeter = new WeakMap<Meter, Metrics>();

@@ -1,4 +1,4 @@
-import type { Unsubscribable } from 'rxjs';
+import { asapScheduler, type Unsubscribable } from 'rxjs';
 import type { Consumer } from '../engine/consumer.js';
 import type { Picker } from '../engine/equipment.js';
 import { batchOf, type Entry } from '../engine/entry.js';
@@ -16,6 +16,8 @@ class Batches<T> implements Picker<T> {
   /** The place of the entry whose wait is being timed, and whether its time is up. */
   private timed: number | undefined;
   private isDue = false;
+  /** Its wait ends with this microtask, so that only items that come together share its batch. */
+  private isHurried = false;
   /** A drain is halfway to its deadline. What lingered on would only be handed back. */
   private isLate = false;
 
@@ -39,7 +41,7 @@ class Batches<T> implements Picker<T> {
     const group = stage.buffer.next?.ack?.group;
     const isAwaited =
       group !== undefined || (this.lingerMs === undefined && stage.ledger.awaited > 0);
-    if (!isReady && !isAwaited && !this.hasLingered()) return undefined;
+    if (!isReady && !this.hasLingered(isAwaited)) return undefined;
     this.stopTiming();
     const first = stage.buffer.take();
     for (let last = first, count = 1; last && count < size; count++) {
@@ -66,20 +68,27 @@ class Batches<T> implements Picker<T> {
   private stopTiming(): void {
     this.timer?.unsubscribe();
     this.timed = undefined;
+    this.isHurried = false;
   }
 
-  private hasLingered(): boolean {
+  private hasLingered(isAwaited: boolean): boolean {
     const { consumer, lingerMs = LINGER_MS } = this;
     const { oldest } = consumer.stage;
     if (!oldest) return false;
-    if (oldest.place === this.timed) return this.isDue;
-    if (lingerMs === Infinity) return false;
+    if (oldest.place === this.timed && (this.isDue || this.isHurried || !isAwaited)) {
+      return this.isDue;
+    }
+    if (lingerMs === Infinity && !isAwaited) return false;
     this.stopTiming();
     const leftMs = lingerMs - age(oldest.acceptedAt);
     if (leftMs < 0) return true;
     this.timed = oldest.place;
     this.isDue = false;
-    this.timer = consumer.after(leftMs, () => (this.isDue = true));
+    this.isHurried = isAwaited;
+    const due = (): void => void (this.isDue = true);
+    this.timer = isAwaited
+      ? asapScheduler.schedule(() => consumer.inside(due))
+      : consumer.after(leftMs, due);
     return false;
   }
 }

@@ -33,6 +33,7 @@ export interface ScopeWatcher extends SequenceWatcher {
   /** A stage of this scope or of a descendant, with its name as the report gives it. */
   adopted?(stage: Stoppable, name: string): void;
   /** A member of this scope or of a descendant. */
+  expects?(answers: Answers, name: string): void;
   joined?(member: Member): void;
   left?(member: Member): void;
   problem?(problem: Problem): void;
@@ -226,6 +227,9 @@ export class Scope implements Supervisor, Sequenced<Sequence> {
     const giveUp = (): void => answers.giveUp();
     const member: Member = { kind: 'stage', name, phase: 'consumers', answers, abort, giveUp };
     if (!this.isPastConsumers) this.join(member);
+    this.upwards(answers.name, (scope, path) =>
+      scope.tell((each) => each.expects?.(answers, path)),
+    );
     return () => {
       this.upwards(answers.name, ({ tally }, path) => addItems(tally.items, path, answers.items));
       this.leave(member);
@@ -303,7 +307,10 @@ export class Scope implements Supervisor, Sequenced<Sequence> {
   /** The watcher first hears of the stages that are there already. @returns Its remover. */
   watch(watcher: ScopeWatcher): () => void {
     this.watchers.add(watcher);
-    for (const [{ stage }, name] of this.walk()) if (stage) watcher.adopted?.(stage, name);
+    for (const [{ stage, answers }, name] of this.walk()) {
+      if (stage) watcher.adopted?.(stage, name);
+      if (answers) watcher.expects?.(answers, name.slice(0, name.lastIndexOf('/')));
+    }
     return () => this.watchers.delete(watcher);
   }
 

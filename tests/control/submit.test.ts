@@ -83,11 +83,11 @@ describe('submit rejects', () => {
   });
 
   test.each([{}, { deadLetter: throwing('no disk') }])(
-    "with the handler's error when the consumer fails too",
+    "with the handler's error, and the consumer fails only if deadLetter does",
     async (policy) => {
       const { queue, consumer } = served(failing, policy);
       await expect(queue.submit('a')).rejects.toBe('failure');
-      expect(consumer.end).toBe(policy.deadLetter ? 'no disk' : 'failure');
+      expect(consumer.end).toBe(policy.deadLetter ? 'no disk' : undefined);
     },
   );
 

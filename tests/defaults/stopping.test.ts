@@ -180,9 +180,8 @@ describe("drain: 'running'", () => {
   });
 
   test('is refused where nobody would take the items', () => {
-    expect(() => boundedConcatMap(taking(1), options({}))).toThrow(
-      /needs onAbandon or onCheckpoint/,
-    );
+    const { end } = record(pull('ab').pipe(boundedConcatMap(taking(1), options({}))));
+    expect(end.message).toMatch(/needs onAbandon, onCheckpoint, withAck or a durable queue/);
   });
 });
 

@@ -410,7 +410,7 @@ describe('a job', () => {
   };
   const failB = (item) => (item === 'b' ? throwError(() => 'boom') : [item]);
 
-  test('whose error is caught has failed, and the stream goes on', async () => {
+  test('whose error is caught is handed back as failed, and the stream goes on', async () => {
     const result = await totalsOf([
       concatMap((job) => job.run(failB).pipe(catchError((error) => [error]))),
     ]);
@@ -418,7 +418,7 @@ describe('a job', () => {
       values: ['a', 'boom', 'c'],
       completed: 2,
       failed: 1,
-      handedBack: [],
+      handedBack: ['b failed'],
     });
   });
 

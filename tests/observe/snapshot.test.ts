@@ -28,6 +28,7 @@ describe('snapshot', () => {
       state: 'running',
       phase: null,
       timeLeftMs: null,
+      items: [],
       totals,
       stages: [
         {

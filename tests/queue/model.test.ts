@@ -190,7 +190,9 @@ function world(capacity, keys) {
     },
     settle(n) {
       const claim = pick(claims, n);
-      if (claim && !claim.signal.aborted) meet(claim.value, n % 2 ? 'resolved' : 'boom');
+      // A failed item that has no submitter comes back through onAbandon.
+      const isTold = n % 2 || submits.some(({ id }) => id === claim?.value);
+      if (claim && !claim.signal.aborted && isTold) meet(claim.value, n % 2 ? 'resolved' : 'boom');
       claim?.[n % 2 ? 'done' : 'fail']('boom');
     },
     consume(n) {

@@ -190,7 +190,9 @@ export class StageBook implements Auditor {
       this.world.note(this.name, `hands back as ${state}`, item);
       if (entry.handedBack || entry.droppedAt) this.broke('exactly once', item, 'came back twice');
       if (entry.cancelled === 'surely') this.broke('cancel', item, 'came back');
-      if (this.world.isCalm) this.broke('needless stop', item, 'came back, though nothing stopped');
+      if (this.world.isCalm && state !== 'failed') {
+        this.broke('needless stop', item, 'came back, though nothing stopped');
+      }
       // A broadcast may yet have to tell which place an item took over.
       const mayHaveMoved = this.bound.isBranch && this.plan.latestBy;
       if (isPrompt && previous && !mayHaveMoved && isAhead(entry, previous)) {

@@ -1,3 +1,4 @@
+import { NEVER } from 'rxjs';
 import { Shutdown } from 'rx-drain';
 import { takeItems } from '../backend';
 import { outcomeOf, range, until } from '../helpers';
@@ -31,9 +32,9 @@ export function deadLetters(world, backend) {
     const queue = await world.fill(range(3));
     const fault = new Error('no mail today');
     const deadLetter = () => Promise.reject(fault);
-    expect(
-      await outcomeOf(queue.consume(failOn(0), { deadLetter, retry: { attempts: 1 } })),
-    ).toEqual({ error: fault });
+    const handler = (item) => (item === 0 ? failOn(0)(item) : NEVER);
+    const options = { deadLetter, retry: { attempts: 1 } };
+    expect(await outcomeOf(queue.consume(handler, options))).toEqual({ error: fault });
     await queue.close();
     expect(await world.deadIds()).toEqual(['item-0']);
     await until(async () => (await world.ready()) === 2);

@@ -67,9 +67,10 @@ export function stopping(world) {
     const late = (signal) => new Promise((resolve) => signal.addEventListener('abort', resolve));
     const handlers = [() => NEVER, () => new Promise(() => {}), late];
     const queue = world.queue({ shutdown });
-    const outcome = outcomeOf(
-      queue.consume((item, { signal }) => handlers[item](signal), { concurrency: 3 }),
-    );
+    const outcome = queue
+      .consume((item, { signal }) => handlers[item](signal), { concurrency: 3 })
+      .forEach(() => {})
+      .catch((error) => ({ error }));
     await until(() => shutdown.snapshot().totals.accepted === 5);
     shutdown.request();
     const report = await shutdown.done;
