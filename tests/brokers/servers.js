@@ -12,6 +12,7 @@ const { promisify } = require('node:util');
 const HOST = '127.0.0.1';
 // The command on Debian's PATH is a wrapper, which switches to the system's user and folders.
 const RABBITMQ_SERVER = process.env.RABBITMQ_SERVER ?? '/usr/lib/rabbitmq/bin/rabbitmq-server';
+const MOTO_SERVER = process.env.MOTO_SERVER ?? 'moto_server';
 
 async function freePorts(count) {
   const servers = Array.from({ length: count }, () => createServer().listen(0, HOST));
@@ -21,7 +22,10 @@ async function freePorts(count) {
   return ports;
 }
 
-/** Resolves, once the program has printed its readiness line, with a function that kills it. */
+/**
+ * Resolves, once the program has printed its readiness line, with a function that kills it. The
+ * function's `match` is that of the line.
+ */
 function launch(command, args, env, readiness, { signal = 'KILL', ...options } = {}) {
   // The shell kills the program when its input ends, so a test run that dies leaves no broker.
   const guard = `exec 3<&0; "$@" & pid=$!; { read _ <&3; kill -${signal} $pid; } >/dev/null 2>&1 & wait $pid`;
@@ -34,7 +38,8 @@ function launch(command, args, env, readiness, { signal = 'KILL', ...options } =
   return new Promise((resolve, reject) => {
     const read = (text) => {
       output = (output + text).slice(-10_000);
-      if (readiness.test(output)) resolve(() => (child.stdin.end(), exited));
+      const match = readiness.exec(output);
+      if (match) resolve(Object.assign(() => (child.stdin.end(), exited), { match }));
     };
     child.stdout.on('data', read);
     child.stderr.on('data', read);
@@ -107,4 +112,40 @@ async function startRabbit(url = process.env.RABBITMQ_URL) {
   return { ...server, ctl };
 }
 
-module.exports = { HOST, freePorts, launch, supervise, startRabbit, startRedis };
+async function startNats() {
+  const folder = mkdtempSync(join(tmpdir(), 'rx-drain-nats-'));
+  const [port] = await freePorts(1);
+  const flags = ['-js', '-a', HOST, '-p', port, '-sd', folder];
+  const env = { PATH: `${process.env.PATH}:/usr/sbin` };
+  const start = () => launch('nats-server', flags, env, /Server is ready/);
+  return supervise(`nats://${HOST}:${port}`, folder, start);
+}
+
+/** An emulator of SQS, which keeps its queues in memory. It resolves with `{ url, stop }`. */
+async function startMoto() {
+  const [port] = await freePorts(1);
+  const env = { AWS_EC2_METADATA_DISABLED: 'true' };
+  const stop = await launch(MOTO_SERVER, ['-H', HOST, '-p', port], env, /Running on http/);
+  return { url: `http://${HOST}:${port}`, stop };
+}
+
+/** librdkafka's mock cluster, which lives inside kcat. It resolves with `{ url, stop }`. */
+async function startMockKafka() {
+  // kcat demands an address, which the mock replaces with one of its own choice.
+  const [unused] = await freePorts(1);
+  const flags = `-b ${HOST}:${unused} -X test.mock.num.brokers=1 -C -t keepalive`.split(' ');
+  const stop = await launch('kcat', flags, {}, /replaced with (\S+)\s/);
+  return { url: stop.match[1], stop };
+}
+
+module.exports = {
+  HOST,
+  freePorts,
+  launch,
+  supervise,
+  startMockKafka,
+  startMoto,
+  startNats,
+  startRabbit,
+  startRedis,
+};
