@@ -1,7 +1,7 @@
 import { EventEmitter, on } from 'node:events';
 import { Readable } from 'node:stream';
 import { NEVER, lastValueFrom, takeUntil, timer } from 'rxjs';
-import { Shutdown, boundedBatchMap, boundedConcatMap, pull } from 'rx-drain';
+import { Shutdown, boundedBatchMap, boundedConcatMap, pull, withAck } from 'rx-drain';
 import { follow, record, sleep, taking, useFakeClock } from '../../marble-tests/helpers';
 import { functionOf } from '../package/blocks';
 import { range, useWarnings } from './helpers';
@@ -116,9 +116,17 @@ describe('a long poll', () => {
     const receive = () => sleep(7).then(() => range(10, (received += 10) - 10));
     const release = async (message) => released.push(await sleep(3, message));
     const poll = functionOf('docs/recipes.md', 'poll', { receive, release });
-    const result = drain(pull(poll, { shutdown, onUnsent: release }), shutdown);
+    const deleted = [];
+    const answer = withAck({ ack: (message) => deleted.push(message), nack: release });
+    void shutdown.spawn('inbox', () =>
+      pull(poll).pipe(
+        takeUntil(shutdown.requested$),
+        answer,
+        boundedConcatMap(taking(2), { capacity: 2 }),
+      ),
+    );
     expect(await stop(shutdown, stopMs)).toMatchObject({ ok: true, problems: [] });
-    expect([...result.values, ...releasedAtClose].sort((a, b) => a - b)).toEqual(range(received));
+    expect([...deleted, ...releasedAtClose].sort((a, b) => a - b)).toEqual(range(received));
   });
 });
 
