@@ -50,7 +50,8 @@ class Submission<T> extends Acknowledger implements Origin {
     this.gate.stage.cancel(this.entry, why);
     // It is too late for an item that its own `deadLetter` has.
     if (this.entry.state !== 'outside') return;
-    this.interrupted(why);
+    // One that has failed or been handed back already keeps that as its answer.
+    this.interrupted(this.outcome === 'completed' ? why : this.why);
     super.cancel(why);
   }
 

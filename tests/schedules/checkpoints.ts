@@ -51,7 +51,9 @@ export class Checkpoints implements Auditor {
   };
 
   atRest() {
-    if (!this.isCalling && this.worker.world.isCalm) this.checkIsLatest();
+    // The items of a batch are answered together.
+    const isBurying = this.worker.stage.entries.some(({ letter }) => letter?.isActive);
+    if (!this.isCalling && !isBurying && this.worker.world.isCalm) this.checkIsLatest();
   }
 
   atEnd() {
@@ -62,11 +64,14 @@ export class Checkpoints implements Auditor {
         worker.stage.broke('checkpoint', entry.item, 'was unfinished, yet a checkpoint passed it');
       }
     }
-    if (!this.wasCutOff) this.checkIsLatest();
+    // A job's last result that an abort cuts off on its way is not taken as delivered.
+    const mayBeCutOff = worker.traits.emitsJobs && !worker.hasCompleted;
+    if (!this.wasCutOff && !mayBeCutOff) this.checkIsLatest();
   }
 
   private checkIsLatest() {
-    if (this.cameLate) return;
+    // A checkpoint also waits for the later stages, which these books do not follow an item into.
+    if (this.cameLate || this.worker.feedsStage) return;
     const { last, worker } = this;
     const { entries } = worker.stage;
     // What others settle after this consumer has left is not for it to commit.

@@ -16,6 +16,8 @@ function fateUncancelled({ refused, droppedAt, handedBack, run, letter }: Entry)
   if (letter) return letter.outcome === 'succeeded' ? 'failed' : undefined;
   if (!run) return undefined;
   if (run.worker.isByHand && run.last.outcome === 'failed') return 'failed';
+  const goesToSubmitters = !run.worker.plan.deadLetter && run.entries.every((e) => e.isUnanswered);
+  if (run.isSpent && goesToSubmitters) return 'failed';
   if (run.last.outcome !== 'succeeded') return undefined;
   const wasPassedOn = !run.last.timedOut && run.owed.length === 0;
   return wasPassedOn || succeededTooLate(run) ? 'completed' : undefined;

@@ -1,5 +1,6 @@
 /* A `WorkQueue`, its consumers, and what a program can do to it. */
-import type { WorkQueue } from 'rx-drain';
+import { acknowledge, type WorkQueue } from 'rx-drain';
+import { identity } from 'rxjs';
 import { bytesOf } from './bound.js';
 import { checkCounts, checkEquation } from './counts.js';
 import { handlerFor, loopOver, policiesFor, settleClaim, workByHand } from './handlers.js';
@@ -167,7 +168,10 @@ export class Queue implements Auditor {
       ? queue.consumeBatches<Item>(handlerFor(worker), { ...policies, size })
       : queue.consume<Item>(handlerFor(worker), policies);
     const stages = streams.stages(name, plan, { isPaced: true }, { followsStage: true });
-    streams.subscribe(name, plan, stages.addTo(results$.pipe(outOf(worker))));
+    // These books do not follow a submitted item into later stages: tests/acknowledge does.
+    const submits = this.plan.senders.some(({ method }) => method.startsWith('submit'));
+    const settled$ = results$.pipe(outOf(worker), submits ? acknowledge() : identity);
+    streams.subscribe(name, plan, stages.addTo(settled$));
   }
 
   private async take(worker: WorkerBook, givesUpMs?: number) {

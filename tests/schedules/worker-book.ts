@@ -33,7 +33,7 @@ export class WorkerBook implements Auditor {
   isSubscribed = false;
   endedInTurn = Infinity;
   private lastDelivered?: Run;
-  private hasCompleted = false;
+  hasCompleted = false;
 
   constructor(
     readonly stage: StageBook,
@@ -152,6 +152,7 @@ export class WorkerBook implements Auditor {
   atEnd() {
     for (const { item, run, handedBack } of this.hasCompleted ? this.stage.entries : []) {
       if (!handedBack || (run ? run.worker !== this : !this.controls.takesItems)) continue;
+      if (handedBack.state === 'failed' && this.isByHand) continue;
       this.stage.broke('false success', item, `came back, yet ${this.name} completed`);
     }
     for (const run of this.runs) {
@@ -181,7 +182,9 @@ export class WorkerBook implements Auditor {
 
   private isIdle() {
     if (this.controls.takesItems && this.stage.queued.length > 0) return false;
-    return !this.checkpoints?.isCalling && this.runs.every((run) => run.isOver);
+    // Once a queue is closed and empty, the last checkpoint waits for all of its consumers.
+    const runs = this.checkpoints ? this.stage.workers.flatMap(({ runs }) => runs) : this.runs;
+    return !this.checkpoints?.isCalling && runs.every((run) => run.isOver);
   }
 
   private mayBeBraked() {
