@@ -4,8 +4,6 @@
 import { jetstream, type Consumer, type JsMsg } from '@nats-io/jetstream';
 import { connect, millis } from '@nats-io/transport-node';
 import {
-  DrainAbortedError,
-  DrainTimeoutError,
   boundedMergeMap,
   formatReport,
   pull,
@@ -47,11 +45,9 @@ async function ack(message: JsMsg): Promise<void> {
   await message.ackAck();
 }
 
-function nack(message: JsMsg, reason: unknown): void {
+function nack(message: JsMsg, reason: unknown, outcome: 'failed' | 'handedBack'): void {
   held.delete(message);
-  if (reason instanceof DrainAbortedError || reason instanceof DrainTimeoutError) {
-    return message.nak();
-  }
+  if (outcome === 'handedBack') return message.nak();
   console.error(`Message ${message.seq} failed: ${String(reason)}`);
   message.nak(1_000 * message.info.deliveryCount);
 }

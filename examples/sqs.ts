@@ -3,8 +3,6 @@
 //   node --import tsx examples/sqs.ts http://127.0.0.1:5000/123456789012/events http://127.0.0.1:8080/
 import { SQS, type Message } from '@aws-sdk/client-sqs';
 import {
-  DrainAbortedError,
-  DrainTimeoutError,
   boundedMergeMap,
   formatReport,
   pull,
@@ -90,10 +88,8 @@ async function ack(message: Message): Promise<void> {
   await sqs.deleteMessage({ QueueUrl, ReceiptHandle: message.ReceiptHandle });
 }
 
-function nack(message: Message, reason: unknown): Promise<void> {
-  if (reason instanceof DrainAbortedError || reason instanceof DrainTimeoutError) {
-    return release(message);
-  }
+function nack(message: Message, reason: unknown, outcome: 'failed' | 'handedBack'): Promise<void> {
+  if (outcome === 'handedBack') return release(message);
   console.error(`Message ${message.MessageId} failed: ${String(reason)}`);
   return release(message, visibilitySeconds);
 }

@@ -43,6 +43,8 @@ export class StoreSource<T> implements Sink, Settled<T> {
   readonly #tap: Tap;
   /** The deliveries that are in some stage. */
   readonly #items = new Map<Delivery, StoredItem<T>>();
+  /** How many of those are not tried alone. */
+  #inCompany = 0;
   #size: number;
   #state: 'paused' | 'claiming' | 'closing' | 'closed' = 'paused';
   #suspect: Delivery | undefined;
@@ -135,6 +137,7 @@ export class StoreSource<T> implements Sink, Settled<T> {
     const isAlone = attempt > 1 || delivery === this.#suspect || this.window.isThrottled;
     const stored = new StoredItem(delivery, item, attempt, isAlone, this.#ended);
     this.#items.set(delivery, stored);
+    if (!isAlone) this.#inCompany++;
     this.stage.accept((stored.entry = this.stage.measure(item, stored)));
   }
 
@@ -148,7 +151,7 @@ export class StoreSource<T> implements Sink, Settled<T> {
     const { queued, running } = this.stage.counts;
     const own = this.plan.windowAt(this.#consumer.concurrency);
     const passedOn = this.#items.size - queued - running;
-    return this.window.sizeFor(own, passedOn, this.#settler.waiting.size);
+    return this.window.sizeFor(own, passedOn, this.#settler.waiting.size + this.#inCompany);
   }
 
   /** The stage has no dead letters of its own, and leaves most retries to the store. */
@@ -177,6 +180,7 @@ export class StoreSource<T> implements Sink, Settled<T> {
 
   readonly #ended = (item: StoredItem<T>, outcome: Outcome, why: unknown): void => {
     this.#items.delete(item.delivery);
+    if (!item.group) this.#inCompany--;
     this.#settler.settle(item, outcome, why);
   };
 

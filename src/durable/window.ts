@@ -34,7 +34,8 @@ export class ClaimWindow implements Unsubscribable {
   /**
    * @param own - What the consumer's stage holds.
    * @param passedOn - How many items are in later stages now.
-   * @param waiting - How many wait in memory for their next attempt.
+   * @param waiting - How many wait in memory: for their next attempt, or perhaps in a lingering batch,
+   *   which the next item to be tried alone starts.
    */
   sizeFor(own: number, passedOn: number, waiting: number): number {
     while (this.#forLaterStages < passedOn) this.#forLaterStages = this.#forLaterStages * 2 || 1;

@@ -105,6 +105,8 @@ export class Fork<T> implements Sink<T>, Room {
         sentWhenLeft = this.sent;
         if (downstream?.reason || downstream?.failure) this.absent.add(number);
         this.branches = this.branches.filter((other) => other !== branch);
+        // A branch that leaves early must not wait for the answers of items that the others go on with.
+        if (this.state !== 'ended') line.ackSources = undefined;
         binding.release();
         chain?.awaitOperators();
         this.run();

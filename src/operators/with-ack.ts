@@ -21,8 +21,8 @@ import { attend, guard, reportUnhandled } from '../support/user-code.js';
 export interface AckOptions<T> {
   /** All that came of the item is done, or was filtered, dropped or taken by a `deadLetter`. */
   ack: (item: T) => unknown;
-  /** The item has failed with this error, or was handed back for this reason. The stream goes on. */
-  nack: (item: T, reason: unknown) => unknown;
+  /** The item has failed with this error, and the stream goes on. Or it was handed back, for this reason. */
+  nack: (item: T, reason: unknown, outcome: 'failed' | 'handedBack') => unknown;
   /** Names the items in reports and metrics. The default is `'messages'`. */
   name?: string;
 }
@@ -84,20 +84,19 @@ class Message<T> extends Acknowledger {
     super(TRAITS, parent && [parent.retain()]);
   }
 
-  get callback(): 'ack' | 'nack' {
-    return this.outcome === 'completed' ? 'ack' : 'nack';
+  get verdict(): 'done' | 'failed' | 'handedBack' {
+    const { outcome } = this;
+    return outcome === 'completed' ? 'done' : outcome === 'failed' ? outcome : 'handedBack';
   }
 
   tell({ ack, nack }: AckOptions<T>): unknown {
-    return this.outcome === 'completed' ? ack(this.item) : nack(this.item, this.why);
+    const { item, why, verdict } = this;
+    return verdict === 'done' ? ack(item) : nack(item, why, verdict);
   }
 
   protected override answer(): void {
-    const { outcome, messages } = this;
-    messages.source.count(
-      outcome === 'completed' ? 'done' : outcome === 'failed' ? outcome : 'handedBack',
-    );
-    messages.answer(this);
+    this.messages.source.count(this.verdict);
+    this.messages.answer(this);
   }
 }
 
@@ -181,7 +180,7 @@ class Messages<T> implements Sink<T> {
       () => message.tell(this.options),
       this.answered,
       (error) => {
-        this.report(message.callback, error);
+        this.report(message.verdict === 'done' ? 'ack' : 'nack', error);
         this.answered();
       },
     );

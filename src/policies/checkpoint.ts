@@ -61,7 +61,9 @@ class Frontier<T> {
   constructor(private readonly stage: Stage<T>) {
     const running = stage.consumers.flatMap(({ tasks }) => tasks.map(({ entries }) => entries));
     const open = [...running, stage.oldest].flatMap(batchOf);
-    this.source = new AckSource(stage.name, () => this.committers.forEach((each) => each.giveUp()));
+    this.source = new AckSource(`${stage.name}/onCheckpoint`, () =>
+      this.committers.forEach((each) => each.giveUp()),
+    );
     this.isBlocked = stage.isHandingBack || stage.leftovers.count + stage.counts.abandoned > 0;
     for (const entry of open.sort((a, b) => a.index - b.index)) this.open(entry);
     stage.onAccept = (entry) => this.open(entry);
@@ -157,9 +159,11 @@ export class Committer<T> {
   }
 
   giveUp(): void {
-    if (this.state !== 'waiting' && this.state !== 'calling') return;
+    const isAtWork = this.state === 'waiting' || this.state === 'calling';
+    // Resources are about to close, so an item that ends later must not cause a call.
     this.state = 'over';
     this.retry?.unsubscribe();
+    if (!isAtWork) return;
     this.consumer.supervisor?.reportOpen(`${this.consumer.name}/onCheckpoint`);
     // A call that hangs must not hold up those of other stages for ever.
     this.pass();

@@ -207,6 +207,28 @@ describe('the answers', () => {
     expect(formatReport(report)).toContain('10 documents: 5 done, 5 handed back');
   });
 
+  test('tell a failure from a hand-back', async () => {
+    const shutdown = new Shutdown({ graceMs: 15 });
+    const outcomes = [];
+    const { from } = answering({ nack: (item, _, outcome) => outcomes.push([item, outcome]) });
+    record(
+      from('ab').pipe(boundedConcatMap(failing('a', 10), { shutdown }), boundedBatchMap(forever)),
+    );
+    await stop(shutdown);
+    expect(outcomes).toEqual([
+      ['a', 'failed'],
+      ['b', 'handedBack'],
+    ]);
+  });
+
+  test('are not awaited by a branch that retires early', async () => {
+    const { answers, from } = answering();
+    const retiring = boundedConcatMap(taking(1), { until: rx.timer(5) });
+    const result = record(from('a').pipe(boundedConcatMap(taking(10)), broadcast(retiring)));
+    await tick(5);
+    expect([answers, result.end]).toEqual([['a!'], 'complete']);
+  });
+
   test('need both callbacks', () => {
     expect(() => withAck({ ack: () => {} } as any)).toThrow(/nack must be a function/);
   });

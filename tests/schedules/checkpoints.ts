@@ -5,7 +5,11 @@ import type { Entry } from './stage-book.js';
 import type { WorkerBook } from './worker-book.js';
 import type { Auditor, Item } from './world.js';
 
-const isDone = (entry: Entry) => !entry.handedBack && fateOf(entry) !== undefined;
+/** Work by hand that has failed is handed back, though only the report may show that. */
+const isDone = (entry: Entry) =>
+  !entry.handedBack &&
+  fateOf(entry) !== undefined &&
+  (fateOf(entry) !== 'failed' || !!entry.letter || !!entry.isUnanswered);
 
 export class Checkpoints implements Auditor {
   isCalling = false;
@@ -71,7 +75,7 @@ export class Checkpoints implements Auditor {
 
   private checkIsLatest() {
     // A checkpoint also waits for the later stages, which these books do not follow an item into.
-    if (this.cameLate || this.worker.feedsStage) return;
+    if (this.cameLate || this.worker.stage.workers.some(({ feedsStage }) => feedsStage)) return;
     const { last, worker } = this;
     const { entries } = worker.stage;
     // What others settle after this consumer has left is not for it to commit.

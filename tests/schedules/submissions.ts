@@ -85,7 +85,9 @@ export class Submissions implements Auditor {
       const fate = entry.cancelled ? undefined : fateOf(entry);
       // At an abort the answer does not wait for a pending promise.
       const isAborted = entry.run?.worker.hasEnded && !entry.run.worker.isByHand;
-      if (isOver || isAborted || (fate && !entry.run?.worker.plan.ordered)) {
+      const waitsForOthers =
+        entry.run?.worker.plan.ordered || entry.run?.letters.some(({ isActive }) => isActive);
+      if (isOver || isAborted || (fate && !waitsForOthers)) {
         this.book.broke('submit', entry.item, 'is over, and its sender has not heard');
       }
     }
