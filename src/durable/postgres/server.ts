@@ -100,7 +100,7 @@ export class Server {
     const places = values.map((_, index) => `, $${index + 1}`).join('');
     const schema = this.#identifier;
     const more = name === 'exchange' ? `, ${hasKeySql(schema)}` : '';
-    const text = `SELECT *${more} FROM ${schema}.${name}(${VERSION}${places}) AS found`;
+    const text = `SELECT *${more} FROM ${schema}.${name}(${VERSION}${places})`;
     return (await client.query(text, values)).rows as R[];
   }
 
@@ -171,6 +171,6 @@ export class Server {
  * began is not seen here, and counts as having one.
  */
 function hasKeySql(schema: string): string {
-  const row = `SELECT key IS NULL FROM ${schema}.items WHERE id = found.id AND queue = $1::text`;
+  const row = `SELECT key IS NULL FROM ${schema}.items WHERE id = exchange.id AND queue = $1::text`;
   return `((${row}) IS NOT TRUE)::integer AS has_key`;
 }
