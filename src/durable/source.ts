@@ -9,7 +9,7 @@
  */
 import { noop, type Subscriber } from 'rxjs';
 import { AckSource } from '../engine/ack-source.js';
-import type { Outcome } from '../engine/acknowledger.js';
+import { Acknowledger, type Outcome } from '../engine/acknowledger.js';
 import { Consumer } from '../engine/consumer.js';
 import { batchOf, type Entry } from '../engine/entry.js';
 import type { Picker } from '../engine/equipment.js';
@@ -121,16 +121,29 @@ export class StoreSource<T> implements Sink, Settled<T> {
 
   /** In one step, or the end of one that runs would start another that waits. */
   revoke(deliveries: Delivery[]): void {
-    this.stage.inside(() => deliveries.forEach((delivery) => this.#revoke(delivery)));
+    const why = 'The item was removed, or has gone to another consumer.';
+    const reason = new DOMException(why, 'AbortError');
+    const items = deliveries.flatMap((delivery) => this.#items.get(delivery) ?? []);
+    this.stage.inside(() => {
+      Acknowledger.cancelAll(items, reason, 'dropped');
+      for (const { entry } of items) this.stage.cancel(entry as Entry<T>, reason);
+      for (const delivery of deliveries) this.#releaseIfWaiting(delivery);
+    });
   }
 
   /** Work that can no longer be acknowledged would only be done twice, so it is not drained. */
   fail(error: unknown): void {
     const { stage } = this;
     this.confirmations.blame(error);
-    if (stage.isAborted || stage.isEnded) return;
-    stage.blame(error);
-    stage.abort(error);
+    const items = [...this.#items.values()];
+    // A stage that has completed can no longer fail the stream.
+    if (stage.isEnded && !stage.isAborted && items.length > 0) this.#failAnswers(error);
+    stage.inside(() => {
+      Acknowledger.cancelAll(items, error, 'abandoned');
+      if (stage.isAborted || stage.isEnded) return;
+      stage.blame(error);
+      stage.abort(error);
+    });
   }
 
   send(delivery: Delivery, item: T, attempt: number): void {
@@ -184,19 +197,12 @@ export class StoreSource<T> implements Sink, Settled<T> {
     this.#settler.settle(item, outcome, why);
   };
 
-  #revoke(delivery: Delivery): void {
-    const item = this.#items.get(delivery);
-    const why = 'The item was removed, or has gone to another consumer.';
-    const reason = new DOMException(why, 'AbortError');
+  #releaseIfWaiting(delivery: Delivery): void {
     this.#settler.release(delivery);
-    if (item) {
-      item.cancel(reason);
-      this.stage.cancel(item.entry as Entry<T>, reason);
-    } else if (delivery === this.#suspect && this.#isSuspectWaiting) {
-      this.#isSuspectWaiting = false;
-      this.confirmations.expect(delivery.release());
-      this.#acquit(delivery);
-    }
+    if (delivery !== this.#suspect || !this.#isSuspectWaiting) return;
+    this.#isSuspectWaiting = false;
+    this.confirmations.expect(delivery.release());
+    this.#acquit(delivery);
   }
 
   /** Brings the tap in line with what the consumer's policies have become. */
@@ -288,14 +294,22 @@ export class StoreSource<T> implements Sink, Settled<T> {
   #end(isClosed: boolean): void {
     const { scope, source } = this;
     const { error } = this.confirmations;
-    const name = `${source.name}/acknowledgements`;
     if (this.#state === 'closed') return;
     this.#state = 'closed';
     if (!isClosed) void this.#tap.close(true);
-    if (error) scope?.addProblem({ kind: 'stage', name, state: 'failed', error });
-    else if (!isClosed) scope?.addProblem({ kind: 'stage', name, state: 'open' });
-    if (error) source.abort(error);
+    if (error) this.#failAnswers(error);
+    else if (!isClosed)
+      scope?.addProblem({ kind: 'stage', name: this.#answersName, state: 'open' });
     source.end();
     source.release();
+  }
+
+  #failAnswers(error: unknown): void {
+    this.scope?.addProblem({ kind: 'stage', name: this.#answersName, state: 'failed', error });
+    this.source.abort(error);
+  }
+
+  get #answersName(): string {
+    return `${this.source.name}/acknowledgements`;
   }
 }

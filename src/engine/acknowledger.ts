@@ -25,7 +25,7 @@ export interface Traits {
 export interface Descendant {
   readonly isOver: boolean;
   readonly isRunning: boolean;
-  cancel(reason: unknown): void;
+  cancel(reason: unknown, outcome: Outcome): void;
 }
 
 const NONE: readonly Acknowledger[] = [];
@@ -97,12 +97,16 @@ export class Acknowledger {
     this.descendants.push(descendant);
   }
 
-  /** Ends all work on the item. What waits goes first, or the end of what runs would start it. */
   cancel(reason?: unknown): void {
-    const all = this.descendants ?? [];
-    this.isCancelled = true;
-    for (const each of all) if (!each.isOver && !each.isRunning) each.cancel(reason);
-    for (const each of all) if (!each.isOver) each.cancel(reason);
+    Acknowledger.cancelAll([this], reason, 'dropped');
+  }
+
+  /** Ends all work on the items. What waits goes first, or the end of what runs would start it. */
+  static cancelAll(items: readonly Acknowledger[], reason: unknown, outcome: Outcome): void {
+    const all = items.flatMap(({ descendants }) => descendants ?? []);
+    for (const item of items) item.isCancelled = true;
+    for (const each of all) if (!each.isOver && !each.isRunning) each.cancel(reason, outcome);
+    for (const each of all) if (!each.isOver) each.cancel(reason, outcome);
   }
 
   /** A part was stopped, but its promise is pending, so the answer will come later. */
@@ -133,8 +137,9 @@ export class Acknowledger {
         return isOver();
       },
       isRunning: true,
-      cancel: (reason) => {
-        if (this.parents.every(({ isCancelled }) => isCancelled)) this.cancel(reason);
+      cancel: (reason, outcome) => {
+        if (this.parents.some(({ isCancelled }) => !isCancelled)) return;
+        Acknowledger.cancelAll([this], reason, outcome);
       },
     };
     for (const parent of this.parents) parent.adopt(descendant);

@@ -227,7 +227,7 @@ export abstract class Loop<T> implements Room {
       get isRunning() {
         return entry.state === 'running';
       },
-      cancel: (reason) => this.cancel(entry, reason),
+      cancel: (reason, outcome) => this.cancel(entry, reason, outcome),
     });
   }
 

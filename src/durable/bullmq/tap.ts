@@ -34,7 +34,7 @@ interface Settings {
 export class BullTap implements Tap {
   readonly #worker: ClaimingWorker;
   /** The claims whose locks are renewed, oldest first. */
-  readonly #held = new Set<Claim>();
+  readonly #held = new Map<Claim, Delivery>();
   /** The claims that are about to go back, each with what sends it. */
   readonly #leaving = new Map<Claim, () => void>();
   readonly #writes = new Pending<Claim>();
@@ -134,12 +134,13 @@ export class BullTap implements Tap {
     this.#arrived = this.#arrived.then(async () => {
       const claim = await answer;
       if (!claim) return;
-      this.#held.add(claim);
+      const delivery = this.#delivery(claim);
+      this.#held.set(claim, delivery);
       // A plain worker's stall limit, or a failed child, leaves the failing to the next worker.
       const { deferredFailure } = claim.job;
       if (isLate) void this.#release(claim);
       else if (deferredFailure) void this.#write(claim, () => this.#bury(claim, deferredFailure));
-      else this.sink.deliver(this.#delivery(claim));
+      else this.sink.deliver(delivery);
     });
   }
 
@@ -224,14 +225,18 @@ export class BullTap implements Tap {
   async #sendBack(): Promise<void> {
     await nextTurn();
     await this.#allArrived();
-    for (const claim of [...this.#held].reverse()) this.#leaving.get(claim)?.();
+    for (const claim of [...this.#held.keys()].reverse()) this.#leaving.get(claim)?.();
     this.#leaving.clear();
   }
 
-  /** A lock that has been lost is not renewed, and that shows when its job is settled. */
-  #renew(): Promise<unknown> {
+  /** A claim whose lock is lost is revoked, since another worker may have its job by now. */
+  async #renew(): Promise<void> {
     const { leaseMs } = this.settings;
-    return Promise.all([...this.#held].map(({ job, token }) => job.extendLock(token, leaseMs)));
+    const renewals = [...this.#held].map(async ([{ job, token }, delivery]) =>
+      (await job.extendLock(token, leaseMs)) ? [] : [delivery],
+    );
+    const lost = (await Promise.all(renewals)).flat();
+    if (lost.length > 0) this.sink.revoke(lost);
   }
 }
 
