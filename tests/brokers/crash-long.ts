@@ -1,4 +1,5 @@
 // Usage: npm run test:crash -- [sqlite] [postgres] [rabbitmq] [bullmq] [--kills N] [--seed N]
+// With --parts, the workers split, fan out and batch each item, and some of their writes fail.
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
@@ -24,6 +25,7 @@ async function main() {
     allowPositionals: true,
     options: {
       kills: { type: 'string', default: '1000' },
+      parts: { type: 'boolean' },
       seed: { type: 'string', default: '20250' },
     },
   });
@@ -38,7 +40,13 @@ async function main() {
     const { url, stop, restart: restartBroker } = await start();
     const restarts = restartBroker ? 3 : 0;
     const run = { target: { kind, address: url }, name: `crash-${Date.now()}`, restartBroker };
-    const figures = await crashRun({ ...run, kills, seed, restarts }).finally(stop);
+    const figures = await crashRun({
+      ...run,
+      kills,
+      seed,
+      restarts,
+      inParts: values.parts,
+    }).finally(stop);
     console.log(backend, JSON.stringify({ kills, restarts, seed, ...figures }));
     if (figures.lost + figures.outOfOrder + figures.deadLetters > 0) process.exitCode = 1;
   }

@@ -1,10 +1,12 @@
 // A producer or a worker in a process of its own. It appends to `log` the id of each item that was
 // acknowledged to it, or that it has handled. A synchronous append survives SIGKILL.
 // A worker also appends an item's key and place to `keyLog`, as it starts and as it ends.
+// With `inParts`, it appends each row that it writes, and that row's key and place.
 import { appendFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { formatReport, Shutdown } from 'rx-drain';
 import { retry } from 'rxjs';
+import { writeInParts } from './parts';
 import { can, connect } from './targets';
 
 const settings = JSON.parse(process.argv[2]);
@@ -35,6 +37,29 @@ async function handle(item, { id }) {
   appendFileSync(log, `${id}\n`);
 }
 
+function work(queue) {
+  if (!settings.inParts) return queue.consume(handle, consume);
+  const append = (file, lines) => appendFileSync(file, lines.map((line) => `${line}\n`).join(''));
+  async function write(rows) {
+    await sleep(workMs);
+    append(
+      keyLog,
+      rows.flatMap(({ key, place }) => (key ? `${key} ${place}` : [])),
+    );
+    append(
+      log,
+      rows.map(({ row }) => row),
+    );
+  }
+  const onFailure = () => append(settings.failureLog, ['failed']);
+  return writeInParts(queue, {
+    seed: settings.seed,
+    requeue: can(target, 'delay'),
+    write,
+    onFailure,
+  });
+}
+
 async function main() {
   // The test holds the other end, so no actor outlives it.
   process.stdin.on('end', () => process.exit(2)).resume();
@@ -43,7 +68,7 @@ async function main() {
   shutdown.defer('connection', () => client.close());
   const queue = client.queue({ ...options, shutdown });
   if (role === 'worker') {
-    shutdown.spawn('work', () => queue.consume(handle, consume).pipe(retry({ delay: 100 })));
+    shutdown.spawn('work', () => work(queue).pipe(retry({ delay: 100 })));
   } else {
     for (const lane of [0, 1, 2, 3]) shutdown.spawn('put', () => produce(queue, lane));
   }

@@ -1,24 +1,30 @@
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { disorderIn, newFolder, readLines, startActor, until } from './helpers';
+import { disorderOf, newFolder, readLines, startActor, until } from './helpers';
+import { rowsOf } from './parts';
+import { seeded } from './seeded';
 import { connect } from './targets';
-
-/** The Park–Miller generator: numbers from 0 to 1 that a seed decides. */
-function seeded(seed) {
-  let state = seed;
-  return () => (state = (state * 48_271) % 2_147_483_647) / 2_147_483_647;
-}
 
 /**
  * Runs two producers and two workers, and kills one of them with SIGKILL at each of `kills` seeded
  * moments. `restartBroker`, if given, is called `restarts` times in between. Where the backend
- * has keys, half of the items have one.
+ * has keys, half of the items have one. With `inParts`, the workers run the pipeline of parts.ts, and
+ * an item is lost if any of its rows is.
  */
-export async function crashRun({ target, name, kills, seed, restartBroker, restarts = 1 }) {
+export async function crashRun({
+  target,
+  name,
+  kills,
+  seed,
+  restartBroker = undefined,
+  restarts = 1,
+  inParts = false,
+}) {
   const folder = newFolder();
   const logs = { producer: join(folder, 'acknowledged'), worker: join(folder, 'handled') };
   const keyLog = join(folder, 'keys');
+  const failureLog = join(folder, 'failures');
   const random = seeded(seed);
   const roles = ['producer', 'worker', 'producer', 'worker'];
   let started = 0;
@@ -30,8 +36,11 @@ export async function crashRun({ target, name, kills, seed, restartBroker, resta
       consume: { concurrency: 16 },
       log: logs[role],
       keyLog,
+      failureLog,
+      inParts,
+      seed: seed + started,
       prefix: `p${started++}`,
-      workMs: role === 'worker' ? 10 : 20,
+      workMs: role === 'worker' ? 10 : inParts ? 50 : 20,
     });
   const progress = async () => {
     const before = readLines(logs.worker).length;
@@ -55,6 +64,7 @@ export async function crashRun({ target, name, kills, seed, restartBroker, resta
         await progress();
       }
     }
+    if (inParts) await until(() => readLines(failureLog).length > 0);
     const producers = actors.filter((_, index) => roles[index] === 'producer');
     await Promise.all(producers.map((producer) => producer.kill('SIGKILL')));
 
@@ -62,7 +72,9 @@ export async function crashRun({ target, name, kills, seed, restartBroker, resta
     const acknowledged = readLines(logs.producer);
     const missing = () => {
       const handled = new Set(readLines(logs.worker));
-      return acknowledged.filter((id) => !handled.has(id));
+      return acknowledged.filter(
+        (id) => !(inParts ? rowsOf(id) : [id]).every((row) => handled.has(row)),
+      );
     };
     const isDone = async () => (await client.stored(name)) === 0 && missing().length === 0;
     // What is still missing at the limit is counted below.
@@ -72,8 +84,9 @@ export async function crashRun({ target, name, kills, seed, restartBroker, resta
       acknowledged: acknowledged.length,
       lost: missing().length,
       duplicates: handled.length - new Set(handled).size,
-      keyed: readLines(keyLog).length >> 1,
-      outOfOrder: disorderIn(keyLog).length,
+      failedWrites: readLines(failureLog).length,
+      keyMarks: readLines(keyLog).length,
+      outOfOrder: disorderOf(readLines(keyLog)).length,
       deadLetters: (await client.deadIds(name)).length,
     };
   } finally {

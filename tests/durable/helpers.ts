@@ -57,9 +57,9 @@ export function bundle(file) {
 }
 
 /** The lines of an actor's log of keys at which a key went back to an earlier item. */
-export function disorderIn(file) {
+export function disorderOf(lines) {
   const latest = new Map();
-  return readLines(file).filter((line) => {
+  return lines.filter((line) => {
     const [key, place] = line.split(' ');
     latest.set(key, Math.max(Number(place), latest.get(key) ?? 0));
     return Number(place) < latest.get(key);

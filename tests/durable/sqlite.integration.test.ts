@@ -372,7 +372,7 @@ describe.each(drivers)('SqliteQueue on %s', (driver) => {
     const target = { kind: driver, address: path };
     const figures = await crashRun({ target, name: 'orders', kills: 10, seed: 20_251 });
     expect(figures).toMatchObject({ lost: 0, outOfOrder: 0, deadLetters: 0 });
-    expect(figures.keyed).toBeGreaterThan(0);
+    expect(figures.keyMarks).toBeGreaterThan(0);
     expect(figures.acknowledged).toBeGreaterThan(0);
     // A kill can repeat no more than the 32 items that its worker held.
     expect(figures.duplicates).toBeLessThanOrEqual(10 * 32);

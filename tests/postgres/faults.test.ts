@@ -147,5 +147,5 @@ it('loses and reorders nothing in 20 kills and a crash of the server', async () 
   const run = { target: backend.target(''), restartBroker: servers.postgres.restart };
   const figures = await crashRun({ ...run, name: 'orders', kills: 20, seed: 20_252 });
   expect(figures).toMatchObject({ lost: 0, outOfOrder: 0, deadLetters: 0 });
-  expect(figures.keyed).toBeGreaterThan(0);
+  expect(figures.keyMarks).toBeGreaterThan(0);
 }, 300_000);

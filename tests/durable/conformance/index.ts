@@ -1,4 +1,5 @@
 import { useBackend, type Backend } from '../backend';
+import { acknowledgement } from './acknowledgement';
 import { administration } from './administration';
 import { batches } from './batches';
 import { deadLetters } from './dead-letters';
@@ -14,7 +15,12 @@ import { stopping } from './stopping';
 export function conformance(backend: Backend) {
   const world = useBackend(backend);
   const parts = [delivery, delays, keys, batches, retries, steering, deadLetters, administration];
-  for (const part of [...parts, stopping, ...(backend.isInPage ? [] : [processes])]) {
+  for (const part of [
+    ...parts,
+    acknowledgement,
+    stopping,
+    ...(backend.isInPage ? [] : [processes]),
+  ]) {
     describe(part.name, () => part(world, backend));
   }
 }

@@ -1,5 +1,6 @@
 import { join } from 'node:path';
-import { disorderIn, range, readLines, startActor, until } from '../helpers';
+import { crashRun } from '../crash';
+import { disorderOf, range, readLines, startActor, until } from '../helpers';
 import { can } from '../targets';
 
 export function processes(world, backend) {
@@ -38,6 +39,14 @@ export function processes(world, backend) {
     expect(deaths).toBe(3 + backend.extraCrashes);
   }, 120_000);
 
+  it('loses and reorders no part of any item in 8 kills, and failed writes', async () => {
+    const { target, name } = world;
+    const figures = await crashRun({ target, name, kills: 8, seed: 20_255, inParts: true });
+    expect(figures).toMatchObject({ lost: 0, outOfOrder: 0, deadLetters: 0 });
+    expect(figures.acknowledged).toBeGreaterThan(0);
+    expect(figures.keyMarks > 0).toBe(can(target, 'key'));
+  }, 180_000);
+
   it('loses, repeats and reorders nothing in a rolling restart of three workers', async () => {
     const queue = world.queue();
     const ids = [];
@@ -74,7 +83,7 @@ export function processes(world, backend) {
     expect(await Promise.all(workers.map((worker) => worker.kill('SIGTERM')))).toEqual([0, 0, 0]);
     expect(handled().sort()).toEqual(ids.sort());
     expect(handledBy('keys')).toHaveLength(hasKeys ? ids.length : 0);
-    expect(disorderIn(join(world.folder, 'keys'))).toEqual([]);
+    expect(disorderOf(handledBy('keys'))).toEqual([]);
     expect(await world.stored()).toBe(0);
   }, 120_000);
 }
