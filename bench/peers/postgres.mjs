@@ -14,6 +14,7 @@ export const ours = (options) => async (pool) => {
   const queue = new PostgresQueue(pool, { name: 'orders', maxWaiting: 100_000 });
   await queue.ready();
   return {
+    queue,
     fill: (items) => Promise.all(items.map((item) => queue.put(item))),
     put: (item) => queue.put(item),
     work: (handle) => queue.consume(handle, { concurrency: CONCURRENCY, ...options }).subscribe(),
@@ -66,13 +67,17 @@ export const pgBoss = (options) => async (pool) => {
   };
 };
 
+export async function setupServer() {
+  const { url, stop } = await startPostgres();
+  return { env: { STORE_URL: url }, stop };
+}
+
 export async function setup() {
   if (parseInt(process.versions.node) < 22) {
     throw new Error('graphile-worker and pg-boss need Node 22 or later.');
   }
   installPeers('postgres');
-  const { url, stop } = await startPostgres();
-  return { env: { STORE_URL: url }, stop };
+  return setupServer();
 }
 
 /** Makes a case that gives `measure` the contender, in an empty database, and checks the end. */
