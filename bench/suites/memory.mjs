@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
-import { takeUntil } from 'rxjs';
-import { Shutdown, boundedMergeMap, pull } from 'rx-drain';
+import { identity, pipe, takeUntil } from 'rxjs';
+import { Shutdown, boundedConcatMap, boundedMergeMap, pull, withAck } from 'rx-drain';
 import { BOUND, finished, items } from '../work.mjs';
 
 const WARM_UP = 1_000_000;
@@ -11,22 +11,37 @@ function heap() {
   return process.memoryUsage().heapUsed;
 }
 
-const growth = (policy) => async () => {
-  const shutdown = new Shutdown();
-  const marks = [];
-  const handle = async (item) => {
-    if (item === WARM_UP || item === TOTAL) marks.push(heap());
-    if (item === TOTAL) shutdown.request();
+const growth =
+  (policy, before = identity) =>
+  async () => {
+    const shutdown = new Shutdown();
+    const marks = [];
+    const handle = async (item) => {
+      if (item === WARM_UP || item === TOTAL) marks.push(heap());
+      if (item === TOTAL) shutdown.request();
+    };
+    const options = { capacity: BOUND, concurrency: 16, shutdown, ...policy };
+    await finished(
+      pull(items(Infinity)).pipe(
+        takeUntil(shutdown.requested$),
+        before,
+        boundedMergeMap(handle, options),
+      ),
+    );
+    assert.ok((await shutdown.done).ok);
+    return (marks[1] - marks[0]) / 2 ** 20;
   };
-  const options = { capacity: BOUND, concurrency: 16, shutdown, ...policy };
-  await finished(
-    pull(items(Infinity)).pipe(takeUntil(shutdown.requested$), boundedMergeMap(handle, options)),
-  );
-  assert.ok((await shutdown.done).ok);
-  return (marks[1] - marks[0]) / 2 ** 20;
-};
 
-const cases = { plain: growth({}), 'a new key for each item': growth({ key: (item) => item }) };
+const acknowledged = pipe(
+  withAck({ ack() {}, nack() {} }),
+  boundedConcatMap((item) => [item, -item]),
+);
+
+const cases = {
+  plain: growth({}),
+  'a new key for each item': growth({ key: (item) => item }),
+  'withAck and a split': growth({}, acknowledged),
+};
 
 export default {
   title: 'Heap growth over 10M items of an endless source, after 1M',

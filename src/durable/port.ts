@@ -19,7 +19,8 @@ export interface DurableQueue<T> {
   put(item: T, options?: DurablePutOptions): Promise<void>;
   /**
    * Once subscribed, claims items, handles them and emits the results. An item is acknowledged
-   * when all later stages are done with it too. A failure in any of them is retried, and it becomes a dead letter when it is out of attempts.
+   * when all later stages are done with it too. A failure in any of them is retried, and it
+   * becomes a dead letter when it is out of attempts.
    *
    * At `close()` or a shutdown's request it claims nothing more, drains what it holds, and completes
    * when the store has confirmed that. If it is aborted or unsubscribed, unfinished items go back

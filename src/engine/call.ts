@@ -4,7 +4,7 @@ import { foreignObservable, isPromiseLike } from '../support/user-code.js';
 import { Context } from './context.js';
 import { DemandLine } from './demand.js';
 import type { Entry, Wrapper } from './entry.js';
-import { Relay, type Sink } from './relay.js';
+import { Relay, type Onward, type Sink } from './relay.js';
 import type { Failure } from '../support/errors.js';
 import type { Call, CallListener, Host, Late, Task, Work } from './task.js';
 
@@ -28,6 +28,10 @@ export class HandlerCall<T> implements Call, Sink<unknown> {
 
   get isHandler(): boolean {
     return true;
+  }
+
+  get onward(): Onward {
+    return this.host.onward;
   }
 
   /** Paces a source or a stage in the Observable that the handler returned. */

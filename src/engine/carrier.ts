@@ -9,7 +9,7 @@ import type { Acknowledger } from './acknowledger.js';
 import type { Chain } from './chain.js';
 import { Emission, type DemandLine } from './demand.js';
 import { intercept, isStopped, type Link } from './links.js';
-import { Relay, relayAfter } from './relay.js';
+import { Relay, relayAfter, type Onward } from './relay.js';
 import type { StockOperator } from './stock-operator.js';
 
 const arrivals = new WeakMap<Link, { count: number }>();
@@ -37,6 +37,7 @@ export class Carrier {
   readonly line: DemandLine | undefined;
   /** The stage that follows a break in the chain. */
   private readonly hidden: DemandLine | undefined;
+  private readonly onward: Onward | undefined;
   private readonly links: Link[];
   private operators: StockOperator[] | undefined = undefined;
   private reached: { count: number } | undefined = undefined;
@@ -52,6 +53,7 @@ export class Carrier {
     this.links = settling < 0 ? links : links.slice(0, settling + 1);
     this.line = carryingStage(head);
     this.hidden = this.line ? undefined : downstream?.nextStage;
+    this.onward = relayAfter(head)?.onward;
   }
 
   /**
@@ -65,21 +67,21 @@ export class Carrier {
     ack: Acknowledger,
     isPaced: boolean,
   ): Error | undefined {
-    const { line, hidden, chain } = this;
+    const { line, hidden, onward, chain } = this;
     const { isStrict } = ack.traits;
-    if (hidden && isStrict)
-      return this.refuse(
-        ack,
-        `share or an operator of your own hides "${hidden.room.name}"`,
-        'Use broadcast in place of share',
-      );
-    if (!line && (!chain || !isStrict)) return void to.next(value);
+    if (hidden && isStrict) {
+      const why = `share or an operator of your own hides "${hidden.room.name}"`;
+      return this.refuse(ack, why, 'Use broadcast in place of share');
+    }
+    if (onward?.feedsStage && isStrict) {
+      const why = "it comes from within a stage's handler, and another stage follows that";
+      return this.refuse(ack, why, 'Join such sources with the stock merge or mergeMap');
+    }
+    if (!line && (!isStrict || (!chain && !onward))) return void to.next(value);
     const operators = (this.operators ??= this.watch());
-    const [held, windows, reached] = [
-      sum(operators, 'taken'),
-      sum(operators, 'windows'),
-      this.reached?.count,
-    ];
+    const held = sum(operators, 'taken');
+    const windows = sum(operators, 'windows');
+    const reached = this.reached?.count;
     const emission = new Emission(value, isPaced, ack);
     if (line) line.emit(emission, to);
     else to.next(value);
@@ -96,10 +98,15 @@ export class Carrier {
   /** The operators that must not hold an item. One that only collects the last results may. */
   private watch(): StockOperator[] {
     const { chain, links, line } = this;
+    if (!line) this.reached = arrivalsAt(links.at(-1) as Link);
+    const outer = this.onward?.chain;
+    return [...this.operatorsOf(chain, links), ...this.operatorsOf(outer, outer?.links)];
+  }
+
+  private operatorsOf(chain: Chain | undefined, links: Link[] = []): StockOperator[] {
     if (!chain) return [];
     const operators = chain.watch().filter(({ output }) => links.includes(output));
-    if (!line) this.reached = arrivalsAt(links.at(-1) as Link);
-    for (const operator of operators) operator.mayCollect = !line && chain.isLast(operator, links);
+    for (const each of operators) each.mayCollect = !this.line && chain.isLast(each, links);
     return operators;
   }
 
@@ -122,7 +129,7 @@ export class Carrier {
 }
 
 const ADVICE =
-  'Use boundedConcatMap for concatMap or delay, boundedMergeMap for mergeMap or switchMap, and boundedBatchMap for a buffer';
+  'Use boundedConcatMap for concatMap or delay, boundedMergeMap for mergeMap or switchMap, boundedBatchMap for a buffer, and key for groupBy';
 
 function sum(operators: StockOperator[], field: 'taken' | 'windows'): number {
   let total = 0;

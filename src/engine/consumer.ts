@@ -20,7 +20,7 @@ import type { Ledger } from './ledger.js';
 import type { Link } from './links.js';
 import { Outlet } from './outlet.js';
 import { Pool } from './pool.js';
-import { downstreamOf, reasonToLeave, relayAfter, type Relay } from './relay.js';
+import { downstreamOf, reasonToLeave, relayAfter, type Onward, type Relay } from './relay.js';
 import { Slot, type SlotOwner } from './slot.js';
 import type { Stage } from './stage.js';
 import type { Supervisor } from './supervisor.js';
@@ -113,6 +113,10 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
   /** Whether a stage or a stock operator has work to do on its results. */
   get isFollowed(): boolean {
     return this.outlet.feedsStage || (this.isPaced && this.chain?.hasOperators === true);
+  }
+
+  get onward(): Onward {
+    return { feedsStage: this.outlet.feedsStage, chain: this.isPaced ? this.chain : undefined };
   }
 
   get isPaced(): boolean {

@@ -3,6 +3,7 @@ import type { Entry } from './entry.js';
 import type { ConsumerView } from './faces.js';
 import type { HandBack } from './hand-back.js';
 import type { Failure } from '../support/errors.js';
+import type { AckSource } from './ack-source.js';
 import type { Supervisor } from './supervisor.js';
 
 /** What a stage needs of a consumer. */
@@ -18,6 +19,7 @@ export interface Member<T> extends ConsumerView<T> {
   readonly seesSignal: boolean;
   /** Its stage has come under a supervisor. */
   joined(supervisor: Supervisor): void;
+  expect(source: AckSource): void;
   /** Starts a partial batch now. */
   flush(): void;
   /** Nothing is left to start, and nothing more will come. */

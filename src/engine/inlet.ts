@@ -55,6 +55,8 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
 
   expect(source: AckSource): void {
     this.demand.expect(source);
+    // A queue's later stages are not on the chain of what feeds it.
+    if (this.stage.intake !== this) for (const each of this.stage.consumers) each.expect(source);
   }
 
   subscribe(source: Observable<T>): void {

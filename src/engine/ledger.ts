@@ -1,3 +1,4 @@
+import type { Acknowledger } from './acknowledger.js';
 import { Entry, type Holder, type Label, type Origin, type Outcome } from './entry.js';
 
 /** At any moment, `accepted = completed + failed + dropped + abandoned + queued + running`. */
@@ -54,8 +55,9 @@ export class Ledger<T> {
   readonly counts = noCounts();
   /** The size of the queued items, and of the parked ones. */
   bytes = 0;
-  /** How many queued items something waits on. */
+  /** How many queued items something waits on, and how many of those are tried alone. */
   awaited = 0;
+  alone = 0;
   /** Places held by permits. */
   reserved = 0;
   /** The free places. While `bytes` is at its limit, a whole capacity is taken off. */
@@ -138,7 +140,7 @@ export class Ledger<T> {
     entry.accept(counts.accepted++, time);
     counts.queued++;
     this.room--;
-    if (entry.ack !== undefined && entry.ack.traits.isAwaited) this.awaited++;
+    if (entry.ack !== undefined) this.await(entry.ack, 1);
     if (entry.label !== undefined) this.weigh(entry.label, 1);
     if (this.watchers !== undefined) this.tell('accepted', entry);
   }
@@ -160,12 +162,22 @@ export class Ledger<T> {
     const { counts } = this;
     if (entry.state === 'queued') this.dequeue(entry);
     else counts.running--;
-    if (outcome === 'completed') counts.completed++;
-    else counts[outcome]++;
+    counts[outcome]++;
     entry.leave();
     if (entry.ack !== undefined) this.answer(entry, outcome, why, told);
     if (this.watchers !== undefined) this.tell('settled', entry, outcome, why);
-    else if (outcome === 'completed' && entry.isPlain) this.spare = entry.renew(undefined as T);
+  }
+
+  /** `settle` for the usual case, small enough for the compiler to inline. */
+  complete(entry: Entry<T>): void {
+    if (this.watchers !== undefined || entry.origin !== undefined) {
+      return this.settle(entry, 'completed');
+    }
+    this.counts.running--;
+    this.counts.completed++;
+    entry.leave();
+    if (entry.isPlain) this.spare = entry.renew(undefined as T);
+    else entry.ack?.releaseIn(this.stage);
   }
 
   tell(event: keyof StageWatcher, entry?: Entry<T>, outcome?: Outcome, why?: unknown): void {
@@ -186,10 +198,15 @@ export class Ledger<T> {
   }
 
   private dequeue({ label, ack }: Entry<T>): void {
-    if (ack !== undefined && ack.traits.isAwaited) this.awaited--;
+    if (ack !== undefined) this.await(ack, -1);
     this.counts.queued--;
     this.room++;
     if (label !== undefined) this.weigh(label, -1);
+  }
+
+  private await({ traits, group }: Acknowledger, sign: number): void {
+    if (traits.isAwaited) this.awaited += sign;
+    if (group !== undefined) this.alone += sign;
   }
 
   private weigh({ bytes }: Label, sign: number): void {

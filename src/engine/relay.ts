@@ -8,9 +8,16 @@ import { Subscription, type Observable, type Observer } from 'rxjs';
 import { DrainAbortedError, PlannedEnd, isDrainError, type Failure } from '../support/errors.js';
 import { guard, reportUnhandled } from '../support/user-code.js';
 import type { AckSource } from './ack-source.js';
+import type { Chain } from './chain.js';
 import type { DemandLine } from './demand.js';
 import type { Supervisor } from './supervisor.js';
 import { nextLink, type Link } from './links.js';
+
+/** What follows a stage. An acknowledger from within its handler does not get there. */
+export interface Onward {
+  readonly feedsStage: boolean;
+  readonly chain: Chain | undefined;
+}
 
 /** Takes a relay's items. */
 export interface Sink<T> {
@@ -23,6 +30,7 @@ export interface Sink<T> {
   readonly demand?: DemandLine | undefined;
   /** Its source is what a handler returned. */
   readonly isHandler?: boolean;
+  readonly onward?: Onward;
   /** Emits the time that is left, when a drain begins to race a deadline. */
   readonly deadline$?: Observable<number>;
   /** Without one, the supervisor is that of the next relay. */
@@ -91,6 +99,12 @@ export class Relay<T = unknown> extends Subscription implements Observer<T> {
   get nextStage(): DemandLine | undefined {
     if (this.settles || this.sink.isHandler) return undefined;
     return this.sink.demand ?? this.downstream?.nextStage;
+  }
+
+  /** Is set if its items become the results of a handler, with no stage on the way. */
+  get onward(): Onward | undefined {
+    if (this.settles || this.sink.isHandler || this.sink.demand) return this.sink.onward;
+    return this.chained?.onward;
   }
 
   get taskName(): string | undefined {

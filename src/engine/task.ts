@@ -3,7 +3,7 @@ import type { Unsubscribable } from 'rxjs';
 import type { Warning } from '../support/warning.js';
 import type { Attempt, HandlerContext } from './context.js';
 import type { Entry } from './entry.js';
-import type { Relay } from './relay.js';
+import type { Onward, Relay } from './relay.js';
 
 export type Work = (input: unknown, context: HandlerContext) => unknown;
 
@@ -52,6 +52,7 @@ export interface Recipient {
 export interface Host {
   readonly name: string;
   readonly isEntered: boolean;
+  readonly onward: Onward;
   enter(): Relay | undefined;
   /** @param isHome - Whether the consumer's own async context is known to be in force. */
   leave(outer: Relay | undefined, isHome?: boolean): void;

@@ -37,13 +37,13 @@ class Batches<T> implements Picker<T> {
     const { size } = this;
     // A buffer that bytes or permits have filled would never reach `size`.
     const isReady = stage.counts.queued >= size || !stage.isOpen || stage.isFull || this.isLate;
-    // An item that is tried alone has nothing to wait for.
-    const group = stage.buffer.next?.ack?.group;
-    const isAwaited =
-      group !== undefined || (this.lingerMs === undefined && stage.ledger.awaited > 0);
+    // Its source may wait for an item that is tried alone before it sends any other.
+    const { alone, awaited } = stage.ledger;
+    const isAwaited = alone > 0 || (this.lingerMs === undefined && awaited > 0);
     if (!isReady && !this.hasLingered(isAwaited)) return undefined;
     this.stopTiming();
     const first = stage.buffer.take();
+    const group = first?.ack?.group;
     for (let last = first, count = 1; last && count < size; count++) {
       if (stage.buffer.next?.ack?.group !== group) break;
       last = last.chain(stage.buffer.take());

@@ -41,7 +41,9 @@ class Gap<T> extends Acknowledger implements Link<Gap<T>> {
 
   protected override answer(): void {
     const { outcome, frontier } = this;
-    const isDone = outcome === 'completed' || (outcome === 'failed' && this.isGivenUp);
+    // A failure that someone has taken does not end the stream, so it must not block for ever.
+    const isTaken = this.isGivenUp || this.traits.takesFailure;
+    const isDone = outcome === 'completed' || (outcome === 'failed' && isTaken);
     frontier.source.count(
       outcome === 'completed' ? 'done' : outcome === 'failed' ? outcome : 'handedBack',
     );

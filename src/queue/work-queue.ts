@@ -100,7 +100,8 @@ export class WorkQueue<T, R = unknown> implements Sender<T>, AsyncIterable<T> {
 
   /**
    * Waits for room as `put` does, and then until all later stages are done with the item too. It
-   * resolves with the last result of this queue's handler. It rejects with a handler's error, or with why the item was refused, dropped or handed back; at an abort it does so at once.
+   * resolves with the last result of this queue's handler. It rejects with a handler's error, or with
+   * why the item was refused, dropped or handed back; at an abort it does so at once.
    *
    * `timeoutMs` limits the wait for room. `signal` cancels the item wherever it is: it counts as
    * dropped, and its handler's signal aborts.

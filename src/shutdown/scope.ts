@@ -32,8 +32,9 @@ export interface ScopeWatcher extends SequenceWatcher {
   readonly hears?: 'failures' | 'everything';
   /** A stage of this scope or of a descendant, with its name as the report gives it. */
   adopted?(stage: Stoppable, name: string): void;
-  /** A member of this scope or of a descendant. */
+  /** The same, for a source whose items want answers. */
   expects?(answers: Answers, name: string): void;
+  /** A member of this scope or of a descendant. */
   joined?(member: Member): void;
   left?(member: Member): void;
   problem?(problem: Problem): void;

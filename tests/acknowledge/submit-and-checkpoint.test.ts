@@ -93,6 +93,16 @@ describe('onCheckpoint', () => {
     expect([committed, result.end]).toEqual([[0, 1], boom]);
   });
 
+  test('passes an item whose later failure its submitter has taken', async () => {
+    const committed = [];
+    const queue = new WorkQueue();
+    const onCheckpoint = (item) => committed.push(item);
+    record(queue.consume((item) => [item], { onCheckpoint }).pipe(boundedConcatMap(failOn(1))));
+    for (const item of range(3)) follow(queue.submit(item));
+    await tick(100);
+    expect(committed).toEqual([0, 1, 2]);
+  });
+
   const committing = (onCheckpoint) => {
     const shutdown = new Shutdown();
     const source = rx.concat(rx.from(range(6)), rx.NEVER).pipe(rx.takeUntil(shutdown.requested$));

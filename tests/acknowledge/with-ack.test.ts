@@ -1,6 +1,7 @@
 import * as rx from 'rxjs';
 import {
   Shutdown,
+  WorkQueue,
   acknowledge,
   boundedBatchMap,
   boundedBuffer,
@@ -157,7 +158,37 @@ describe('an item that cannot be followed is refused, and goes back', () => {
   });
 });
 
+describe('a source within a handler', () => {
+  const run = async (...later) => {
+    const { answers, from } = answering();
+    const result = record(pull(['ab']).pipe(boundedMergeMap(from), ...(later as [])));
+    await tick(100);
+    return [answers, result.end.code ?? result.end];
+  };
+
+  test.each([boundedBatchMap(taking(1)), rx.concatMap(taking(1))])(
+    'is refused if work follows that stage',
+    async (later) => expect(await run(later)).toEqual([['a!'], 'UNTRACKED_ITEM']),
+  );
+
+  test('is answered if none does', async () => {
+    expect(await run(rx.count())).toEqual([['a', 'b'], 'complete']);
+  });
+});
+
 describe('the answers', () => {
+  test("are awaited by a queue's last stage, if they feed it", async () => {
+    const queue = new WorkQueue();
+    const { from } = answering({ ack: () => sleep(50) });
+    const result = record(queue.consume(taking(1)).pipe(boundedConcatMap(taking(1))));
+    record(queue.feed(from('a')));
+    queue.close();
+    await tick(51);
+    expect(result.end).toBeUndefined();
+    await tick(1);
+    expect(result.end).toBe('complete');
+  });
+
   test('are awaited before the stream completes and resources close', async () => {
     const shutdown = new Shutdown();
     const events = [];

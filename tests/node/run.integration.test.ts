@@ -11,6 +11,7 @@ describe.each([
   test.each([
     ['an Observable', 3],
     ['a promise of an Observable', 3],
+    ['an array of Observables', 3],
     ['nothing', 0],
     ['a number', 0],
     ['a promise of an array', 0],

@@ -27,6 +27,7 @@ export class Checkpoints implements Auditor {
   ) {
     this.cameLate = worker.stage.entries.some((entry) => entry.handedBack);
     worker.world.auditors.push(this);
+    worker.world.hasCheckpoints = true;
   }
 
   readonly commit = (item: Item) => {

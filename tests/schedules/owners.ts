@@ -18,7 +18,8 @@ function ownQueue(queue: QueuePlan): QueuePlan {
   const [first] = queue.consumers;
   // A stage whose `until` has emitted already never subscribes to the consumer.
   const isPrompt = first?.joinsAt === undefined && !JSON.stringify(first ?? {}).includes('until');
-  const joinsAtOnce = first && brings(first) && isPrompt && !queue.watched;
+  const joinsAtOnce =
+    first && brings(first) && first.owner !== 'child' && isPrompt && !queue.watched;
   const owner = queue.owner ?? (queue.consumers.some(brings) ? 'root' : undefined);
   return {
     ...queue,

@@ -86,7 +86,9 @@ export class Submissions implements Auditor {
       // At an abort the answer does not wait for a pending promise.
       const isAborted = entry.run?.worker.hasEnded && !entry.run.worker.isByHand;
       const waitsForOthers =
-        entry.run?.worker.plan.ordered || entry.run?.letters.some(({ isActive }) => isActive);
+        entry.run?.worker.plan.ordered ||
+        !!entry.run?.owed.length ||
+        entry.run?.letters.some(({ isActive }) => isActive);
       if (isOver || isAborted || (fate && !waitsForOthers)) {
         this.book.broke('submit', entry.item, 'is over, and its sender has not heard');
       }

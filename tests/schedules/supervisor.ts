@@ -94,7 +94,8 @@ export class Supervisor implements Auditor {
     }
     this.books.push(book);
     book.resource = this.resource;
-    if (plan.handBack === 'in the report') {
+    // A checkpoint takes the items of a planned end, so the report would not list them.
+    if (plan.handBack === 'in the report' && !('checkpoint' in plan && plan.checkpoint)) {
       this.silent.push(book);
       return { book, options: { ...options, onAbandon: undefined } };
     }

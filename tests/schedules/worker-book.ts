@@ -144,7 +144,9 @@ export class WorkerBook implements Auditor {
     }
     const due = this.mayBeBraked() ? undefined : (this.dueRetry() ?? this.dueEntry());
     if (due) this.stage.broke('stall', due.item, `waits, though ${this.name} is free`);
-    if (this.controls.isRetired && this.isIdle()) {
+    // The last stage completes only after the last call of an earlier stage's onCheckpoint.
+    const mayAwaitAnswers = this.traits.followsStage && this.world.hasCheckpoints;
+    if (this.controls.isRetired && this.isIdle() && !mayAwaitAnswers) {
       this.world.broke('until', `${this.name} has finished, and does not complete`);
     }
   }

@@ -68,6 +68,8 @@ export class World {
     private readonly trace?: string[],
   ) {}
 
+  hasCheckpoints = false;
+
   /** Nothing has happened yet that could excuse an interruption. */
   get isCalm() {
     return this.clock.now < this.stopsFrom;
