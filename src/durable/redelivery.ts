@@ -1,25 +1,23 @@
 /* What becomes of a stored item that has failed, in whichever stage: another attempt, or none. */
 import type { Host } from '../engine/task.js';
 import { delayAfter, isWorthRetrying } from '../policies/retry.js';
-import { now } from '../support/clock.js';
 import type { Failure } from '../support/errors.js';
-import { summarize } from '../support/printable.js';
+import { FailureLog } from '../support/failure-log.js';
 import { ask } from '../support/user-code.js';
 import { MAX_WINDOW, type ConsumePlan } from './consume-options.js';
 import type { StoredItem } from './stored-item.js';
 
-/** An outage fails every item, and one line a minute tells of that. */
-const QUIET_MS = 60_000;
-
 export class RedeliveryPolicy<T> {
   /** The items that have failed in a later stage, by id, and how many parts were filtered then. */
   readonly #unwritten = new Map<string, Failure & { filteredParts: number }>();
-  #quietUntil = -Infinity;
+  readonly #log: FailureLog;
 
   constructor(
     private readonly plan: ConsumePlan<T>,
     private readonly host: Pick<Host, 'name' | 'report' | 'advise'>,
-  ) {}
+  ) {
+    this.#log = new FailureLog(host);
+  }
 
   /**
    * An item seems done. If more of it was filtered than in its failed attempt, as by `distinct`, what
@@ -53,13 +51,9 @@ export class RedeliveryPolicy<T> {
     const { host, plan } = this;
     ask(host, 'onRetry', () => plan.options.onRetry?.(item, error, attempt));
     // Whoever gives a `retry` has thought of failures.
-    if (plan.options.retry || now() < this.#quietUntil) return;
-    this.#quietUntil = now() + QUIET_MS;
+    if (plan.options.retry) return;
     const attempts = `attempt ${attempt} of ${plan.retry.attempts}`;
-    host.advise({
-      code: 'HANDLER_FAILED',
-      message: `An item of "${host.name}" failed in ${attempts}: ${summarize(error)}`,
-    });
+    this.#log.tell(`An item of "${host.name}" failed in ${attempts}`, error);
   };
 
   /** Another worker may finish the item, so the oldest are forgotten in the end. */

@@ -15,7 +15,7 @@ import { letterOf } from './dead-letter.js';
 import type { DeadLetter, DurableQueueOptions } from './port.js';
 import { RedeliveryPolicy } from './redelivery.js';
 import type { Codec, Delivery } from './store.js';
-import type { StoredItem } from './stored-item.js';
+import { tellListeners, type StoredItem } from './stored-item.js';
 import type { ClaimWindow } from './window.js';
 
 /** What a settler needs of its consumer. */
@@ -122,6 +122,7 @@ export class Settler<T> {
     const isHandled = outcome === 'done' || outcome === 'failed';
     consumer.confirmations.expect(answer, isHandled ? delivery : undefined);
     consumer.source.count(outcome);
+    tellListeners(delivery, outcome !== 'handedBack');
     consumer.settled(delivery);
     consumer.source.release();
   }

@@ -12,6 +12,14 @@ const TRAITS: Traits = {
 };
 const AWAITED: Traits = { ...TRAITS, isAwaited: true };
 
+/** Who waits for a delivery's last attempt in this consumer. */
+const listeners = new WeakMap<Delivery, ((isTaken: boolean) => void)[]>();
+
+/** The store has been told of a delivery: that it is handed back, or else. */
+export function tellListeners(delivery: Delivery, isTaken: boolean): void {
+  for (const listener of listeners.get(delivery) ?? []) listener(isTaken);
+}
+
 /** One attempt at a delivery, from its first stage to its last. */
 export class StoredItem<T> extends Acknowledger implements Origin {
   /** Of the handler of `consume`, for a store that keeps results. */
@@ -60,6 +68,10 @@ export class StoredItem<T> extends Acknowledger implements Origin {
 
   override failedInCompany(): void {
     this.hasFailedInCompany = true;
+  }
+
+  override whenTaken(listener: (isTaken: boolean) => void): void {
+    listeners.set(this.delivery, [...(listeners.get(this.delivery) ?? []), listener]);
   }
 
   protected override answer(): void {

@@ -124,8 +124,17 @@ export class Acknowledger {
     for (const parent of this.parents) parent.failedInCompany();
   }
 
-  /** A stage is done with an entry that has failed, and goes on. */
-  gaveUp(_entry: object): void {}
+  /** After a failure, tells whether that was taken in the end. A store may try the item again first. */
+  whenTaken(listener: (isTaken: boolean) => void): void {
+    let left = this.parents.length + 1;
+    let areTaken = true;
+    const hear = (isTaken: boolean): void => {
+      areTaken &&= isTaken;
+      if (--left === 0) listener(areTaken);
+    };
+    for (const parent of this.parents) parent.whenTaken(hear);
+    hear(this.traits.takesFailure);
+  }
 
   protected answer(): void {}
 

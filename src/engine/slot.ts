@@ -244,9 +244,7 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
 
   failFirst(error: unknown, told: Outcome = 'completed'): void {
     this.failedPlace = this.place;
-    const entry = this.shift();
-    entry.ack?.gaveUp(entry);
-    this.host.ledger.settle(entry, 'failed', error, told);
+    this.host.ledger.settle(this.shift(), 'failed', error, told);
   }
 
   excuse(error: unknown): boolean {

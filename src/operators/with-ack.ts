@@ -14,8 +14,10 @@ import {
 } from '../engine/relay.js';
 import { checkKeys, checkOptional, checkType } from '../support/checks.js';
 import type { Failure } from '../support/errors.js';
+import { FailureLog } from '../support/failure-log.js';
 import { Fifo } from '../support/fifo.js';
-import { attend, guard, reportUnhandled } from '../support/user-code.js';
+import { ask, attend, guard, reportUnhandled } from '../support/user-code.js';
+import { printWarning, type Warning } from '../support/warning.js';
 
 /** How to answer a source's messages. A returned promise or Observable is awaited. */
 export interface AckOptions<T> {
@@ -23,6 +25,8 @@ export interface AckOptions<T> {
   ack: (item: T) => unknown;
   /** The item has failed with this error, and the stream goes on. Or it was handed back, for this reason. */
   nack: (item: T, reason: unknown, outcome: 'failed' | 'handedBack') => unknown;
+  /** Whether an item has been delivered before. It is then batched alone, so a bad one fails no others. */
+  redelivered?: (item: T) => boolean;
   /** Names the items in reports and metrics. The default is `'messages'`. */
   name?: string;
 }
@@ -60,9 +64,10 @@ const TRAITS: Traits = {
  * ```
  */
 export function withAck<T>(options: AckOptions<T>): MonoTypeOperatorFunction<T> {
-  checkKeys('withAck', options, ['ack', 'nack', 'name']);
+  checkKeys('withAck', options, ['ack', 'nack', 'redelivered', 'name']);
   checkType('ack', options.ack, 'function');
   checkType('nack', options.nack, 'function');
+  checkOptional('function', { redelivered: options.redelivered });
   checkOptional('string', { name: options.name });
   return (source) =>
     new Observable<T>((subscriber) => {
@@ -96,6 +101,7 @@ class Message<T> extends Acknowledger {
 
   protected override answer(): void {
     this.messages.source.count(this.verdict);
+    if (this.outcome === 'failed') this.messages.warn(this.why);
     this.messages.answer(this);
   }
 }
@@ -106,6 +112,7 @@ class Messages<T> implements Sink<T> {
   private readonly downstream: Relay | undefined;
   private readonly carrier: Carrier;
   private readonly due = new Fifo<Message<T>>();
+  private readonly log = new FailureLog(this);
   private inFlight = 0;
   private isAnswering = false;
   private resume: (() => void) | undefined = undefined;
@@ -125,12 +132,14 @@ class Messages<T> implements Sink<T> {
 
   next(item: T): void {
     const { carrier, source, subscriber } = this;
+    const { redelivered } = this.options;
     const { line } = carrier;
     const outer = line?.emission;
     // Not before: a gate upstream brings its shutdown only as it is subscribed.
     if (source.items.accepted === 0) source.join(this.downstream?.supervisor);
     source.open();
     const message = new Message(this, item, outer?.ack).retain();
+    if (redelivered && ask(this, 'redelivered', () => redelivered(item))) message.group = message;
     const refusal = carrier.send(
       item,
       subscriber,
@@ -153,6 +162,18 @@ class Messages<T> implements Sink<T> {
     const supervisor = this.downstream?.supervisor;
     if (supervisor) supervisor.report(`${this.source.name}/${callback}`, error);
     else reportUnhandled(error);
+  }
+
+  advise(warning: Warning): void {
+    const supervisor = this.downstream?.supervisor;
+    if (supervisor) supervisor.advise(warning);
+    else printWarning(warning);
+  }
+
+  /** A `nack` that has no parameter for the error would leave it unheard. */
+  warn(error: unknown): void {
+    if (this.options.nack.length < 2)
+      this.log.tell(`An item of "${this.source.name}" failed`, error);
   }
 
   answer(message: Message<T>): void {

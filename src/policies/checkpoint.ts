@@ -25,7 +25,6 @@ class Gap<T> extends Acknowledger implements Link<Gap<T>> {
   previous: Gap<T> | undefined = undefined;
   next: Gap<T> | undefined = undefined;
   behind: { item: T } | undefined = undefined;
-  private isGivenUp = false;
 
   constructor(
     private readonly frontier: Frontier<T>,
@@ -35,19 +34,14 @@ class Gap<T> extends Acknowledger implements Link<Gap<T>> {
     super(ack ? { ...ack.traits, isStrict: true } : TRAITS, ack && [ack]);
   }
 
-  override gaveUp(entry: object): void {
-    this.isGivenUp ||= entry === this.entry;
-  }
-
   protected override answer(): void {
     const { outcome, frontier } = this;
-    // A failure that someone has taken does not end the stream, so it must not block for ever.
-    const isTaken = this.isGivenUp || this.traits.takesFailure;
-    const isDone = outcome === 'completed' || (outcome === 'failed' && isTaken);
     frontier.source.count(
       outcome === 'completed' ? 'done' : outcome === 'failed' ? outcome : 'handedBack',
     );
-    frontier.close(this, isDone);
+    // A failure that someone takes does not end the stream, so it must not block for ever.
+    if (outcome === 'failed') this.whenTaken((isTaken) => frontier.close(this, isTaken));
+    else frontier.close(this, outcome === 'completed');
   }
 }
 

@@ -18,7 +18,7 @@ import { counted, range } from '../compose/helpers';
 import { useStops } from '../defaults/helpers';
 import { answering } from './helpers';
 
-const { tick, stop } = useStops();
+const { tick, stop, printed } = useStops();
 const boom = new Error('boom');
 const failing =
   (bad, ms = 1) =>
@@ -97,6 +97,23 @@ describe('how an item ends', () => {
     );
     await tick(10);
     expect(answers.toSorted()).toEqual([...'abcde']);
+  });
+
+  test('a redelivered one is batched alone', async () => {
+    const { answers, from } = answering({ redelivered: (item) => item < 'c' });
+    record(from('abcd').pipe(boundedBatchMap(failing('a'))));
+    await tick(10);
+    expect(answers).toEqual(['a!', 'b', 'c', 'd']);
+  });
+
+  test.each([
+    [(_item) => {}, [expect.stringMatching(/An item of "messages" failed: Error: boom/)]],
+    [(_item, _error) => {}, []],
+  ])('a failure is printed once, unless nack takes the error', async (nack, expected) => {
+    const { from } = answering({ nack });
+    record(from('aaa').pipe(boundedConcatMap(failing('a'))));
+    await tick(10);
+    expect(printed).toEqual(expected);
   });
 
   test('takeWhile hands back the item that ends it', async () => {

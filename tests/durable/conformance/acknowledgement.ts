@@ -49,6 +49,33 @@ export function acknowledgement(world) {
     return { saved, save };
   }
 
+  it('keeps a checkpoint behind an item until its retry is written', async () => {
+    const queue = await world.fill(range(3));
+    const events = [];
+    const write = async (item) => {
+      if (!events.includes('failed')) throw new Error(`Event ${events.push('failed')}.`);
+      events.push(item);
+    };
+    const onCheckpoint = () => events.push('checkpoint');
+    const options = { onCheckpoint, retry: { attempts: 2, delayMs: 20 } };
+    const outcome = outcomeOf(queue.consume(same, options).pipe(boundedConcatMap(write)));
+    await until(() => events.includes('checkpoint'));
+    expect(events.indexOf(0)).toBeLessThan(events.indexOf('checkpoint'));
+    expect(events).toContain(0);
+    await queue.close();
+    await outcome;
+  });
+
+  it('does not stall behind a batch that never stops lingering', async () => {
+    const queue = await fill(range(60));
+    const { saved, save } = table((_, call) => call === 1);
+    const options = { size: 10, lingerMs: Infinity, ...quickRetry(3) };
+    const outcome = outcomeOf(queue.consumeBatches(save, options));
+    await until(() => saved.length > 50);
+    await queue.close();
+    expect(await outcome).toHaveProperty('results');
+  });
+
   it('keeps an item stored until a later stage has saved it', async () => {
     const queue = await fill(range(6));
     const saved = [];
