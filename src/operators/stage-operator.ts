@@ -15,6 +15,12 @@ export const STAGE_OPTIONS = [...BUFFER_OPTIONS, ...CONSUME_OPTIONS];
 const NO_TAKER =
   "drain: 'running' needs onAbandon, onCheckpoint, withAck or a durable queue, to take the items that do not start.";
 
+/** A stage without a name takes that of its handler, so that reports can tell stages apart. */
+export function namedAfter<T>(handler: unknown, options: StageOptions<T>): StageOptions<T> {
+  const { name } = Object(handler) as { name?: string };
+  return options.name === undefined && name ? { ...options, name } : options;
+}
+
 /**
  * Gives each subscription a stage of its own, with the source as its intake and one consumer.
  *

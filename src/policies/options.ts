@@ -33,7 +33,7 @@ export interface BufferOptions<T> {
    * ones then go back at once, to `onAbandon` or whoever answers for them, and the stop is clean.
    */
   drain?: 'all' | 'running';
-  /** Names the stage in reports, errors and metrics. */
+  /** Names the stage in reports, errors and metrics. An operator's default is its handler's name. */
   name?: string;
   /**
    * What a full buffer does when a source that cannot wait pushes an item. `'error'`, the default,

@@ -42,7 +42,7 @@ describe('a promise that timed out and was dead-lettered', () => {
 
   test.each([
     [() => sleep(20), 20, []],
-    [forever, 92, [{ name: 'stage/handler', state: 'open' }]],
+    [forever, 92, [{ name: 'forever/handler', state: 'open' }]],
   ])(
     'gets until the deadline to settle before resources close',
     async (handler, durationMs, problems) => {
@@ -71,7 +71,7 @@ describe('a promise that timed out and was dead-lettered', () => {
     subscription.unsubscribe();
     await tick(100);
     expect([done.value, timers()]).toMatchObject([
-      { ok: false, totals: { failed: 1 }, problems: [{ name: 'stage/handler', state: 'open' }] },
+      { ok: false, totals: { failed: 1 }, problems: [{ name: 'forever/handler', state: 'open' }] },
       0,
     ]);
   });
@@ -153,5 +153,5 @@ test("an iterator of a handler's that fails to close is reported", async () => {
   const done = follow(shutdown.done);
   shutdown.force();
   await tick(5);
-  expect(done.value.problems).toMatchObject([{ name: 'stage/handler', error: 'stuck' }]);
+  expect(done.value.problems).toMatchObject([{ name: 'handler/handler', error: 'stuck' }]);
 });

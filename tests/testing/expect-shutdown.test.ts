@@ -148,7 +148,7 @@ describe.each([
     [({ source$ }) => source$, { started: '' }, 'No stage was seen.'],
     [twoStages, { started: '' }, "There are several stages: 'two', 'one'."],
     [twoStages, { stages: { three: { started: '' } } }, "No stage is called 'three'."],
-    [twoUnnamed, { started: '' }, "Several stages are called 'stage'."],
+    [twoUnnamed, { started: '' }, "Several stages are called 'work'."],
     [undefined, { output: '' }, 'build must be a function'],
   ])('bad input is named: %#', async (build, marbles, message) => {
     await expect(check(build, marbles)).rejects.toThrow(message);
