@@ -1,6 +1,6 @@
 import { HttpClient } from '@angular/common/http';
 import { computed, inject, signal, type Signal } from '@angular/core';
-import { boundedConcatMap, type ShutdownReport } from 'rx-drain';
+import { boundedConcatMap, type Counts, type ShutdownReport } from 'rx-drain';
 import { injectIndexedDbQueue, injectShutdown } from 'rx-drain/angular';
 import { interval, merge, takeUntil, tap, type Observable } from 'rxjs';
 import { mayPass, offline$ } from '../network';
@@ -58,7 +58,7 @@ export class UploadRun {
 
     interval(50)
       .pipe(takeUntil(shutdown.report$))
-      .subscribe(() => this.totals.set(shutdown.snapshot().totals));
+      .subscribe(() => this.count(shutdown.snapshot().stages));
     merge(...PHASES.map((phase) => shutdown.phase$(phase))).subscribe(() =>
       this.phaseStarts.update((starts) => [...starts, performance.now()]),
     );
@@ -67,18 +67,24 @@ export class UploadRun {
   /** Waits for the stop, and then hands back what it has left. */
   async finish(): Promise<void> {
     const report = await this.shutdown.done;
-    this.totals.set(report.totals);
+    this.count(report.stages);
     try {
       // Nobody asked for this stop, so a file that came during it goes to the next run.
       if (report.reason === SOURCE_IS_EMPTY) return;
       await this.store.handBack((upload, place) => {
-        const unstarted = place < report.totals.abandoned ? 'queued' : 'unread';
+        const unstarted = place < this.totals().abandoned ? 'queued' : 'unread';
         const state = this.progress()[upload.key] ? 'interrupted' : unstarted;
         return { ...upload, state, runId: this.id };
       });
     } finally {
-      this.report.set(report);
+      this.report.set({ ...report, totals: this.totals() });
     }
+  }
+
+  /** The shutdown's own totals also count the stage that fills the source. */
+  private count(stages: (Counts & { name: string })[]): void {
+    const files = stages.find(({ name }) => name === FILES.name);
+    if (files) this.totals.set(files);
   }
 
   /** Makes up files only while the consumer has room for them. */
