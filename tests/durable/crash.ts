@@ -76,13 +76,17 @@ export async function crashRun({
         (id) => !(inParts ? rowsOf(id) : [id]).every((row) => handled.has(row)),
       );
     };
-    const isDone = async () => (await client.stored(name)) === 0 && missing().length === 0;
+    const lost = async () => {
+      const dead = await client.deadIds(name);
+      return missing().filter((id) => !dead.includes(id)).length;
+    };
+    const isDone = async () => (await client.stored(name)) === 0 && (await lost()) === 0;
     // What is still missing at the limit is counted below.
     await until(isDone, 60_000).catch(() => {});
     const handled = readLines(logs.worker);
     return {
       acknowledged: acknowledged.length,
-      lost: missing().length,
+      lost: await lost(),
       duplicates: handled.length - new Set(handled).size,
       failedWrites: readLines(failureLog).length,
       keyMarks: readLines(keyLog).length,
