@@ -83,7 +83,9 @@ const scenes = {
         if (item === 'bad') throw new Error('bad');
         return timer(1);
       };
-      queue.consume(work, { paused$, deadLetter: () => timer(1) }).subscribe();
+      queue
+        .consume(work, { paused$, retry: { attempts: 1 }, deadLetter: () => timer(1) })
+        .subscribe();
       queue.stats$.subscribe();
       return Object.assign(queue, { shutdown });
     }, '{{ it.counts().delayed }} delayed');

@@ -130,6 +130,7 @@ describe.each([
       refusal: 'QUEUE_CLOSED',
       left,
     });
+    expect(errors.splice(0)).toEqual(left.map(() => expect.stringContaining('1 handed back')));
   });
 
   it('is closed for an owner that is destroyed already', async () => {
