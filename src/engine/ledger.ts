@@ -176,8 +176,9 @@ export class Ledger<T> {
     this.counts.running--;
     this.counts.completed++;
     entry.leave();
+    const { ack } = entry;
     if (entry.isPlain) this.spare = entry.renew(undefined as T);
-    else entry.ack?.releaseIn(this.stage);
+    ack?.releaseIn(this.stage);
   }
 
   tell(event: keyof StageWatcher, entry?: Entry<T>, outcome?: Outcome, why?: unknown): void {

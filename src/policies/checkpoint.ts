@@ -28,9 +28,9 @@ class Gap<T> extends Acknowledger implements Link<Gap<T>> {
 
   constructor(
     private readonly frontier: Frontier<T>,
-    readonly entry: Entry<T>,
+    readonly item: T,
+    ack: Acknowledger | undefined,
   ) {
-    const { ack } = entry;
     super(ack ? { ...ack.traits, isStrict: true } : TRAITS, ack && [ack]);
   }
 
@@ -74,7 +74,7 @@ class Frontier<T> {
 
   close(gap: Gap<T>, isDone: boolean): void {
     if (isDone && !this.isBlocked) {
-      const last = gap.behind ?? { item: gap.entry.item };
+      const last = gap.behind ?? { item: gap.item };
       if (gap.previous) gap.previous.behind = last;
       else this.reached = last;
     }
@@ -94,7 +94,7 @@ class Frontier<T> {
   };
 
   private open(entry: Entry<T>): void {
-    const gap = new Gap(this, entry).retain();
+    const gap = new Gap(this, entry.item, entry.ack).retain();
     this.source.join(this.stage.supervisor);
     this.source.open();
     this.gaps.push(gap);

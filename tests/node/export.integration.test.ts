@@ -132,7 +132,7 @@ test('an API that stays down fails the job, which keeps what it had read', async
     return after >= 7_000;
   });
   const { code, stderr } = await run(url).ended;
-  expect(stderr).toContain('task pipeline failed: Error: The API answered 503.');
+  expect(stderr).toContain('task main failed: Error: The API answered 503.');
   expect(code).toBe(1);
   expect(await rows()).toEqual({ file: 7_000, table: 7_000 });
   await finish();

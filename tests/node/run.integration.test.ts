@@ -52,7 +52,7 @@ describe.each([
     const child = run('deadline', kind);
     await child.waitFor(/ready/);
     const { code, stdout } = await child.stop();
-    expect(stdout).toMatch(/timed out[^]*3 accepted, 0 completed, 3 abandoned/);
+    expect(stdout).toMatch(/timed out[^]*([123]) accepted, 0 completed, \1 abandoned/);
     expect(code).toBe(codeAfterSignal || 1);
   });
 

@@ -36,7 +36,7 @@ beforeAll(() => {
   cpSync(join(root, 'package.json'), join(home, 'package.json'));
   cpSync(join(__dirname, 'runners'), project, { recursive: true });
   writeFileSync(join(project, 'package.json'), '{}');
-  link('rxjs');
+  for (const name of ['rxjs', 'tinyqueue', 'uuid']) link(name);
   link('vitest');
 });
 
