@@ -50,7 +50,14 @@ export function administration(world) {
   });
 
   it('requeues every dead letter, however many', async () => {
-    const queue = await bury(range(1_100));
+    // Items that fail in a row would be claimed one at a time, so these are undecodable.
+    const onDeadLetter = jest.fn();
+    const burying = world.queue({ decode: () => JSON.parse(''), onDeadLetter });
+    await Promise.all(range(1_100).map((item) => burying.put(item)));
+    const outcome = outcomeOf(burying.consume(() => {}, { capacity: 200 }));
+    await until(() => onDeadLetter.mock.calls.length === 1_100);
+    await Promise.all([burying.close(), outcome]);
+    const queue = world.queue();
     expect(await queue.requeueDeadLetters()).toBe(1_100);
     const seen = await takeItems(world.queue(), 1_100, { capacity: 200 });
     expect(sorted(seen.map(({ item }) => item))).toEqual(range(1_100));
