@@ -21,6 +21,9 @@ interface Owner<T> {
   report(callback: string, error: unknown): void;
 }
 
+/** A stream goes on after a failed job or claim, so those that nobody takes could fill the heap. */
+const MAX_FAILED = 100;
+
 /** Keeps what a stage has handed back, for the report and for a queue's `abort`. */
 export class Returns<T> implements Leftovers<T> {
   count = 0;
@@ -30,6 +33,7 @@ export class Returns<T> implements Leftovers<T> {
   keep(items: Abandoned<T>[], areTaken: boolean, isClosed: boolean, isTrouble: boolean): void {
     for (const item of items) {
       if (isTrouble) this.count++;
+      if (item.state === 'failed' && !isClosed && this.untaken.length >= MAX_FAILED) continue;
       if (!areTaken) this.untaken.push(item);
       if (!areTaken || isClosed) this.reported.push(item);
     }

@@ -38,6 +38,8 @@ const workloads = {
   async failures() {
     for (const job of [await claim(), await claim(), await claim()]) job.done();
     const long = await claim();
+    // The first hundred are kept for the report.
+    await failMany(100);
     const growth = await growthOver(() => failMany(5_000));
     long.done();
     return growth;
