@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { disorderOf } from '../durable/helpers';
+import { disorderOf, until } from '../durable/helpers';
 import { rowsOf } from '../durable/parts';
 import { seeded } from '../durable/seeded';
-import { emptied, sees, useTabs } from './indexeddb/tabs';
+import { EMPTY, sees, statsOf, useTabs } from './indexeddb/tabs';
 
 /** Set TAB_KILLS for a longer run. */
 const KILLS = Number(process.env.TAB_KILLS ?? 10);
@@ -15,7 +15,8 @@ it(
     const random = seeded(20_254);
     let started = 0;
     async function startWorker() {
-      const page = await world.open();
+      // So many crashes would otherwise set some healthy items aside.
+      const page = await world.open({ maxCrashes: KILLS + 1 });
       await page.evaluate((seed) => tab.writeInParts(seed), ++started);
       return page;
     }
@@ -46,7 +47,13 @@ it(
     }
     await sees(producer, async () => (await tab.written()).includes('failed'));
     await producer.evaluate(() => ((globalThis.isOver = true), globalThis.producing));
-    await emptied(producer);
+    await until(
+      async () => Object.values(await statsOf(producer)).every((count) => count === 0),
+      60_000 + KILLS * 1_000,
+    )
+      // The counts say more than the time limit does.
+      .catch(() => {});
+    expect(await statsOf(producer)).toEqual(EMPTY);
 
     const acknowledged = await producer.evaluate(() => tab.calls);
     const records = await producer.evaluate(() => tab.written());

@@ -32,7 +32,8 @@ export async function crashRun({
     startActor({
       role,
       target,
-      queue: { name, leaseMs: 1_000 },
+      // An item in parts is held for long, so many kills would set some healthy ones aside.
+      queue: { name, leaseMs: 1_000, maxCrashes: inParts ? 1_000 : undefined },
       consume: { concurrency: 16 },
       log: logs[role],
       keyLog,
