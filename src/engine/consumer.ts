@@ -196,10 +196,11 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
   }
 
   carrierTo(job?: object): Carrier {
+    if (job === undefined && this.carrier !== undefined) return this.carrier;
     const { name, downstream, subscriber, chain } = this;
     if (job)
       return new Carrier(name, job as Link, downstream, chainFrom(job, this, carryingStage(job)));
-    return (this.carrier ??= new Carrier(name, subscriber as Link, downstream, chain));
+    return (this.carrier = new Carrier(name, subscriber as Link, downstream, chain));
   }
 
   flush(): void {

@@ -60,16 +60,9 @@ export class Entry<T> implements Link<Entry<T>> {
     return this.inheritedPlace ?? this.index;
   }
 
-  /** Whether nothing but its stage refers to it. */
-  get isPlain(): boolean {
-    const isFree = this.ack === undefined || !this.ack.traits.isCancellable;
-    return isFree && this.label === undefined && this.wrapper === undefined;
-  }
-
   /** Lets an entry that nothing refers to serve another item, or none. */
   renew(item: T): this {
     this.item = item;
-    this.ack = undefined;
     return this;
   }
 

@@ -170,15 +170,15 @@ export class Ledger<T> {
 
   /** `settle` for the usual case, small enough for the compiler to inline. */
   complete(entry: Entry<T>): void {
-    if (this.watchers !== undefined || entry.origin !== undefined) {
+    if (this.watchers !== undefined || entry.label !== undefined || entry.wrapper !== undefined) {
       return this.settle(entry, 'completed');
     }
-    this.counts.running--;
-    this.counts.completed++;
+    const { counts } = this;
+    counts.running--;
+    counts.completed++;
     entry.leave();
-    const { ack } = entry;
-    if (entry.isPlain) this.spare = entry.renew(undefined as T);
-    ack?.releaseIn(this.stage);
+    if (entry.ack === undefined) this.spare = entry.renew(undefined as T);
+    else this.completeCarried(entry, entry.ack);
   }
 
   tell(event: keyof StageWatcher, entry?: Entry<T>, outcome?: Outcome, why?: unknown): void {
@@ -190,6 +190,16 @@ export class Ledger<T> {
         this.stage.supervisor?.warn(fault);
       }
     }
+  }
+
+  /** An acknowledger that can be cancelled may still refer to the entry. */
+  private completeCarried(entry: Entry<T>, ack: Acknowledger): void {
+    entry.origin?.settled('completed', undefined);
+    if (!ack.traits.isCancellable) {
+      entry.ack = undefined;
+      this.spare = entry.renew(undefined as T);
+    }
+    ack.releaseIn(this.stage);
   }
 
   private answer({ ack, origin }: Entry<T>, outcome: Outcome, why: unknown, told: Outcome): void {

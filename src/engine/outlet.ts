@@ -29,6 +29,12 @@ interface OutletOwner extends Host {
   fail(error: unknown): void;
 }
 
+type Target = Pick<Observer<unknown>, 'next'>;
+
+function paced(binding: Binding, to: Target): Target {
+  return { next: (value) => binding.send(value, to) };
+}
+
 /** Passes a consumer's results on: when the next stage has room, and each slot in its turn. */
 export class Outlet {
   private readonly line = new List<Source>();
@@ -118,20 +124,17 @@ export class Outlet {
 
   /** @param ack - That of the result's item. One count of it is released afterwards. */
   emit(value: unknown, recipient?: Recipient, ack?: Acknowledger): void {
+    if (ack !== undefined) return this.carry(value, recipient, ack);
     const to = recipient ?? this.observer;
-    let refusal;
     this.isEmitting = true;
     try {
-      if (ack !== undefined) refusal = this.carry(value, to, ack, recipient?.subscriber);
-      else if (this.binding === undefined) to.next(value);
+      if (this.binding === undefined) to.next(value);
       else this.binding.send(value, to);
     } catch (error) {
       // RxJS throws a teardown's error at whoever emits or ends, who must go on.
       this.host.report('teardown', error);
     }
     this.isEmitting = false;
-    if (refusal !== undefined) this.host.fail(refusal);
-    ack?.release();
   }
 
   end(failure: Failure | undefined): void {
@@ -144,17 +147,22 @@ export class Outlet {
     }
   }
 
-  private carry(
-    value: unknown,
-    to: Pick<Observer<unknown>, 'next'>,
-    ack: Acknowledger,
-    subscriber?: object,
-  ): Error | undefined {
-    const { binding } = this;
-    const carrier = this.host.carrierTo(subscriber);
+  private carry(value: unknown, recipient: Recipient | undefined, ack: Acknowledger): void {
+    const { binding, host } = this;
+    const to = recipient ?? this.observer;
+    const carrier = host.carrierTo(recipient?.subscriber);
     // Past `acknowledge`, a result is still paced, though it carries nothing.
     const isBeyond = carrier.line === undefined && binding !== undefined;
-    return carrier.send(value, isBeyond ? { next: () => binding.send(value, to) } : to, ack, true);
+    let refusal;
+    this.isEmitting = true;
+    try {
+      refusal = carrier.send(value, isBeyond ? paced(binding, to) : to, ack, true);
+    } catch (error) {
+      host.report('teardown', error);
+    }
+    this.isEmitting = false;
+    if (refusal !== undefined) host.fail(refusal);
+    ack.release();
   }
 
   private isTurnOf(slot: Source): boolean {

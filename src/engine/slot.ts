@@ -134,11 +134,7 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
     this.state = 'working';
     this.entries = entries;
     this.startedAt = time;
-    const ack =
-      entries.next === undefined
-        ? entries.ack
-        : acknowledgerOfBatch(batchOf(entries).map((each) => each.ack));
-    if (ack !== undefined) this.ack = ack.retain();
+    if (entries.ack !== undefined || entries.next !== undefined) this.takeAck(entries);
     this.attempt = this.attempt.moveOn(entries.index);
   }
 
@@ -321,6 +317,11 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
   /** Calls back once a lingering promise has settled. */
   whenFree(onFree: () => void): void {
     this.onFree = onFree;
+  }
+
+  private takeAck(first: Entry<T>): void {
+    const ack = first.next ? acknowledgerOfBatch(batchOf(first).map(({ ack }) => ack)) : first.ack;
+    this.ack = ack?.retain();
   }
 
   private emit(value: unknown): void {

@@ -5,7 +5,7 @@ import { checkBufferOptions, type BatchOptions } from '../policies/options.js';
 import { batchPlan } from '../policies/plan.js';
 import type { StageOptions } from '../shutdown/scope-of.js';
 import { checkKeys } from '../support/checks.js';
-import { STAGE_OPTIONS, namedAfter, stageOperator } from './stage-operator.js';
+import { STAGE_OPTIONS, stageOperator } from './stage-operator.js';
 
 const OPTIONS = [...STAGE_OPTIONS, 'size', 'lingerMs'];
 
@@ -31,9 +31,5 @@ export function boundedBatchMap<T, R = never, O extends Returned = void, S exten
   checkKeys('boundedBatchMap', options, OPTIONS);
   checkBufferOptions(options);
   const { capacity, size = Math.min(BATCH_SIZE, capacity ?? Infinity) } = options;
-  return stageOperator(
-    namedAfter(handler, options),
-    batchPlan(handler, { ...options, size }, capacity),
-    size,
-  );
+  return stageOperator(options, handler, batchPlan(handler, { ...options, size }, capacity), size);
 }

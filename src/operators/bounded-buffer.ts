@@ -44,5 +44,5 @@ export function boundedBuffer<T, S extends T = T>(
     options.breaker ?? options.retry?.requeue,
     'breaker and retry.requeue are options of boundedMergeMap: a job that is out keeps its turn.',
   );
-  return stageOperator(options, jobPlan(options));
+  return stageOperator(options, undefined, jobPlan(options));
 }

@@ -5,7 +5,7 @@ import type { ConsumeOptions, PolicyOptions } from '../policies/options.js';
 import { compose } from '../policies/compose.js';
 import { checkWork } from '../policies/plan.js';
 import type { StageOptions } from '../shutdown/scope-of.js';
-import { STAGE_OPTIONS, namedAfter, stageOperator } from './stage-operator.js';
+import { STAGE_OPTIONS, stageOperator } from './stage-operator.js';
 
 /**
  * `concatMap` with a bound: handles items one at a time, and paces `pull` or the stage before it.
@@ -37,5 +37,5 @@ export function boundedConcatMap<T, R = never, O extends Returned = void, S exte
     concurrency > 1 || concurrency$ || key,
     'concurrency and key are options of boundedMergeMap.',
   );
-  return stageOperator(namedAfter(handler, options), compose(work, options));
+  return stageOperator(options, handler, compose(work, options));
 }

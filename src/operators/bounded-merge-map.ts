@@ -4,7 +4,7 @@ import type { InferredHandler, ItemOf, ResultOf, Returned } from '../policies/in
 import type { ConsumeOptions } from '../policies/options.js';
 import { itemPlan } from '../policies/plan.js';
 import type { StageOptions } from '../shutdown/scope-of.js';
-import { STAGE_OPTIONS, namedAfter, stageOperator } from './stage-operator.js';
+import { STAGE_OPTIONS, stageOperator } from './stage-operator.js';
 
 const CONCURRENCY = 16;
 
@@ -28,8 +28,5 @@ export function boundedMergeMap<T, R = never, O extends Returned = void, S exten
 ): OperatorFunction<S, ResultOf<R, O>> {
   checkKeys('boundedMergeMap', options, STAGE_OPTIONS);
   const { concurrency = options.concurrency$ ? 1 : CONCURRENCY } = options;
-  return stageOperator(
-    namedAfter(handler, options),
-    itemPlan(handler, { ...options, concurrency }),
-  );
+  return stageOperator(options, handler, itemPlan(handler, { ...options, concurrency }));
 }

@@ -15,19 +15,15 @@ export const STAGE_OPTIONS = [...BUFFER_OPTIONS, ...CONSUME_OPTIONS];
 const NO_TAKER =
   "drain: 'running' needs onAbandon, onCheckpoint, withAck or a durable queue, to take the items that do not start.";
 
-/** A stage without a name takes that of its handler, so that reports can tell stages apart. */
-export function namedAfter<T>(handler: unknown, options: StageOptions<T>): StageOptions<T> {
-  const { name } = Object(handler) as { name?: string };
-  return options.name === undefined && name ? { ...options, name } : options;
-}
-
 /**
  * Gives each subscription a stage of its own, with the source as its intake and one consumer.
  *
+ * @param handler - A stage without a name takes that of this, so that reports can tell stages apart.
  * @param size - That of a batch.
  */
 export function stageOperator<T, R>(
   options: StageOptions<T>,
+  handler: object | undefined,
   plan: ConsumerPlan<T>,
   size?: number,
 ): OperatorFunction<T, R> {
@@ -37,7 +33,9 @@ export function stageOperator<T, R>(
   return (source) => {
     checkObservable("A stage's source", source);
     return new Observable<R>((subscriber: Subscriber<R>) => {
-      const stage = openStage(options, capacity);
+      const stage = openStage(options, capacity, {
+        defaultName: (handler as { name?: string })?.name,
+      });
       const consumer = new Consumer(stage, subscriber as Observer<unknown>, plan, true);
       subscriber.add(consumer);
       const supervisor = scope ?? downstreamOf(subscriber)?.supervisor;

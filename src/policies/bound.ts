@@ -9,6 +9,7 @@ import type { BufferOptions } from './options.js';
 
 /** What a queue adds to the buffer that every stage has. */
 interface Extras<T> {
+  defaultName?: string | undefined;
   labelOf?: ((item: T) => Label) | undefined;
   ranking?: Ranking<T> | undefined;
 }
@@ -26,7 +27,7 @@ export function openStage<T>(
   capacity: number,
   extras: Extras<T> = {},
 ): Stage<T> {
-  const { name = 'stage', overflow, onDrop, onAbandon } = options;
+  const { name = extras.defaultName || 'stage', overflow, onDrop, onAbandon } = options;
   const { maxBytes = Infinity, sizeOf, latestBy } = options;
   const latestKeyOf = latestBy && keyChecker('latestBy', latestBy, () => stage);
   const bytesOf = (item: T): number => {
