@@ -95,19 +95,10 @@ export class Carrier {
     return undefined;
   }
 
-  /** The operators that must not hold an item. One that only collects the last results may. */
   private watch(): StockOperator[] {
     const { chain, links, line } = this;
     if (!line) this.reached = arrivalsAt(links.at(-1) as Link);
-    const outer = this.onward?.chain;
-    return [...this.operatorsOf(chain, links), ...this.operatorsOf(outer, outer?.links)];
-  }
-
-  private operatorsOf(chain: Chain | undefined, links: Link[] = []): StockOperator[] {
-    if (!chain) return [];
-    const operators = chain.watch().filter(({ output }) => links.includes(output));
-    for (const each of operators) each.mayCollect = !this.line && chain.isLast(each, links);
-    return operators;
+    return [...(chain?.holders(!line, links) ?? []), ...(this.onward?.holders() ?? [])];
   }
 
   private ended(ack: Acknowledger, hasArrived: boolean): void {

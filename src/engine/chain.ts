@@ -82,6 +82,17 @@ export class Chain implements OperatorListener {
     return this.operators;
   }
 
+  /**
+   * The operators that must not hold an item which wants an answer.
+   *
+   * @param isEnd - No stage follows these links, so the last operator may collect the results.
+   */
+  holders(isEnd: boolean, links = this.links): StockOperator[] {
+    const operators = this.watch().filter(({ output }) => links.includes(output));
+    for (const each of operators) each.mayCollect = isEnd && this.isLast(each, links);
+    return operators;
+  }
+
   /** Follows each item from the first link on, for a sender that does not announce its emissions. */
   followItems(): void {
     const { head, line } = this;

@@ -116,7 +116,11 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
   }
 
   get onward(): Onward {
-    return { feedsStage: this.outlet.feedsStage, chain: this.isPaced ? this.chain : undefined };
+    const chain = this.isPaced && this.chain;
+    return {
+      feedsStage: this.outlet.feedsStage,
+      holders: () => (chain ? chain.holders(true) : []),
+    };
   }
 
   get isPaced(): boolean {

@@ -8,15 +8,15 @@ import { Subscription, type Observable, type Observer } from 'rxjs';
 import { DrainAbortedError, PlannedEnd, isDrainError, type Failure } from '../support/errors.js';
 import { guard, reportUnhandled } from '../support/user-code.js';
 import type { AckSource } from './ack-source.js';
-import type { Chain } from './chain.js';
 import type { DemandLine } from './demand.js';
+import type { StockOperator } from './stock-operator.js';
 import type { Supervisor } from './supervisor.js';
 import { nextLink, type Link } from './links.js';
 
 /** What follows a stage. An acknowledger from within its handler does not get there. */
 export interface Onward {
   readonly feedsStage: boolean;
-  readonly chain: Chain | undefined;
+  holders(): StockOperator[];
 }
 
 /** Takes a relay's items. */

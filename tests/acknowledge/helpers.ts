@@ -4,7 +4,7 @@ import { pull, withAck } from 'rx-drain';
 export function answering(options = {}) {
   const answers: string[] = [];
   const reasons = [];
-  const operator = withAck<any>({
+  const operator = withAck({
     ack: (item) => answers.push(`${item}`),
     nack: (item, reason) => (answers.push(`${item}!`), reasons.push(reason)),
     ...options,

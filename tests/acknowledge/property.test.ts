@@ -29,7 +29,7 @@ function stepsOf(salt, work) {
   const merge = { ...options, concurrency: 3, ordered: salt % 2 === 0 };
   const batch = { size: 1 + (salt % 5), lingerMs: salt % 7 };
   const stage = (make) => drain.boundedConcatMap(slowly(make), options);
-  const running = rx.concatMap((job: any) => job.run(slowly(split)));
+  const running = rx.concatMap((job) => job.run(slowly(split)));
   const later = (part) => rx.timer(1).pipe(rx.map(() => part));
   return {
     concat: [stage(same), checked(same)],

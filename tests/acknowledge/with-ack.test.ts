@@ -36,11 +36,11 @@ describe('an item is acknowledged after its last descendant', () => {
     'a stock split': [20, rx.mergeMap((item) => [item, item]), boundedConcatMap(taking(10))],
     'a split and a batch': [10, split, boundedBatchMap(taking(10))],
     broadcast: [30, broadcast(boundedConcatMap(taking(10)), boundedConcatMap(taking(30)))],
-    jobs: [10, boundedBuffer(), rx.concatMap((job: any) => job.run(taking(10)))],
+    jobs: [10, boundedBuffer(), rx.concatMap((job) => job.run(taking(10)))],
     'jobs and a stage': [
       20,
       boundedBuffer(),
-      rx.concatMap((job: any) => job.run(taking(10))),
+      rx.concatMap((job) => job.run(taking(10))),
       boundedConcatMap(taking(10)),
     ],
     'acknowledge()': [10, boundedConcatMap(taking(10)), acknowledge(), rx.delay(50)],
@@ -141,7 +141,7 @@ describe('how an item ends', () => {
   test.each([
     ['count', rx.count(), 2],
     ['toArray', rx.toArray(), ['a', 'b']],
-  ])('%s may collect the last results', async (_, operator: any, expected) => {
+  ])('%s may collect the last results', async (_, operator, expected) => {
     const { answers, from } = answering();
     const result = record(from('ab').pipe(boundedConcatMap(taking(1)), operator, rx.tap()));
     await tick(10);
@@ -278,6 +278,6 @@ describe('the answers', () => {
   });
 
   test('need both callbacks', () => {
-    expect(() => withAck({ ack: () => {} } as any)).toThrow(/nack must be a function/);
+    expect(() => withAck({ ack: () => {} } as never)).toThrow(/nack must be a function/);
   });
 });

@@ -1,5 +1,5 @@
-import { BehaviorSubject, NEVER, throwError } from 'rxjs';
-import { Shutdown, WorkQueue } from 'rx-drain';
+import { BehaviorSubject, NEVER, of, throwError } from 'rxjs';
+import { Shutdown, WorkQueue, withAck } from 'rx-drain';
 import { view } from '../../src/cli/view.js';
 import { inVirtualTime } from '../../marble-tests/helpers.js';
 
@@ -15,6 +15,13 @@ function service(options = {}) {
 }
 
 describe('the snapshot and top', () => {
+  it('show the items that are unacknowledged', () => {
+    const { queue, screen } = service();
+    queue.consume((item) => (item === 1 ? [] : NEVER)).subscribe();
+    queue.feed(of(1, 2, 3).pipe(withAck({ ack() {}, nack() {} }))).subscribe();
+    expect(screen()).toContain('  3 messages: 1 done, 2 unacknowledged');
+  });
+
   it('follow the limits as they change, over all consumers', () => {
     const { queue, stage, screen } = service();
     const concurrency$ = new BehaviorSubject(4);

@@ -2,7 +2,7 @@ import { DiagLogLevel, createNoopMeter, diag, metrics } from '@opentelemetry/api
 import { PrometheusExporter } from '@opentelemetry/exporter-prometheus';
 import { MeterProvider } from '@opentelemetry/sdk-metrics';
 import { BehaviorSubject, NEVER, lastValueFrom, of, range, throwError, toArray } from 'rxjs';
-import { Shutdown, WorkQueue, boundedConcatMap } from 'rx-drain';
+import { Shutdown, WorkQueue, boundedConcatMap, withAck } from 'rx-drain';
 import { instrument, type InstrumentOptions } from 'rx-drain/otel';
 import { serve } from './helpers.js';
 import { useStillClock } from '../engine/still-clock.js';
@@ -54,6 +54,19 @@ describe('metrics', () => {
     expect(await text()).not.toContain('secret');
     shutdown.force();
     expect(await scrape()).toMatchObject(levels(0, 0, 0, 0));
+  });
+
+  it('give the unacknowledged items of a source', async () => {
+    const { shutdown, scrape } = await prometheus();
+    range(3)
+      .pipe(
+        withAck({ ack() {}, nack() {} }),
+        boundedConcatMap((n) => (n === 0 ? [n] : NEVER), { shutdown }),
+      )
+      .subscribe(ignore);
+    expect(await scrape()).toMatchObject({ 'item_unacknowledged messages': 2 });
+    shutdown.force();
+    expect(await scrape()).toMatchObject({ 'item_unacknowledged messages': 0 });
   });
 
   it('count items by outcome, and the shutdown by its own', async () => {
