@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { Readable } from 'node:stream';
 import { setTimeout as delay } from 'node:timers/promises';
-import { NEVER, concatMap, filter, interval, map, range, take, takeUntil, share } from 'rxjs';
+import { NEVER, concatMap, filter, interval, map, range, take, takeUntil } from 'rxjs';
 import {
   WorkQueue,
   boundedBatchMap,
