@@ -89,7 +89,6 @@ describe('boundedBuffer', () => {
       expectObservable(result$).toBe('----a--b--c--d--(e|)');
     });
   });
-
 });
 
 describe('unsubscription', () => {
