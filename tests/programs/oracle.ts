@@ -36,9 +36,8 @@ const rules: Record<string, Rule> = {
   'read late, and lost': ({ program, cuts }, { report, owed }) => {
     const source = program.source.named ? 'source' : 'pull';
     const isNamed = !report.ok && report.problems.some(({ name }) => name.includes(source));
-    // A `take` before the first stage is there to end the source.
-    const isCut = cuts.some((cut) => !program.steps.slice(0, cut).some(isStage));
-    return !isNamed && !isCut && list(owed.filter((item) => item.isReadLate));
+    // A `take` is there to end the source.
+    return !isNamed && cuts.length === 0 && list(owed.filter((item) => item.isReadLate));
   },
 };
 
@@ -53,10 +52,16 @@ export async function judge(library: Library, program: Program, story?: string[]
   }
 }
 
-/** A `take` is there to drop what still waits for it, but not what a stage has yet to handle. */
-function lost({ cuts, program }: Run, owed: Item[]) {
-  const isCut = ({ passed }: Item) =>
-    cuts.some((cut) => passed < cut && !program.steps.slice(passed + 1, cut).some(isStage));
+/** A `take` is there to drop what waits in stock operators before it. A stage must still hand back. */
+function lost({ cuts, program: { steps } }: Run, owed: Item[]) {
+  const isCut = ({ passed }: Item) => {
+    const nextStage = steps.findIndex((step, at) => at > passed && isStage(step));
+    // A part that an expansion has made may not have left it yet.
+    const last = steps[passed];
+    const isPart = last && !isStage(last) && last.op === 'expand';
+    const mayBeHeld = isPart || nextStage < 0 || steps.slice(passed + 1, nextStage).some(isHolding);
+    return cuts.some((cut) => passed < cut && (mayBeHeld || cut < nextStage));
+  };
   return owed.filter((item) => !item.isReadLate && (item.isStarted || !isCut(item)));
 }
 
@@ -83,12 +88,14 @@ function hasExcuse({ program, hasFailed, forcedAt, workMs, cuts }: Run, report: 
   const isUnpaced =
     source.kind === 'subject' ||
     steps.some((step, at) => isHolding(step) && steps.slice(at).some(isStage));
-  const isStageCut = (cut: number) => source.kind === 'queue' || steps.slice(0, cut).some(isStage);
+  // During a stop, what a `take` cuts off is reported.
+  const cutsWork = (cut: number) =>
+    source.kind === 'queue' || steps.slice(0, cut).some((step) => isStage(step) || isHolding(step));
   return (
     hasFailed ||
     forcedAt < Infinity ||
     graceMs < workMs + SPARE_MS ||
-    cuts.some(isStageCut) ||
+    cuts.some(cutsWork) ||
     (isUnpaced && report.totals.refused > 0) ||
     // That task never ends.
     (program.neighbour && !program.byHand)
