@@ -19,7 +19,10 @@ ln -s "$PWD/node_modules" "$work/node_modules"
 prepare() {
   local run=$work/$1
   mkdir "$run"
-  npm install --prefix "$run" --silent --no-save --ignore-scripts --no-audit "${@:2}"
+  # BullMQ brings a uuid of its own, which would otherwise be found before the project's.
+  local uuid
+  uuid=uuid@$(node -p "require('./package.json').dependencies.uuid")
+  npm install --prefix "$run" --silent --no-save --ignore-scripts --no-audit "$uuid" "${@:2}"
   cp -r --parents src tests examples/{redis-stream,support} jest.config.js package.json tsconfig.json "$run"
 }
 
