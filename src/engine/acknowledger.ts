@@ -57,6 +57,12 @@ export class Acknowledger {
     if (parents !== NONE && traits.isCancellable) this.followParents();
   }
 
+  /** Its outcome, in the words in which whole items are counted. */
+  get verdict(): 'done' | 'failed' | 'handedBack' {
+    const { outcome } = this;
+    return outcome === 'completed' ? 'done' : outcome === 'failed' ? outcome : 'handedBack';
+  }
+
   retain(): this {
     this.outstanding++;
     return this;

@@ -163,7 +163,7 @@ export class Chain implements OperatorListener {
   }
 
   /** Whether no operator that may hold items follows it, but for `tap`, which sees errors too. */
-  isLast({ output }: StockOperator, links = this.links): boolean {
+  private isLast({ output }: StockOperator, links = this.links): boolean {
     const later = links.slice(links.indexOf(output), -1);
     return later.every((link) => !interceptsCompletion(link) || interceptsErrors(link));
   }

@@ -89,11 +89,6 @@ class Message<T> extends Acknowledger {
     super(TRAITS, parent && [parent.retain()]);
   }
 
-  get verdict(): 'done' | 'failed' | 'handedBack' {
-    const { outcome } = this;
-    return outcome === 'completed' ? 'done' : outcome === 'failed' ? outcome : 'handedBack';
-  }
-
   tell({ ack, nack }: AckOptions<T>): unknown {
     const { item, why, verdict } = this;
     return verdict === 'done' ? ack(item) : nack(item, why, verdict);

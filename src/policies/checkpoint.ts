@@ -36,9 +36,7 @@ class Gap<T> extends Acknowledger implements Link<Gap<T>> {
 
   protected override answer(): void {
     const { outcome, frontier } = this;
-    frontier.source.count(
-      outcome === 'completed' ? 'done' : outcome === 'failed' ? outcome : 'handedBack',
-    );
+    frontier.source.count(this.verdict);
     // A failure that someone takes does not end the stream, so it must not block for ever.
     if (outcome === 'failed') this.whenTaken((isTaken) => frontier.close(this, isTaken));
     else frontier.close(this, outcome === 'completed');
