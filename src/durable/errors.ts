@@ -41,6 +41,34 @@ export class StoreError extends Error {
   }
 }
 
+/** A different item is stored under the id of a put. Nothing was stored. */
+export class DuplicateIdError extends Error {
+  override readonly name = 'DuplicateIdError';
+  readonly code = 'DUPLICATE_ID';
+
+  constructor(
+    queue: string,
+    /** The id that is taken. */
+    readonly id: string,
+  ) {
+    super(
+      `"${queue}" has a different item or dead letter with the id ${JSON.stringify(id)}. ` +
+        "Use another id, delete that one first, or keep it with ifExists: 'ignore'.",
+    );
+  }
+}
+
+/** An item is larger, or more deeply nested, than a queue stores. Nothing was stored. */
+export class ItemTooLargeError extends RangeError {
+  override readonly name = 'ItemTooLargeError';
+  readonly code = 'ITEM_TOO_LARGE';
+
+  /** @param limit - What it exceeds, as in "64 MiB of JSON". */
+  constructor(limit: string) {
+    super(`The item exceeds the limit of ${limit}. Store it elsewhere, and put its address.`);
+  }
+}
+
 /** Items were handled, but the store never confirmed it, so they may be delivered again. */
 export class UnconfirmedAckError extends Error {
   override readonly name = 'UnconfirmedAckError';

@@ -2,6 +2,7 @@ import type { Feature, Store } from './store.js';
 
 const REFUSALS: Record<Feature, string> = {
   delay: 'delay an item. Use SQLite, PostgreSQL or BullMQ',
+  ids: 'find an item by its id. Use SQLite, PostgreSQL or BullMQ',
   key: "keep a key's items in order. Use SQLite or PostgreSQL",
   transaction: 'join a transaction that way. Use PostgreSQL, or putSync on SQLite',
 };

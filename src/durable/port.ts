@@ -12,11 +12,19 @@ import type { Shutdown } from '../shutdown/shutdown.js';
  */
 export interface DurableQueue<T> {
   /**
-   * Resolves once the item is durable. It never waits for room: it rejects with `QueueFullError` or
-   * `QueueClosedError`, and then nothing was stored. After a `StoreError` or an aborted signal the
-   * item may have been stored, so send it again under the same `id`.
+   * Resolves once the item is durable. It never waits for room. It rejects with `QueueFullError`,
+   * `QueueClosedError`, `DuplicateIdError` or `ItemTooLargeError`, and then nothing was stored. After
+   * a `StoreError` or an aborted signal the item may have been stored, so send it again under the
+   * same `id`.
    */
   put(item: T, options?: DurablePutOptions): Promise<void>;
+  /**
+   * Deletes a waiting or delayed item, which frees its `id`. It is too late for one that a consumer
+   * has claimed. RabbitMQ refuses it.
+   *
+   * @returns Whether it deleted an item.
+   */
+  remove(id: string): Promise<boolean>;
   /**
    * Once subscribed, claims items, handles them and emits the results. An item is acknowledged
    * when all later stages are done with it too. A failure in any of them is retried, and it
@@ -24,7 +32,8 @@ export interface DurableQueue<T> {
    *
    * At `close()` or a shutdown's request it claims nothing more, drains what it holds, and completes
    * when the store has confirmed that. If it is aborted or unsubscribed, unfinished items go back
-   * to the queue. If the store fails, it fails with `StoreError`.
+   * to the queue. It waits for a store that is away, locked or full, and fails with `StoreError`
+   * only if no wait would help.
    */
   consume<R = never>(
     handler: DurableHandler<T, R>,
@@ -110,6 +119,11 @@ export interface DurablePutOptions {
   /** The same on each delivery. Up to 255 bytes, with no control characters. The default is a UUID. */
   id?: string;
   /**
+   * What to do if a different item or dead letter has this `id`: reject with `DuplicateIdError`,
+   * which is the default, or keep that one and resolve. RabbitMQ refuses it.
+   */
+  ifExists?: 'reject' | 'ignore';
+  /**
    * Items of one key are handled one at a time and in the order of their puts, across processes,
    * retries and crashes. It is text, like `id`. BullMQ and RabbitMQ refuse it.
    */
@@ -170,6 +184,10 @@ export type DurableBatchHandler<T, R> = (items: T[], context: DurableBatchContex
 /** An item that was set aside, so that it blocks nothing. */
 export interface DeadLetter {
   id: string;
+  /** The `key` that it was put with. */
+  key?: string;
+  /** How many attempts have failed. */
+  attempts: number;
   /** The item as it was stored: JSON, unless it could not be decoded. */
   body: string;
   /** It was out of attempts, reached `maxCrashes`, or could not be decoded. */

@@ -131,6 +131,12 @@ export class StoreSource<T> implements Sink, Settled<T> {
     });
   }
 
+  recall(): void {}
+
+  unavailable(): void {}
+
+  available(): void {}
+
   /** Work that can no longer be acknowledged would only be done twice, so it is not drained. */
   fail(error: unknown): void {
     const { stage } = this;

@@ -1,7 +1,15 @@
+import type { StoreError } from './errors.js';
 import type { DeadLetter, DurableStats, StoredDeadLetter } from './port.js';
 
 /** What only some stores can do. `delay` covers `delayMs`, `runAt` and `retry.requeue`. */
-export type Feature = 'delay' | 'key' | 'transaction';
+export type Feature = 'delay' | 'ids' | 'key' | 'transaction';
+
+/**
+ * `true` once the item is durable, and `false` if it was refused for lack of room. If an item or a
+ * dead letter has its id, nothing is stored, and `existing` is that one's body. A store that sees
+ * that the two bodies are the same may answer `true` instead.
+ */
+export type PutAnswer<B = string> = boolean | { existing: B };
 
 /**
  * All that a backend supplies. It moves bodies, and decides nothing about an item's fate. What is not
@@ -14,8 +22,9 @@ export interface Store {
   readonly features: readonly Feature[];
   /** How it holds items. By default, as JSON text. */
   readonly codec?: Codec;
-  /** Resolves once the item is durable, or with `false` if it was refused for lack of room. */
-  put(parcel: Parcel<unknown>): Promise<boolean>;
+  put(parcel: Parcel<unknown>): Promise<PutAnswer<unknown>>;
+  /** Deletes an item that no consumer holds. Resolves with whether there was one. */
+  remove?(id: string): Promise<boolean>;
   /** Opens a paused tap that never has more than `window` deliveries unsettled. */
   open(window: number, sink: Sink): Tap;
   stats(): Promise<DurableStats>;
@@ -35,6 +44,8 @@ export interface Codec<B = unknown> {
   /** Throws if the store cannot hold the item. Later changes to the item do not reach the body. */
   encode(item: unknown): B;
   decode(body: B): unknown;
+  /** Whether two bodies hold the same item. */
+  isSame(first: B, second: B): boolean;
   /** The body as a dead letter shows it. It never throws. */
   print(body: B): string;
 }
@@ -57,12 +68,20 @@ export interface Sink {
   deliver(delivery: Delivery): void;
   /** The items are no longer this consumer's, so work on them must stop. They are still to be settled. */
   revoke(deliveries: Delivery[]): void;
-  /** The tap cannot go on. */
+  /** The claims are about to run out. Those that have not started are released. */
+  recall(deliveries: Delivery[]): void;
+  /** The store is away, locked or full, and the tap is waiting for it. It may say so at each try. */
+  unavailable(error: StoreError): void;
+  /** The store has answered, after `unavailable` or while the tap was stale. */
+  available(): void;
+  /** The tap cannot go on, and no wait would mend that. */
   fail(error: unknown): void;
 }
 
 /** One consumer's flow of claims. Its promises never reject, but a silent store may not answer. */
 export interface Tap {
+  /** Whether its leases may have run out, as after a stall. Meanwhile no waiting item starts. */
+  readonly isStale?: boolean;
   resume(): void;
   /** Changes the window. A smaller one takes back nothing. */
   resize(window: number): void;
@@ -80,8 +99,8 @@ export interface Delivery {
   readonly id: string;
   readonly body: unknown;
   readonly redelivered: boolean;
-  /** Whether it was put with a key, so that later items may wait for it. */
-  readonly hasKey?: boolean;
+  /** The key that it was put with, for which later items may wait. */
+  readonly key?: string;
   /** How many of its earlier claims were lost, not settled. */
   readonly crashes: number;
   /** How many attempts have failed, as the last `postpone` stored it. */
@@ -93,7 +112,8 @@ export interface Delivery {
    * `crashes`, and the tap goes on claiming. Every store with the `delay` feature has it.
    */
   postpone?(delayMs: number, attempts: number): Promise<boolean>;
-  /** Puts it back, without adding to `crashes`. It is only done to a tap that is being paused. */
+  /** Puts it back, without adding to `crashes`: after a pause of the tap, a revoke or a recall. */
   release(): Promise<boolean>;
+  /** Stores the letter's `attempts` too. */
   bury(letter: DeadLetter): Promise<boolean>;
 }

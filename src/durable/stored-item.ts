@@ -41,7 +41,7 @@ export class StoredItem<T> extends Acknowledger implements Origin {
     isAlone: boolean,
     private readonly onEnd: (item: StoredItem<T>, outcome: Outcome, why: unknown) => void,
   ) {
-    super(isAlone || delivery.hasKey ? AWAITED : TRAITS);
+    super(isAlone || delivery.key !== undefined ? AWAITED : TRAITS);
     if (isAlone) this.group = this;
   }
 

@@ -24,6 +24,7 @@ export function shelfStore<B>(table: Shelf<B>): Omit<Store, 'open'> {
     backend: table.backend,
     features: table.features,
     put: (parcel: Parcel<B>) => table.put(parcel),
+    remove: (id) => table.remove(id),
     stats: () => table.stats(),
     deadLetters: (limit, offset) => table.deadLetters(limit, offset),
     requeueDeadLetter: async (id) => (await table.requeue({ id })).length > 0,

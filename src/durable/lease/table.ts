@@ -11,10 +11,12 @@
  * - Promises reject with `StoreError`.
  */
 import type { DeadLetter, DurableStats, StoredDeadLetter } from '../port.js';
-import type { Feature, Parcel } from '../store.js';
+import type { Feature, Parcel, PutAnswer } from '../store.js';
 
 /** The most rows that one step claims, settles or administers, so that no step takes long. */
 export const STEP_ROWS = 1_000;
+/** A round claims no further row once the bodies that it has claimed are this large. */
+export const STEP_BYTES = 4 * 2 ** 20;
 
 /** A claimed row. A table adds what it needs to know the row and its lease again. */
 export interface Claim {
@@ -24,7 +26,7 @@ export interface Claim {
   readonly claims: number;
   readonly crashes: number;
   readonly attempts: number;
-  readonly hasKey: boolean;
+  readonly key: string | undefined;
 }
 
 export type Verdict =
@@ -34,6 +36,7 @@ export type Verdict =
 
 /** All that a consumer has to say to the table. It is carried out in this order. */
 export interface Round<C> {
+  /** At most `STEP_ROWS`, releases aside: at a deadline, a whole window goes back in one round. */
   settlements: readonly { claim: C; verdict: Verdict }[];
   renewals: readonly C[];
   /** How many rows to claim. */
@@ -44,7 +47,7 @@ export interface Answer<C> {
   /** The claims among the settlements and renewals whose leases had been lost. */
   lost: ReadonlySet<C>;
   claimed: C[];
-  /** If it claimed less than the limit: in how long there will be more, as far as it knows. */
+  /** If it claimed less than the limit: in how long there will be more, as far as it knows. That is 0 if it stopped at `STEP_BYTES`. */
   nextInMs: number | undefined;
 }
 
@@ -66,7 +69,7 @@ export interface ClaimSource<C extends Claim> {
    */
   nextTurn?(): Promise<void>;
   /** Whether an exchange that failed so may succeed later, as after a server's restart. */
-  isPassing?(error: unknown): boolean;
+  isPassing(error: unknown): boolean;
   /** Whether a round would find work, for a table where asking is cheaper than a round. */
   peek?(): Promise<boolean>;
   /**
@@ -80,8 +83,9 @@ export interface ClaimSource<C extends Claim> {
 export interface Shelf<B = string> {
   readonly backend: string;
   readonly features: readonly Feature[];
-  /** Resolves with whether a row with this id is now stored. */
-  put(parcel: Parcel<B>): Promise<boolean>;
+  put(parcel: Parcel<B>): Promise<PutAnswer<B>>;
+  /** Deletes a row that is neither claimed nor dead. Resolves with whether there was one. */
+  remove(id: string): Promise<boolean>;
   stats(): Promise<DurableStats>;
   deadLetters(limit: number, offset: number): Promise<StoredDeadLetter[]>;
   /** Each resolves with the places of the dead letters that it found, in order. */

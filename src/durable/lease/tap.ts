@@ -240,7 +240,7 @@ export class LeaseTap<C extends Claim> implements Tap {
       redelivered: claim.claims > 1,
       crashes: claim.crashes,
       attempts: claim.attempts,
-      hasKey: claim.hasKey,
+      key: claim.key,
       acknowledge: () => this.#settle(claim, ACKNOWLEDGE),
       release: () => this.#settle(claim, RELEASE),
       postpone: (delayMs, attempts) => this.#settle(claim, { kind: 'postpone', delayMs, attempts }),
