@@ -102,6 +102,7 @@ const isStatus = record({
       concurrency: maybe(number),
       rates: maybe(list(record({ limit: number, perMs: number }))),
       backingOff: maybe(number),
+      storeError: maybe(text),
       stored: maybe(
         record({
           ready: number,

@@ -6,7 +6,7 @@ import type { Delivery } from './store.js';
 export class Confirmations {
   /** Until the stop, a lost claim is routine: the item comes again, and the consumer goes on. */
   #isStopping = false;
-  /** The store's failure, if it has had one. */
+  /** The store's latest failure, if it has had one. */
   #cause: unknown;
   /** An unconfirmed release only delays its item, so it is waited for, but has no id to report. */
   readonly #unanswered = new Pending<{ id: string | undefined }>();
@@ -24,7 +24,7 @@ export class Confirmations {
   }
 
   blame(error: unknown): void {
-    this.#cause ??= error;
+    this.#cause = error;
   }
 
   /** @param handled - The delivery, unless it is only being put back. */

@@ -25,6 +25,8 @@ export interface ConsumePlan<T> {
   readonly retry: RetryOptions;
   readonly picker: Kind<T>['picker'];
   readonly isBatched: boolean;
+  /** Whether it promises an order among the items that it holds, so that none may leave alone. */
+  readonly keepsOrder: boolean;
   /** Whether the stage retries its own handler, in place. Else a failed item leaves it, to come again. */
   readonly retriesInPlace: boolean;
   /** The most items that the stage holds at this concurrency. */
@@ -90,6 +92,7 @@ function planOf<T>(
     retry,
     picker,
     isBatched: size !== undefined,
+    keepsOrder,
     retriesInPlace: !retry.requeue && (size === undefined || keepsOrder),
     windowAt: (workers) => Math.min(wanted(workers), MAX_WINDOW),
   };

@@ -1,13 +1,8 @@
 import { summarize } from '../support/printable.js';
 import type { DeadLetter } from './port.js';
 
-export function letterOf(
-  id: string,
-  body: string,
-  reason: DeadLetter['reason'],
-  error: unknown,
-): DeadLetter {
-  return withError({ id, body, reason }, summarize(error, { stack: true }));
+export function letterOf(letter: Omit<DeadLetter, 'error'>, error: unknown): DeadLetter {
+  return withError(letter, summarize(error, { stack: true }));
 }
 
 /** A letter's `error` and `stack` as one text, for a store that has one place for them. */
@@ -21,7 +16,9 @@ export function withError<L extends Omit<DeadLetter, 'error'>>(
   text: string,
 ): L & DeadLetter {
   const [error = ''] = text.split('\n', 1);
-  return withStack({ ...letter, error }, error === text ? undefined : text);
+  const whole = { ...letter, error };
+  if (whole.key === undefined) delete whole.key;
+  return withStack(whole, error === text ? undefined : text);
 }
 
 /** Like an error's own `stack`, it is not enumerable. */

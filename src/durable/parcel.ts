@@ -1,5 +1,5 @@
 import { v7 as uuidV7 } from 'uuid';
-import { check, checkKeys, refuse } from '../support/checks.js';
+import { check, checkChoice, checkKeys, refuse } from '../support/checks.js';
 import { checkLabel, codecOf } from './encoding.js';
 import { need } from './features.js';
 import type { DurablePutOptions } from './port.js';
@@ -7,14 +7,18 @@ import type { Parcel, Store } from './store.js';
 
 /** A stored delay needs no timer. Past this, it is a mistake of units. */
 const MAX_DELAY_MS = 100 * 365.25 * 24 * 3_600_000;
-const PUT_KEYS = ['id', 'key', 'delayMs', 'runAt', 'signal', 'transaction'];
+const PUT_KEYS = ['id', 'ifExists', 'key', 'delayMs', 'runAt', 'signal', 'transaction'];
 
 /** Checks a put against what the store can do, and encodes its item. */
 export function pack<B>(store: Store, item: unknown, options: DurablePutOptions): Parcel<B> {
   checkKeys('put', options, PUT_KEYS);
-  const { id, key, delayMs, runAt } = options;
+  const { id, ifExists, key, delayMs, runAt } = options;
   const { transaction } = options as { transaction?: unknown };
   if (id !== undefined) checkLabel('id', id);
+  if (ifExists !== undefined) {
+    need(store, 'ids', 'ifExists');
+    checkChoice('ifExists', ifExists, ['reject', 'ignore']);
+  }
   if (key !== undefined) {
     need(store, 'key', 'key');
     checkLabel('key', key);

@@ -13,8 +13,8 @@ import { QueueClosedError, QueueFullError } from '../support/errors.js';
 import { downstreamOf } from '../engine/relay.js';
 import { optionalScopeOf, scopeAround } from '../shutdown/scope-of.js';
 import type { Scope } from '../shutdown/scope.js';
-import { checkLabel } from './encoding.js';
-import { StoreError } from './errors.js';
+import { checkLabel, codecOf } from './encoding.js';
+import { DuplicateIdError, StoreError } from './errors.js';
 import { lacks } from './features.js';
 import { forOneSubscriber } from '../support/one-subscriber.js';
 import { batchPlan, itemPlan, type ConsumePlan } from './consume-options.js';
@@ -31,8 +31,9 @@ import type {
   DurableStats,
   StoredDeadLetter,
 } from './port.js';
+import { isSameItem } from './same-item.js';
 import { SUSPECT_CRASHES, StoreSource } from './source.js';
-import type { Parcel, Store } from './store.js';
+import type { Parcel, PutAnswer, Store } from './store.js';
 
 const QUEUE_KEYS = [
   'name',
@@ -101,10 +102,11 @@ export abstract class StoreQueue<T> implements DurableQueue<T> {
       signal?.addEventListener('abort', abort);
       this.#puts.add(reject);
       stored.then(
-        (hadRoom) => {
+        (answer) => {
           forget();
-          if (hadRoom) resolve();
-          else reject(this.full(item));
+          const refusal = this.refusalOf(answer, item, parcel, options);
+          if (refusal) reject(refusal);
+          else resolve();
         },
         (error) => {
           forget();
@@ -112,6 +114,11 @@ export abstract class StoreQueue<T> implements DurableQueue<T> {
         },
       );
     });
+  }
+
+  async remove(id: string): Promise<boolean> {
+    checkLabel('id', id);
+    return this.#store.remove?.(id) ?? lacks(this.#store, 'remove');
   }
 
   consume<R = never>(
@@ -190,10 +197,18 @@ export abstract class StoreQueue<T> implements DurableQueue<T> {
     throw new QueueClosedError(this.#options.name, item, 'Put it in a queue that is still open.');
   }
 
-  /** @internal */
-  protected full(item: T): QueueFullError {
+  /** @internal Why a put that the store has answered so must fail, if it must. */
+  protected refusalOf(
+    answer: PutAnswer<unknown>,
+    item: T,
+    { id, body }: Parcel<unknown>,
+    { ifExists }: DurablePutOptions,
+  ): Error | undefined {
     const { name, capacity } = this.#options;
-    return new QueueFullError(name, item, `It holds ${capacity}. Try again later.`);
+    if (!answer) return new QueueFullError(name, item, `It holds ${capacity}. Try again later.`);
+    if (answer === true || ifExists === 'ignore') return undefined;
+    const isSame = isSameItem(codecOf(this.#store), body, answer.existing);
+    return isSame ? undefined : new DuplicateIdError(name, id);
   }
 
   /** The hooks of this phase end before any deferred resource, such as the connection, is closed. */

@@ -43,17 +43,18 @@ export class RedeliveryPolicy<T> {
     }
     if (!failed.hasFailedAtOrigin) this.#remember(failed, error);
     const delayMs = goesOn ? delayAfter(host, retry, error, attempt) : 0;
-    this.onRetry(item, error, attempt);
+    this.onRetry(item, error, attempt, delivery.id);
     return delayMs;
   }
 
-  readonly onRetry = (item: T, error: unknown, attempt: number): void => {
+  readonly onRetry = (item: T, error: unknown, attempt: number, id?: string): void => {
     const { host, plan } = this;
     ask(host, 'onRetry', () => plan.options.onRetry?.(item, error, attempt));
     // Whoever gives a `retry` has thought of failures.
     if (plan.options.retry) return;
     const attempts = `attempt ${attempt} of ${plan.retry.attempts}`;
-    this.#log.tell(`An item of "${host.name}" failed in ${attempts}`, error);
+    const which = id === undefined ? 'An item' : `Item ${JSON.stringify(id)}`;
+    this.#log.tell(`${which} of "${host.name}" failed in ${attempts}`, error);
   };
 
   /** Another worker may finish the item, so the oldest are forgotten in the end. */

@@ -31,6 +31,8 @@ export interface Settled<T> {
   send(delivery: Delivery, item: T, attempt: number): void;
   /** The store has been told of a delivery. */
   settled(delivery: Delivery): void;
+  /** A dead letter is being stored that no callback hears of. */
+  unheard(letter: DeadLetter, error: unknown): void;
   stop(): void;
   fail(error: unknown): void;
 }
@@ -66,9 +68,17 @@ export class Settler<T> {
     if (this.waiting.delete(delivery)) this.#tell('handedBack', delivery, delivery.release());
   }
 
-  bury(delivery: Delivery, reason: DeadLetter['reason'], error: unknown): void {
-    const { codec, queue, stage } = this.consumer;
-    const letter = letterOf(delivery.id, codec.print(delivery.body), reason, error);
+  bury(
+    delivery: Delivery,
+    reason: DeadLetter['reason'],
+    error: unknown,
+    attempts = delivery.attempts,
+  ): void {
+    const { codec, queue, plan, stage } = this.consumer;
+    const { id, key, body } = delivery;
+    const letter = letterOf({ id, key, attempts, body: codec.print(body), reason }, error);
+    const isHeard = queue.onDeadLetter ?? (reason === 'failed' && plan.options.deadLetter);
+    if (!isHeard) this.consumer.unheard(letter, error);
     const report = (fault: unknown): void => stage.report('onDeadLetter', fault);
     const announce = (isConfirmed: boolean): boolean => {
       if (isConfirmed) attend(() => queue.onDeadLetter?.(letter), noop, report);
@@ -96,9 +106,9 @@ export class Settler<T> {
   }
 
   /** If `deadLetter` fails, the letter is still stored, and the stream fails. */
-  #giveUp({ delivery, item }: StoredItem<T>, error: unknown): void {
+  #giveUp({ delivery, item, attempt }: StoredItem<T>, error: unknown): void {
     const { consumer } = this;
-    const bury = (): void => this.bury(delivery, 'failed', error);
+    const bury = (): void => this.bury(delivery, 'failed', error, attempt);
     attend(
       () => consumer.plan.options.deadLetter?.(item, error),
       bury,

@@ -17,14 +17,17 @@ import { Stage } from '../engine/stage.js';
 import type { Task } from '../engine/task.js';
 import { compose } from '../policies/compose.js';
 import type { Scope } from '../shutdown/scope.js';
+import type { Warning } from '../support/warning.js';
 import { Backlog } from './backlog.js';
 import { Confirmations } from './confirmations.js';
 import type { ConsumePlan } from './consume-options.js';
 import { codecOf } from './encoding.js';
+import type { StoreError } from './errors.js';
 import type { DeadLetter, DurableQueueOptions } from './port.js';
 import { Settler, type Settled } from './settler.js';
 import type { Codec, Delivery, Sink, Store, Tap } from './store.js';
 import { StoredItem, withStoredContext } from './stored-item.js';
+import { TroubleLog } from './trouble.js';
 import { WaitingItems } from './waiting-items.js';
 import { ClaimWindow } from './window.js';
 
@@ -40,6 +43,7 @@ export class StoreSource<T> implements Sink, Settled<T> {
   readonly #consumer: Consumer<T>;
   readonly #settler: Settler<T>;
   readonly #waiting: WaitingItems<T>;
+  readonly #trouble: TroubleLog;
   readonly #tap: Tap;
   /** The deliveries that are in some stage. */
   readonly #items = new Map<Delivery, StoredItem<T>>();
@@ -67,6 +71,7 @@ export class StoreSource<T> implements Sink, Settled<T> {
     // The store takes the items that are handed back.
     const stage = (this.stage = new Stage<T>({ name, capacity: this.#size, onAbandon: noop }));
     this.window = new ClaimWindow({ after: (delayMs, work) => consumer.after(delayMs, work) });
+    this.#trouble = new TroubleLog(stage, scope);
     this.#settler = new Settler(this);
     this.#waiting = new WaitingItems(stage, plan.options);
     const consumer = (this.#consumer = new Consumer(stage, subscriber, this.#compose(), true));
@@ -79,6 +84,7 @@ export class StoreSource<T> implements Sink, Settled<T> {
       finish: stop,
       isStopping: () => stage.isClosed,
       stored: () => backlog?.read(),
+      storeError: () => this.#trouble.outage?.reason,
     });
     this.source.lifetime.add(backlog);
     this.source.lifetime.add(this.window);
@@ -111,6 +117,7 @@ export class StoreSource<T> implements Sink, Settled<T> {
   deliver(delivery: Delivery): void {
     const { maxCrashes = 5 } = this.queue;
     const { crashes } = delivery;
+    if (!this.#suspect) this.window.delivered(crashes >= SUSPECT_CRASHES);
     if (this.stage.isClosed || this.#suspect) this.confirmations.expect(delivery.release());
     else if (crashes >= maxCrashes) {
       const error = new Error(`${crashes} workers died or lost their claim while they held it.`);
@@ -131,11 +138,30 @@ export class StoreSource<T> implements Sink, Settled<T> {
     });
   }
 
-  recall(): void {}
+  recall(deliveries: Delivery[]): void {
+    const isRunning = (each: Delivery): boolean =>
+      (this.#items.get(each)?.entry?.state ?? 'queued') !== 'queued';
+    this.revoke(deliveries.filter((each) => !isRunning(each)));
+  }
 
-  unavailable(): void {}
+  unavailable(error: StoreError): void {
+    this.confirmations.blame(error);
+    this.#trouble.unavailable(error);
+  }
 
-  available(): void {}
+  available(): void {
+    this.#trouble.outage = undefined;
+    // A stale tap may have held items back.
+    this.#consumer.inside(noop);
+  }
+
+  advise(warning: Warning): void {
+    this.stage.advise(warning);
+  }
+
+  unheard(letter: DeadLetter, error: unknown): void {
+    this.#trouble.deadLetter(letter, error);
+  }
 
   /** Work that can no longer be acknowledged would only be done twice, so it is not drained. */
   fail(error: unknown): void {
@@ -169,8 +195,10 @@ export class StoreSource<T> implements Sink, Settled<T> {
   get #wantedSize(): number {
     const { queued, running } = this.stage.counts;
     const own = this.plan.windowAt(this.#consumer.concurrency);
-    const passedOn = this.#items.size - queued - running;
-    return this.window.sizeFor(own, passedOn, this.#settler.waiting.size + this.#inCompany);
+    const { size } = this.#items;
+    const waiting = this.#settler.waiting.size;
+    const passedOn = size - queued - running;
+    return this.window.sizeFor(own, size + waiting, passedOn, waiting + this.#inCompany);
   }
 
   /** The stage has no dead letters of its own, and leaves most retries to the store. */
@@ -185,7 +213,10 @@ export class StoreSource<T> implements Sink, Settled<T> {
     const pickerOf = (consumer: Consumer<T>): Picker<T> => {
       const own = picker?.(consumer);
       return {
-        pick: () => (own ? own.pick() : consumer.stage.buffer.take()),
+        pick: () => {
+          if (this.#tap.isStale) return undefined;
+          return own ? own.pick() : consumer.stage.buffer.take();
+        },
         release: (index) => own?.release?.(index),
         flush: () => own?.flush?.(),
         handlerFor: (task, handler) =>
@@ -219,11 +250,14 @@ export class StoreSource<T> implements Sink, Settled<T> {
     const size = this.#wantedSize;
     if (size !== this.#size) this.#tap.resize((this.#size = size));
     stage.ledger.resize(this.plan.windowAt(this.#consumer.concurrency));
-    const mayClaim = !this.#consumer.status.isPaused && !this.window.isPaused && !this.#suspect;
-    if (mayClaim === (this.#state === 'claiming')) return;
-    if (!mayClaim) return void this.#pause();
-    this.#state = 'claiming';
-    this.#tap.resume();
+    const { isPaused } = this.#consumer.status;
+    const mayClaim = !isPaused && !this.window.isPaused && !this.#suspect;
+    if (mayClaim && this.#state !== 'claiming') {
+      this.#state = 'claiming';
+      this.#tap.resume();
+    } else if (!mayClaim && this.#state === 'claiming') void this.#pause();
+    // Other consumers can use what waits here, and the keys that wait for that.
+    if (isPaused && stage.oldest && !this.plan.keepsOrder) this.recall([...this.#items.keys()]);
   }
 
   #pause(): Promise<void> {

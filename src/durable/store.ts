@@ -1,3 +1,4 @@
+import type { Warning } from '../support/warning.js';
 import type { StoreError } from './errors.js';
 import type { DeadLetter, DurableStats, StoredDeadLetter } from './port.js';
 
@@ -44,8 +45,6 @@ export interface Codec<B = unknown> {
   /** Throws if the store cannot hold the item. Later changes to the item do not reach the body. */
   encode(item: unknown): B;
   decode(body: B): unknown;
-  /** Whether two bodies hold the same item. */
-  isSame(first: B, second: B): boolean;
   /** The body as a dead letter shows it. It never throws. */
   print(body: B): string;
 }
@@ -74,6 +73,7 @@ export interface Sink {
   unavailable(error: StoreError): void;
   /** The store has answered, after `unavailable` or while the tap was stale. */
   available(): void;
+  advise(warning: Warning): void;
   /** The tap cannot go on, and no wait would mend that. */
   fail(error: unknown): void;
 }

@@ -5,6 +5,8 @@
  *   rest. The room for those only grows, by doubling, so that claims stay few and large.
  * - Quick failure removes backpressure. So after a run of failures one item is claimed at a time,
  *   until one succeeds, and after a pause if the failure has wasted the work of earlier stages.
+ * - All that is claimed along with a suspect goes back, and a crash makes suspects of a whole window.
+ *   So after one, a claim takes one item, and twice as many as the last while no other turns up.
  */
 import type { Unsubscribable } from 'rxjs';
 import type { Host } from '../engine/task.js';
@@ -17,6 +19,7 @@ const LAST_PAUSE_MS = 1_000;
 
 export class ClaimWindow implements Unsubscribable {
   #forLaterStages = 0;
+  #perClaim = Infinity;
   readonly #failures = new FailureRun(FAILURES);
   #pauseMs = FIRST_PAUSE_MS;
   #pause: Unsubscribable | undefined;
@@ -33,14 +36,19 @@ export class ClaimWindow implements Unsubscribable {
 
   /**
    * @param own - What the consumer's stage holds.
+   * @param held - How many items are claimed and not settled.
    * @param passedOn - How many items are in later stages now.
    * @param waiting - How many wait in memory: for their next attempt, or perhaps in a lingering batch,
    *   which the next item to be tried alone starts.
    */
-  sizeFor(own: number, passedOn: number, waiting: number): number {
+  sizeFor(own: number, held: number, passedOn: number, waiting: number): number {
     while (this.#forLaterStages < passedOn) this.#forLaterStages = this.#forLaterStages * 2 || 1;
-    const size = Math.min(own + this.#forLaterStages, MAX_WINDOW);
+    const size = Math.min(own + this.#forLaterStages, held + this.#perClaim, MAX_WINDOW);
     return this.isThrottled ? Math.min(size, waiting + 1) : size;
+  }
+
+  delivered(isSuspect: boolean): void {
+    this.#perClaim = isSuspect ? 1 : this.#perClaim + 1;
   }
 
   succeeded(): void {

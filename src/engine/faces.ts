@@ -40,7 +40,7 @@ export interface StageView<T = unknown> {
   readonly openPermits: number;
   readonly oldest: Entry<T> | undefined;
   readonly consumers: readonly ConsumerView<T>[];
-  readonly intake: Pick<Intake, 'senders' | 'blocked' | 'stored'> | undefined;
+  readonly intake: Pick<Intake, 'senders' | 'blocked' | 'stored' | 'storeError'> | undefined;
   readonly isPaused: boolean;
   /** Nothing more is accepted, except by permit. */
   readonly isClosed: boolean;
@@ -126,6 +126,8 @@ export interface Intake {
   blocked?(): string[];
   /** The latest count of the store that it takes from, once there is one. */
   stored?(): StoredCounts | undefined;
+  /** The `reason` of the `StoreError` that it is waiting out. */
+  storeError?(): string | undefined;
 }
 
 /** What a durable queue's `stats()` gave, `ageMs` ago. */

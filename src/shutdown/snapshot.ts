@@ -49,6 +49,8 @@ export interface StageSnapshot extends Counts {
   breakerOpen?: boolean;
   /** For a consumer of a durable queue: what the store holds, over all processes. */
   stored?: StoredCounts;
+  /** While that consumer waits for its store: the `reason` of the `StoreError`. */
+  storeError?: string;
 }
 
 /** The live picture of a `Shutdown` and its children: plain JSON, and never an item's contents. */
@@ -112,6 +114,7 @@ function descendants(scope: Scope, prefix: string): ShutdownSnapshot['children']
 function stageSnapshot(stage: StageView, name: string): StageSnapshot {
   const oldest = stage.oldest;
   const stored = stage.intake?.stored?.();
+  const storeError = stage.intake?.storeError?.();
   const slots = stage.consumers.flatMap((consumer) => consumer.tasks);
   return {
     name,
@@ -123,6 +126,7 @@ function stageSnapshot(stage: StageView, name: string): StageSnapshot {
     oldestQueuedMs: oldest ? age(oldest.acceptedAt) : null,
     runningMs: slots.map(({ startedAt }) => age(startedAt)),
     ...(stored && { stored }),
+    ...(storeError && { storeError }),
   };
 }
 

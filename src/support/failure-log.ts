@@ -8,11 +8,14 @@ const QUIET_MS = 60_000;
 export class FailureLog {
   private quietUntil = -Infinity;
 
-  constructor(private readonly host: { advise(warning: Warning): void }) {}
+  constructor(
+    private readonly host: { advise(warning: Warning): void },
+    private readonly code: Warning['code'] = 'HANDLER_FAILED',
+  ) {}
 
   tell(what: string, error: unknown): void {
     if (now() < this.quietUntil) return;
     this.quietUntil = now() + QUIET_MS;
-    this.host.advise({ code: 'HANDLER_FAILED', message: `${what}: ${summarize(error)}` });
+    this.host.advise({ code: this.code, message: `${what}: ${summarize(error)}` });
   }
 }

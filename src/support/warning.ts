@@ -10,7 +10,10 @@ export interface Warning {
     | 'NO_DEMAND'
     | 'UNSETTLED_JOB'
     | 'QUEUE_CLOSED'
-    | 'HANDLER_FAILED';
+    | 'HANDLER_FAILED'
+    | 'DEAD_LETTER'
+    | 'STORE_UNAVAILABLE'
+    | 'LEASE_EXPIRED';
   /** Names the source and the stage, and says the fix. */
   message: string;
 }

@@ -7,6 +7,7 @@
  * - A claim whose item was removed is revoked at once, without waiting for its renewal. So is every
  *   claim of a page that comes back from the cache: others may have finished it.
  */
+import type { StoreError } from '../errors.js';
 import type { Answer, ClaimSource, Round } from '../lease/table.js';
 import { whenAway } from './page.js';
 import { play, type Lease } from './round.js';
@@ -42,6 +43,10 @@ export class Claimant implements ClaimSource<Lease> {
       this.#revoke = undefined;
       this.#retire();
     };
+  }
+
+  isPassing(error: unknown): boolean {
+    return (error as StoreError).reason === 'full';
   }
 
   peek(): Promise<boolean> {

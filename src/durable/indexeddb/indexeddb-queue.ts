@@ -1,7 +1,6 @@
 import { ReplaySubject, takeUntil, type Observable } from 'rxjs';
-import { checkCount, checkKeys, checkOptional } from '../../support/checks.js';
-import { checkLabel } from '../encoding.js';
-import { shelfStore, timingOf } from '../lease/store.js';
+import { checkCount, checkDuration, checkKeys, checkOptional } from '../../support/checks.js';
+import { shelfStore } from '../lease/shelf.js';
 import { LeaseTap } from '../lease/tap.js';
 import type { DurablePutOptions, DurableQueueOptions, DurableStats } from '../port.js';
 import { StoreQueue, checkDurableOptions } from '../queue.js';
@@ -67,7 +66,7 @@ export class IndexedDbQueue<T> extends StoreQueue<T> {
     checkDurableOptions('IndexedDbQueue', options, INDEXED_DB_KEYS);
     const { name, capacity = Infinity, latestBy, leaseMs = 10_000 } = options;
     checkOptional('function', { latestBy });
-    const timing = timingOf({ leaseMs }, POLL_MS);
+    const timing = { leaseMs: checkDuration('leaseMs', leaseMs, 100), pollMs: POLL_MS };
     const table = new IndexedDbTable(name, capacity);
     const closed$ = new ReplaySubject<void>(1);
     const store: Store = {
@@ -109,9 +108,8 @@ export class IndexedDbQueue<T> extends StoreQueue<T> {
    *
    * @returns Whether there was such an item.
    */
-  async remove(id: string): Promise<boolean> {
-    checkLabel('id', id);
-    return this.#table.remove(id);
+  override remove(id: string): Promise<boolean> {
+    return super.remove(id);
   }
 
   /** @internal A page that is not secure could not even make the item's id. */

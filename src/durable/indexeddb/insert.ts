@@ -1,30 +1,33 @@
-import type { Parcel } from '../store.js';
+import type { Parcel, PutAnswer } from '../store.js';
 import type { Body } from './codec.js';
 import type { Row } from './format.js';
 import { unblocked, type Rows } from './rows.js';
 
-/** @returns For each parcel, whether an item with its id is now stored. */
 export async function insert(
   rows: Rows,
   parcels: Parcel<Body>[],
   capacity: number,
-): Promise<boolean[]> {
+): Promise<PutAnswer<Body>[]> {
   // Asked all at once: each wait for an answer costs more than a write.
-  const counts = await Promise.all(parcels.map(({ id }) => rows.count('id', id)));
-  const ids = new Set(parcels.filter((_, index) => counts[index]).map(({ id }) => id));
-  const results = [];
-  for (const parcel of parcels) {
+  const found = await Promise.all(parcels.map(({ id }) => rows.find('id', id, 1)));
+  const added = new Map<string, Body>();
+  const answers = [];
+  for (const [index, parcel] of parcels.entries()) {
     const { id, body } = parcel;
-    let isStored;
-    if (body.latest !== undefined) isStored = await replace(rows, parcel, body.latest, capacity);
-    else isStored = ids.has(id) || (await append(rows, parcel, capacity));
-    if (isStored) ids.add(id);
-    results.push(isStored);
+    const [row] = found[index] ?? [];
+    let answer: PutAnswer<Body>;
+    if (body.latest !== undefined) answer = await replace(rows, parcel, body.latest, capacity);
+    else {
+      const existing = row ? await rows.bodyOf(row) : added.get(id);
+      answer = existing ? { existing } : await append(rows, parcel, capacity);
+    }
+    if (answer === true) added.set(id, body);
+    answers.push(answer);
   }
-  return results;
+  return answers;
 }
 
-/** Under `latestBy` a repeated id is not ignored, since that could drop the newest item. */
+/** Under `latestBy` a repeated id is not refused, since that could drop the newest item. */
 async function replace(
   rows: Rows,
   parcel: Parcel<Body>,

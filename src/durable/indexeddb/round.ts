@@ -74,7 +74,7 @@ function settle(rows: Rows, row: Row, verdict: Verdict): Promise<void> {
     case 'bury': {
       const { letter } = verdict;
       const death = { at: rows.time, reason: letter.reason, error: errorTextOf(letter) };
-      return rows.takeBack(row, { death });
+      return rows.takeBack(row, { death, attempts: letter.attempts });
     }
   }
 }
@@ -112,12 +112,11 @@ async function ripen(rows: Rows): Promise<number> {
 
 async function claim(rows: Rows, holder: string, limit: number): Promise<Lease[]> {
   const claims = (await rows.inState('ready', limit)).map(async (row) => {
-    const { seq, id, crashes, attempts } = row;
+    const { seq, id, key, crashes, attempts } = row;
     const claims = row.claims + 1;
     const number = ++rows.summary.serial;
     rows.change(row, { ...row, state: 'claimed', claims, lease: { holder, number } });
-    const hasKey = row.key !== undefined;
-    return { seq, number, id, claims, crashes, attempts, hasKey, body: await rows.bodyOf(row) };
+    return { seq, number, id, claims, crashes, attempts, key, body: await rows.bodyOf(row) };
   });
   return Promise.all(claims);
 }

@@ -4,7 +4,7 @@ import type { StoreError } from '../errors.js';
 import { GroupCommit } from '../lease/group-commit.js';
 import { STEP_ROWS, type Selection, type Shelf } from '../lease/table.js';
 import type { DurableStats, StoredDeadLetter } from '../port.js';
-import type { Parcel } from '../store.js';
+import type { Parcel, PutAnswer } from '../store.js';
 import { print, type Body } from './codec.js';
 import { Connection, type Access } from './connection.js';
 import { storeError } from './errors.js';
@@ -30,7 +30,7 @@ function isFull(error: unknown): boolean {
 /** Runs the work on one queue's rows in transactions, and tells the other tabs of it. */
 export class IndexedDbTable implements Shelf<Body> {
   readonly backend = 'IndexedDB';
-  readonly features = ['delay', 'key'] as const;
+  readonly features = ['delay', 'ids', 'key'] as const;
   readonly neighbours: Neighbours;
   readonly #connection: Connection;
   readonly #puts: GroupCommit<Parcel<Body>>;
@@ -52,7 +52,7 @@ export class IndexedDbTable implements Shelf<Body> {
     });
   }
 
-  put(parcel: Parcel<Body>): Promise<boolean> {
+  put(parcel: Parcel<Body>): Promise<PutAnswer<Body>> {
     return this.#puts.add(parcel);
   }
 
@@ -107,7 +107,8 @@ export class IndexedDbTable implements Shelf<Body> {
       const show = async (row: Row): Promise<StoredDeadLetter> => {
         const { at, reason, error } = (row as Required<Row>).death;
         const body = print(await rows.bodyOf(row));
-        return withError({ id: row.id, body, reason, deadAt: new Date(at) }, error);
+        const { id, key, attempts } = row;
+        return withError({ id, key, attempts, body, reason, deadAt: new Date(at) }, error);
       };
       return Promise.all((await rows.inState('dead', offset + limit)).slice(offset).map(show));
     });
@@ -159,7 +160,7 @@ export class IndexedDbTable implements Shelf<Body> {
     }
   }
 
-  async #insert(parcels: Parcel<Body>[], capacity: number): Promise<boolean[]> {
+  async #insert(parcels: Parcel<Body>[], capacity: number): Promise<PutAnswer<Body>[]> {
     try {
       return await this.#write('strict', async (rows) => {
         const [isReserved, results] = await Promise.all([

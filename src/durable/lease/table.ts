@@ -44,10 +44,13 @@ export interface Round<C> {
 }
 
 export interface Answer<C> {
-  /** The claims among the settlements and renewals whose leases had been lost. */
+  /** The claims among the settlements and renewals whose leases had been lost, but for releases. */
   lost: ReadonlySet<C>;
   claimed: C[];
-  /** If it claimed less than the limit: in how long there will be more, as far as it knows. That is 0 if it stopped at `STEP_BYTES`. */
+  /**
+   * If it claimed less than the limit: in how long there will be more, as far as it knows. That is 0
+   * if it stopped at `STEP_BYTES`.
+   */
   nextInMs: number | undefined;
 }
 

@@ -9,12 +9,15 @@
  *   a stall, the claim would take this tap's own rows as expired. For the same reason a round
  *   claims nothing while it leaves settlements to the next.
  * - A claim whose renewal is refused is revoked, since another worker may have its item by now.
- * - A table that cannot be reached is tried again only while the leases last. Then the tap fails,
- *   which interrupts the handlers as other workers become free to take their items.
+ * - A table that cannot be reached is tried until it answers. Once the leases have run out, the claims
+ *   are revoked, as other workers become free to take their items. A tap that still claims keeps its
+ *   settlements for the table's return; any other gives them up then, so that a stop ends.
  */
-import { Subscription, firstValueFrom, interval, timer, type Unsubscribable } from 'rxjs';
+import { Subscription, interval, type Unsubscribable } from 'rxjs';
 import { MAX_DELAY_MS } from '../../support/checks.js';
 import { after, now } from '../../support/clock.js';
+import type { Warning } from '../../support/warning.js';
+import type { StoreError } from '../errors.js';
 import { Pending } from '../pending.js';
 import type { Delivery, Sink, Tap } from '../store.js';
 import {
@@ -63,6 +66,17 @@ function msSince({ steady, wall }: Moment): number {
   return Math.max(now() - steady, Date.now() - wall);
 }
 
+function stalled(leaseMs: number): Warning {
+  const message =
+    `This process was blocked or asleep for longer than leaseMs (${leaseMs}), so other consumers ` +
+    'took its items, which may run twice. Raise leaseMs, or keep the event loop free.';
+  return { code: 'LEASE_EXPIRED', message };
+}
+
+function sizeOf({ body }: Claim): number {
+  return typeof body === 'string' ? body.length : 0;
+}
+
 export class LeaseTap<C extends Claim> implements Tap {
   /** Claimed, and not settled. */
   readonly #held = new Map<C, Delivery>();
@@ -73,22 +87,33 @@ export class LeaseTap<C extends Claim> implements Tap {
   readonly #renewMs: number;
   readonly #watches = new Subscription();
   #state: 'paused' | 'claiming' | 'closed' = 'paused';
+  #heldBytes = 0;
+  /** A round is running, or waiting to be tried again. */
   #isRunning = false;
+  /** The wait after the last round, if that failed. */
+  #retryMs = 0;
+  #retry: Unsubscribable | undefined;
   #mayFindRows = false;
   #renewedAt = moment();
   /** Set for the moment at which the next delayed row is due. */
   #alarm: Unsubscribable | undefined;
 
+  /** @param maxBytes - It claims no more while the bodies that it holds are this large. */
   constructor(
     private readonly table: ClaimSource<C>,
     private readonly timing: Timing,
     private window: number,
     private readonly sink: Sink,
+    private readonly maxBytes = Infinity,
   ) {
     this.#renewMs = Math.ceil(timing.leaseMs / 3);
     this.#watches.add(table.watch(this.#wake, (claim) => this.#revoke([claim])));
     this.#watches.add(interval(timing.pollMs).subscribe(() => void this.#poll()));
     this.#watches.add(interval(this.#renewMs / 4).subscribe(() => this.#start()));
+  }
+
+  get isStale(): boolean {
+    return msSince(this.#renewedAt) >= this.timing.leaseMs;
   }
 
   resume(): void {
@@ -110,10 +135,12 @@ export class LeaseTap<C extends Claim> implements Tap {
     this.#state = 'closed';
     this.#watches.unsubscribe();
     this.#alarm?.unsubscribe();
+    if (this.#retry) this.#tryAgain();
   }
 
   get #room(): number {
-    return this.#state === 'claiming' ? this.window - this.#held.size : 0;
+    const mayClaim = this.#state === 'claiming' && this.#heldBytes < this.maxBytes;
+    return mayClaim ? this.window - this.#held.size : 0;
   }
 
   /** The most that one round claims. */
@@ -133,11 +160,8 @@ export class LeaseTap<C extends Claim> implements Tap {
 
   async #poll(): Promise<void> {
     if (this.#room <= 0 || this.#isRunning) return;
-    try {
-      if ((await this.table.peek?.()) ?? true) this.#wake();
-    } catch (error) {
-      this.sink.fail(error);
-    }
+    // It is for a round to tell what is wrong.
+    if ((await this.table.peek?.().catch(() => true)) ?? true) this.#wake();
   }
 
   #isRenewalDue(): boolean {
@@ -171,37 +195,53 @@ export class LeaseTap<C extends Claim> implements Tap {
       } while (this.#needsRound());
       this.#isRunning = false;
     } catch (error) {
-      const unanswered = this.#settlements.splice(0);
+      if (this.#state !== 'closed' && this.table.isPassing(error)) return this.#waitOut(error);
       this.#isRunning = false;
+      const unanswered = this.#settlements.splice(0);
       this.sink.fail(error);
       for (const { confirm } of unanswered) confirm(false);
     }
   }
 
   async #exchange(): Promise<[Plan<C>, Answer<C>]> {
-    const { table } = this;
-    const leasedAt = this.#held.size > 0 ? this.#renewedAt.steady : now();
-    const givesUpAt = leasedAt + this.timing.leaseMs;
     let plan: Plan<C> | undefined;
     const replan = (): Plan<C> => {
       if (plan) this.#claiming.delete(plan);
       return (plan = this.#plan());
     };
-    for (let retryMs = FIRST_RETRY_MS; ; retryMs = Math.min(retryMs * 2, LAST_RETRY_MS)) {
-      try {
-        const answer = await table.exchange(replan, givesUpAt - now());
-        return [plan as Plan<C>, answer];
-      } catch (error) {
-        if (plan) this.#claiming.delete(plan);
-        if (!table.isPassing?.(error) || now() + retryMs >= givesUpAt) throw error;
-        await firstValueFrom(timer(retryMs));
-        if (this.#state === 'closed') throw error;
-      }
+    try {
+      // A renewal that gets no answer can be tried again several times within the lease.
+      const answer = await this.table.exchange(replan, this.#renewMs / 2);
+      return [plan as Plan<C>, answer];
+    } catch (error) {
+      if (plan) this.#claiming.delete(plan);
+      throw error;
     }
   }
 
+  #waitOut(error: unknown): void {
+    this.sink.unavailable(error as StoreError);
+    if (this.isStale) this.#revoke(this.#held.keys());
+    if (this.isStale && this.#state === 'paused') {
+      for (const { confirm } of this.#settlements.splice(0)) confirm(false);
+    }
+    this.#retryMs = Math.min(this.#retryMs * 2 || FIRST_RETRY_MS, LAST_RETRY_MS);
+    this.#retry = after(this.#retryMs, this.#tryAgain);
+  }
+
+  readonly #tryAgain = (): void => {
+    this.#retry?.unsubscribe();
+    this.#retry = undefined;
+    this.#isRunning = false;
+    this.#wake();
+  };
+
   #plan(): Plan<C> {
-    const settlements = this.#settlements.slice(0, STEP_ROWS);
+    let steps = 0;
+    const over = this.#settlements.findIndex(
+      ({ verdict }) => verdict !== RELEASE && ++steps > STEP_ROWS,
+    );
+    const settlements = this.#settlements.slice(0, over < 0 ? undefined : over);
     const settlesAll = settlements.length === this.#settlements.length;
     const renews = this.#held.size === 0 || this.#isRenewalDue();
     const plan = {
@@ -215,12 +255,20 @@ export class LeaseTap<C extends Claim> implements Tap {
   }
 
   #take(plan: Plan<C>, { lost, claimed, nextInMs }: Answer<C>): void {
+    const { isStale } = this;
+    const wasAway = this.#retryMs > 0;
+    if (lost.size > 0 && isStale && !wasAway) this.sink.advise(stalled(this.timing.leaseMs));
     this.#renewedAt = plan.renewedAt;
+    this.#retryMs = 0;
     for (const { claim, confirm } of this.#settlements.splice(0, plan.settlements.length)) {
       confirm(!lost.has(claim));
     }
     if (lost.size > 0) this.#revoke(lost);
-    for (const claim of claimed) this.#held.set(claim, this.#delivery(claim));
+    if (isStale || wasAway) this.sink.available();
+    for (const claim of claimed) {
+      this.#held.set(claim, this.#delivery(claim));
+      this.#heldBytes += sizeOf(claim);
+    }
     this.#alarm?.unsubscribe();
     if (claimed.length === plan.limit || nextInMs === 0) this.#mayFindRows = true;
     else if (nextInMs !== undefined && this.#state !== 'closed') {
@@ -250,6 +298,7 @@ export class LeaseTap<C extends Claim> implements Tap {
 
   #settle(claim: C, verdict: Verdict): Promise<boolean> {
     this.#held.delete(claim);
+    this.#heldBytes -= sizeOf(claim);
     return new Promise((confirm) => {
       this.#settlements.push({ claim, verdict, confirm });
       this.#start();

@@ -32,6 +32,12 @@ interface Write {
   input: unknown;
 }
 
+/** SQLite's default is this or more. */
+const NO_PAGE_LIMIT = 2 ** 30 - 1;
+const LEAST_SPARE_PAGES = 8;
+const SPARE_PAGES = `SELECT iif(max_page_count >= ${NO_PAGE_LIMIT}, max_page_count, max_page_count
+  - (SELECT * FROM pragma_page_count) + (SELECT * FROM pragma_freelist_count)) FROM pragma_max_page_count`;
+
 const connections = new WeakMap<SqliteDatabase, Connection>();
 
 function runAll(writes: Write[]): unknown[] {
@@ -87,9 +93,25 @@ export class Connection {
     return readNumber(this.#statement(sql), ...parameters);
   }
 
-  /** @returns Whether it changed a row. */
-  change(sql: string, ...parameters: Parameter[]): boolean {
-    return this.#statement(sql).run(...parameters).changes > 0;
+  /** @returns How many rows it changed. */
+  change(sql: string, ...parameters: Parameter[]): number {
+    return Number(this.#statement(sql).run(...parameters).changes);
+  }
+
+  /** Fails a put that has left too few pages under the user's `max_page_count` to claim an item. */
+  checkSparePages(): void {
+    if (this.number(SPARE_PAGES) < LEAST_SPARE_PAGES) throw new Error('database or disk is full');
+  }
+
+  /** For a file that is full all the same. No put can use the pages that this adds to it. */
+  withoutPageLimit<R>(work: () => R): R {
+    const limit = readNumber(this.#database.prepare('PRAGMA max_page_count'));
+    this.#database.exec(`PRAGMA max_page_count = ${NO_PAGE_LIMIT}`);
+    try {
+      return work();
+    } finally {
+      this.#database.exec(`PRAGMA max_page_count = ${limit}`);
+    }
   }
 
   read<R>(work: () => R): R {
@@ -160,7 +182,7 @@ export class Connection {
     const database = this.#database;
     // First, so that a file of a newer version is left exactly as it is.
     const version = this.#withReadLock(() => versionOf(database));
-    database.exec('PRAGMA journal_mode = WAL');
+    database.exec('PRAGMA main.journal_mode = WAL');
     database.exec('PRAGMA synchronous = FULL');
     if (version < VERSION) this.#transact(() => migrate(database));
     return this;

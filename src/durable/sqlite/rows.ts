@@ -1,7 +1,15 @@
+import { now } from '../../support/clock.js';
 import { errorTextOf, withError } from '../dead-letter.js';
-import type { Answer, Claim, Round, Selection, Verdict } from '../lease/table.js';
+import {
+  STEP_BYTES,
+  type Answer,
+  type Claim,
+  type Round,
+  type Selection,
+  type Verdict,
+} from '../lease/table.js';
 import type { DeadLetter, DurableStats, StoredDeadLetter } from '../port.js';
-import type { Parcel } from '../store.js';
+import type { Parcel, PutAnswer } from '../store.js';
 import type { Connection } from './connection.js';
 import type { Parameter } from './database.js';
 import { INSERTS, SQL } from './statements.js';
@@ -17,6 +25,9 @@ export interface RowOptions {
   leaseMs: number;
 }
 
+/** A look at the leases reads every claimed row, so the next waits this many times as long as it took. */
+const PAUSE_PER_MS = 20;
+
 /** When it is due, or 0 if it is already. */
 function dueAt({ delayMs = 0, runAt }: Parcel, time: number): number {
   const due = runAt ?? time + delayMs;
@@ -25,47 +36,56 @@ function dueAt({ delayMs = 0, runAt }: Parcel, time: number): number {
 
 /** One queue's rows. Each method must be called inside a read or a write of the connection. */
 export class Rows {
+  #leasesFineUntil = -Infinity;
+
   constructor(
     private readonly connection: Connection,
     private readonly options: RowOptions,
   ) {}
 
-  /** @returns For each, whether an item with its id is now stored. */
-  insert(parcels: Parcel[]): boolean[] {
+  insert(parcels: Parcel[]): PutAnswer[] {
     const { connection } = this;
     const { name, capacity } = this.options;
     const time = Date.now();
-    const results = parcels.map(() => true);
-    for (let done = 0; done < parcels.length;) {
+    const answers: PutAnswer[] = [];
+    while (answers.length < parcels.length) {
       // Counted anew each time, because a repeated id takes no room.
       const room = capacity ? capacity - connection.number(SQL.stored, name) : Infinity;
+      const done = answers.length;
       const insert = INSERTS.find(({ size }) => size <= Math.min(room, parcels.length - done));
-      if (insert) {
-        const values: Parameter[] = [name, time];
-        for (const parcel of parcels.slice(done, (done += insert.size))) {
-          values.push(parcel.id, parcel.body, parcel.key ?? '', dueAt(parcel, time));
-        }
-        connection.change(insert.sql, ...values);
-      } else {
-        const { id } = parcels[done] as Parcel;
-        results[done++] = connection.number(SQL.has, name, id) > 0;
-      }
+      const some = parcels.slice(done, done + (insert?.size ?? 1));
+      const values: Parameter[] = [name, time];
+      for (const each of some) values.push(each.id, each.body, each.key ?? '', dueAt(each, time));
+      const areNew = insert && connection.change(insert.sql, ...values) === some.length;
+      for (const { id } of some) answers.push(areNew || this.#existing(id));
     }
-    return results;
+    connection.checkSparePages();
+    return answers;
   }
 
-  exchange({ settlements, renewals, limit }: Round<Row>): Answer<Row> {
+  remove(id: string): boolean {
+    return this.connection.change(SQL.remove, this.options.name, id) > 0;
+  }
+
+  /** @param most - How many rows there is room in the file to claim. */
+  exchange({ settlements, renewals, limit }: Round<Row>, most = limit): Answer<Row> {
     const time = Date.now();
     const lost = new Set<Row>();
+    const releases = [];
     for (const { claim, verdict } of settlements) {
-      if (!this.#settle(claim, verdict, time)) lost.add(claim);
+      if (verdict.kind === 'release') releases.push([claim.seq, claim.lease]);
+      else if (!this.#settle(claim, verdict, time)) lost.add(claim);
     }
+    if (releases.length > 0) this.connection.change(SQL.release, JSON.stringify(releases));
     for (const row of renewals) {
       const until = time + this.options.leaseMs;
       if (!this.connection.change(SQL.renew, until, row.seq, row.lease)) lost.add(row);
     }
-    const claimed = limit > 0 ? this.#claim(limit, time) : [];
-    return { lost, claimed, nextInMs: claimed.length < limit ? this.#nextInMs(time) : undefined };
+    if (limit === 0) return { lost, claimed: [], nextInMs: undefined };
+    this.#makeReady(time);
+    const count = this.#countThatFits(Math.min(limit, most));
+    const claimed = this.#claim(count, time);
+    return { lost, claimed, nextInMs: claimed.length < count ? this.#nextInMs(time) : 0 };
   }
 
   hasWork(): boolean {
@@ -90,6 +110,8 @@ export class Rows {
         const letter = {
           id: row.id as string,
           body: row.body as string,
+          key: (row.key as string | null) ?? undefined,
+          attempts: Number(row.attempts),
           reason: row.dead_reason as DeadLetter['reason'],
           deadAt: new Date(Number(row.dead_at)),
         };
@@ -105,7 +127,12 @@ export class Rows {
     return this.#changeDead(SQL.discard, selection);
   }
 
-  #settle({ seq, lease }: Row, verdict: Verdict, time: number): boolean {
+  #existing(id: string): PutAnswer {
+    const [row] = this.connection.rows<{ body: string }>(SQL.bodyOf, this.options.name, id);
+    return row ? { existing: row.body } : false;
+  }
+
+  #settle({ seq, lease }: Row, verdict: Verdict, time: number): number {
     const { connection } = this;
     switch (verdict.kind) {
       case 'postpone':
@@ -118,21 +145,32 @@ export class Rows {
         );
       case 'bury': {
         const { letter } = verdict;
-        return connection.change(SQL.bury, time, letter.reason, errorTextOf(letter), seq, lease);
+        const death = [time, letter.reason, errorTextOf(letter), letter.attempts];
+        return connection.change(SQL.bury, ...death, seq, lease);
       }
       default:
-        return connection.change(SQL[verdict.kind], seq, lease);
+        return connection.change(SQL.acknowledge, seq, lease);
     }
   }
 
-  #claim(limit: number, time: number): Row[] {
+  #makeReady(time: number): void {
     const { connection } = this;
-    const { name, leaseMs } = this.options;
+    const { name } = this.options;
     if (this.#hasOddLease(time)) {
       connection.change(SQL.expire, name, time);
       connection.change(SQL.shorten, time, name, time);
     }
     if (this.#nextInMs(time) === 0) connection.change(SQL.ripen, name, time);
+  }
+
+  #countThatFits(count: number): number {
+    const bytes = count > 1 ? this.connection.number(SQL.readyBytes, this.options.name, count) : 0;
+    return bytes > STEP_BYTES ? this.#countThatFits(count >> 1) : count;
+  }
+
+  #claim(limit: number, time: number): Row[] {
+    const { connection } = this;
+    const { name, leaseMs } = this.options;
     const lease = `${leaseMs}ms:${crypto.randomUUID()}`;
     const rows = connection.rows<Row>(SQL.ready, name, limit).map((row) => ({
       seq: Number(row.seq),
@@ -141,7 +179,7 @@ export class Rows {
       body: row.body,
       claims: Number(row.claims) + 1,
       crashes: Number(row.crashes),
-      hasKey: Number(row.hasKey) === 1,
+      key: row.key ?? undefined,
       attempts: Number(row.attempts),
     }));
     const last = rows.at(-1);
@@ -151,7 +189,11 @@ export class Rows {
 
   /** One that has run out, or that ends later than it can, as its worker's clock was ahead. */
   #hasOddLease(time: number): boolean {
-    return this.connection.number(SQL.hasOddLease, this.options.name, time, time) > 0;
+    const start = now();
+    if (start < this.#leasesFineUntil) return false;
+    if (this.connection.number(SQL.hasOddLease, this.options.name, time, time) > 0) return true;
+    this.#leasesFineUntil = start + Math.min((now() - start) * PAUSE_PER_MS, 2_000);
+    return false;
   }
 
   #nextInMs(time: number): number | undefined {

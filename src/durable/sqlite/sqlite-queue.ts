@@ -53,6 +53,8 @@ export class SqliteQueue<T> extends StoreQueue<T> {
    * the connection's `busy_timeout`.
    */
   putSync(item: T, options: Omit<DurablePutOptions, 'signal'> = {}): void {
-    if (!this.#table.putNow(this.admit(item, options))) throw this.full(item);
+    const parcel = this.admit<string>(item, options);
+    const refusal = this.refusalOf(this.#table.putNow(parcel), item, parcel, options);
+    if (refusal) throw refusal;
   }
 }

@@ -14,7 +14,8 @@ const DEAD = "queue = ? AND state = 'dead' AND blocked = 0 AND due_at IS NULL";
 
 export const SQL = {
   stored: 'SELECT total(stored) FROM rx_drain_queues WHERE name = ?',
-  has: 'SELECT count(*) FROM rx_drain_items WHERE queue = ? AND id = ?',
+  bodyOf: 'SELECT CAST(body AS TEXT) AS body FROM rx_drain_items WHERE queue = ? AND id = ?',
+  remove: "DELETE FROM rx_drain_items WHERE queue = ? AND id = ? AND +state = 'ready'",
   count: `SELECT count(*) FROM ${BY_STATE} WHERE queue = ? AND state = ?`,
   hasOddLease: `SELECT EXISTS (SELECT 1 FROM ${BY_STATE}
     WHERE ${CLAIMED} AND lease_until NOT BETWEEN ? + 1 AND ${LATEST_END})`,
@@ -24,9 +25,10 @@ export const SQL = {
     WHERE ${CLAIMED} AND lease_until > ${LATEST_END}`,
   renew: `UPDATE rx_drain_items SET lease_until = ? WHERE ${HELD}`,
   acknowledge: `DELETE FROM rx_drain_items WHERE ${HELD}`,
-  release: `UPDATE rx_drain_items SET state = 'ready', ${NO_LEASE} WHERE ${HELD}`,
+  release: `UPDATE rx_drain_items SET state = 'ready', ${NO_LEASE}
+    WHERE (seq, lease) IN (SELECT value ->> 0, value ->> 1 FROM json_each(?))`,
   bury: `UPDATE rx_drain_items SET state = 'dead', ${NO_LEASE},
-    dead_at = ?, dead_reason = ?, dead_error = ? WHERE ${HELD}`,
+    dead_at = ?, dead_reason = ?, dead_error = ?, attempts = ? WHERE ${HELD}`,
   deadById: "SELECT seq FROM rx_drain_items WHERE queue = ? AND id = ? AND state = 'dead'",
   discard: 'DELETE FROM rx_drain_items WHERE seq = ?',
   postpone: `UPDATE rx_drain_items SET state = 'ready', ${NO_LEASE}, due_at = ?, attempts = ?
@@ -38,12 +40,14 @@ export const SQL = {
     WHERE queue = ? AND state = 'ready' AND blocked IN (0, 1) AND due_at > ?`,
   hasReady: `SELECT EXISTS (SELECT 1 FROM ${BY_STATE} WHERE ${READY})`,
   // SQLite compiles a statement anew for each value of a LIMIT that is a bare parameter.
-  ready: `SELECT seq, id, CAST(body AS TEXT) AS body, claims, crashes, attempts,
-      key IS NOT NULL AS hasKey
+  ready: `SELECT seq, id, CAST(body AS TEXT) AS body, claims, crashes, attempts, key
     FROM ${BY_STATE} WHERE ${READY} ORDER BY seq LIMIT +?`,
+  // Unlike `length`, it does not read the body.
+  readyBytes: `SELECT total(bytes) FROM (
+    SELECT octet_length(body) AS bytes FROM ${BY_STATE} WHERE ${READY} ORDER BY seq LIMIT +?)`,
   claim: `UPDATE ${BY_STATE} SET state = 'claimed', claims = claims + 1, lease = ?, lease_until = ?
     WHERE ${READY} AND seq <= ?`,
-  deadLetters: `SELECT id, CAST(body AS TEXT) AS body, dead_reason, dead_error, dead_at
+  deadLetters: `SELECT id, CAST(body AS TEXT) AS body, key, attempts, dead_reason, dead_error, dead_at
     FROM ${BY_STATE} WHERE ${DEAD} ORDER BY seq LIMIT ? OFFSET ?`,
   deadAfter: `SELECT seq FROM ${BY_STATE} WHERE ${DEAD} AND seq > ? ORDER BY seq LIMIT ${STEP_ROWS}`,
   requeue: `UPDATE rx_drain_items SET state = 'ready', crashes = 0, attempts = 0,

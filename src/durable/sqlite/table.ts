@@ -1,8 +1,9 @@
+import type { StoreError } from '../errors.js';
 import type { Answer, LeaseTable, Round, Selection } from '../lease/table.js';
 import type { DurableStats, StoredDeadLetter } from '../port.js';
-import type { Parcel } from '../store.js';
+import type { Parcel, PutAnswer } from '../store.js';
 import { Connection, type Batch } from './connection.js';
-import { reasonOf, storeError, type SqliteDatabase } from './database.js';
+import { storeError, type SqliteDatabase } from './database.js';
 import { Rows, type Row, type RowOptions } from './rows.js';
 
 interface TableOptions extends RowOptions {
@@ -16,11 +17,11 @@ function changes<R>(isSynced: boolean): Batch<() => R, R> {
 /** Runs the work on one queue's rows in the connection's transactions. */
 export class SqliteTable implements LeaseTable<Row> {
   readonly backend = 'SQLite';
-  readonly features = ['delay', 'key'] as const;
+  readonly features = ['delay', 'ids', 'key'] as const;
   readonly #options: TableOptions;
   readonly #connection: Connection;
   readonly #rows: Rows;
-  readonly #puts: Batch<Parcel, boolean> = {
+  readonly #puts: Batch<Parcel, PutAnswer> = {
     isSynced: true,
     run: (parcels) => this.#rows.insert(parcels),
   };
@@ -31,27 +32,39 @@ export class SqliteTable implements LeaseTable<Row> {
     this.#rows = new Rows(this.#connection, options);
   }
 
-  put(parcel: Parcel): Promise<boolean> {
+  put(parcel: Parcel): Promise<PutAnswer> {
     return this.#announced(this.#write(this.#puts, parcel));
   }
 
-  putNow(parcel: Parcel): boolean {
-    const insert = (): boolean => this.#rows.insert([parcel])[0] as boolean;
+  putNow(parcel: Parcel): PutAnswer {
+    const insert = (): PutAnswer => this.#rows.insert([parcel])[0] as PutAnswer;
     return this.#announced(this.#attempt(() => this.#connection.writeNow(insert)));
   }
 
-  exchange(plan: () => Round<Row>): Promise<Answer<Row>> {
-    return this.#write(changes<Answer<Row>>(false), () => this.#rows.exchange(plan()));
+  /** It may pass a key's turn on. */
+  remove(id: string): Promise<boolean> {
+    return this.#announced(this.#write(changes<boolean>(true), () => this.#rows.remove(id)));
+  }
+
+  /** A claim makes its row longer. In a full file it takes one row, whose end then makes room. */
+  async exchange(plan: () => Round<Row>): Promise<Answer<Row>> {
+    const batch = changes<Answer<Row>>(false);
+    try {
+      return await this.#write(batch, () => this.#rows.exchange(plan()));
+    } catch (error) {
+      if ((error as StoreError).reason !== 'full') throw error;
+      const exchange = (): Answer<Row> => this.#rows.exchange(plan(), 1);
+      return this.#write(batch, () => this.#connection.withoutPageLimit(exchange));
+    }
+  }
+
+  isPassing(error: unknown): boolean {
+    return ['locked', 'full'].includes((error as StoreError).reason);
   }
 
   /** A read, so that an idle consumer never takes the lock. */
   async peek(): Promise<boolean> {
-    try {
-      return this.#connection.read(() => this.#rows.hasWork());
-    } catch (error) {
-      // Readers are locked out only for a moment, while another process recovers the log.
-      return reasonOf(error) === 'locked' ? false : this.#fail(error);
-    }
+    return this.#read(() => this.#rows.hasWork());
   }
 
   watch(wake: () => void): () => void {
