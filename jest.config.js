@@ -11,6 +11,8 @@ module.exports = {
     '\\.integration\\.test\\.ts$',
   ],
   setupFilesAfterEnv: ['<rootDir>/tests/quiet.js'],
+  // Failures are repeated at the end, where a log that is cut short still shows them.
+  reporters: [['default', { summaryThreshold: 0 }]],
   testTimeout: 60_000,
   moduleNameMapper: {
     '^rx-drain$': '<rootDir>/src/index.ts',

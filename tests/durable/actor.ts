@@ -1,6 +1,7 @@
 // A producer or a worker in a process of its own. It appends to `log` the id of each item that was
 // acknowledged to it, or that it has handled. A synchronous append survives SIGKILL.
 // A worker also appends an item's key and place to `keyLog`, as it starts and as it ends.
+// With `holds`, it appends each id as it starts, and finishes nothing.
 // With `inParts`, it appends each row that it writes, and that row's key and place.
 import { appendFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -29,6 +30,7 @@ async function produce(queue, lane) {
 
 async function handle(item, { id }) {
   if (item.kills) process.kill(process.pid, 'SIGKILL');
+  if (settings.holds) return new Promise(() => appendFileSync(log, `${id}\n`));
   if (item.id !== id) throw new Error(`Item ${item.id} came as ${id}.`);
   const mark = () => item.key && appendFileSync(keyLog, `${item.key} ${item.place}\n`);
   mark();

@@ -82,7 +82,9 @@ describe.each(drivers)('SqliteQueue on %s', (driver) => {
 
     it('keeps the order of puts in one commit, and the first of each id', async () => {
       const queue = queueOn(database, { capacity: 100 });
-      const puts = range(250).map((item) => queue.put(item, { id: `item-${item >> 1}` }));
+      const puts = range(250).map((item) =>
+        queue.put(item, { id: `item-${item >> 1}`, ifExists: 'ignore' }),
+      );
       const outcomes = await Promise.allSettled(puts);
       expect(outcomes.map(({ reason }) => !reason)).toEqual(range(250).map((item) => item < 200));
       const seen = await takeItems(queue, 100, { capacity: 50 });
@@ -120,6 +122,7 @@ describe.each(drivers)('SqliteQueue on %s', (driver) => {
           body: '{"order":"dead"}',
           reason: 'failed',
           error: 'Error: card declined',
+          attempts: 0,
           deadAt: new Date(1_700_000_001_000),
         },
       ]);
@@ -155,7 +158,7 @@ describe.each(drivers)('SqliteQueue on %s', (driver) => {
       const puts = range(20).map((item) => queues[item % 2].put(item, { id: `item-${item}` }));
       const outcomes = await Promise.allSettled(puts);
       expect(outcomes.filter(({ status }) => status === 'fulfilled')).toHaveLength(5);
-      await queues[1].put('again', { id: 'item-0' });
+      await queues[1].put(0, { id: 'item-0' });
       expect(rows()).toBe(5);
     });
 
@@ -217,7 +220,7 @@ describe.each(drivers)('SqliteQueue on %s', (driver) => {
     it('are listed page by page, and keep their ids until deleted', async () => {
       await bury(['a', 'b', 'c']);
       const queue = queueOn();
-      await queue.put('ignored', { id: 'b' });
+      await queue.put('ignored', { id: 'b', ifExists: 'ignore' });
       expect(await queue.deadLetters({ limit: 1, offset: 1 })).toMatchObject([
         { id: 'b', body: '{"id":"b"}', reason: 'failed', error: 'Error: no b' },
       ]);

@@ -79,6 +79,7 @@ export function administration(world) {
       body: '"b"',
       reason: 'failed',
       error: 'Error: no b',
+      attempts: 1,
       deadAt: expect.any(Date),
     });
     expect(letters.every(({ deadAt }) => deadAt >= start && deadAt <= new Date())).toBe(true);

@@ -2,6 +2,7 @@ import { NEVER } from 'rxjs';
 import { Shutdown } from 'rx-drain';
 import { takeItems } from '../backend';
 import { outcomeOf, range, until } from '../helpers';
+import { can } from '../targets';
 
 export function deadLetters(world, backend) {
   const failOn = (bad) => (item) => {
@@ -22,10 +23,42 @@ export function deadLetters(world, backend) {
     expect(await outcome).toEqual({ results: [0, 2] });
     expect(deadLetter.mock.calls).toEqual([[1, new RangeError('not 1')]]);
     expect(letters).toEqual([
-      { id: 'item-1', body: '1', reason: 'failed', error: 'RangeError: not 1' },
+      { id: 'item-1', body: '1', reason: 'failed', error: 'RangeError: not 1', attempts: 3 },
     ]);
     expect(await world.deadIds()).toEqual(['item-1']);
     expect(await world.stored()).toBe(0);
+  });
+
+  it('gives a dead letter its key and its attempts', async () => {
+    const letters = [];
+    const queue = world.queue({ onDeadLetter: (letter) => letters.push(letter) });
+    const key = can(world.target, 'key') ? { key: 'ada' } : {};
+    await queue.put(1, key);
+    const retry = { attempts: 2, delayMs: 1, requeue: can(world.target, 'delay') };
+    const outcome = outcomeOf(queue.consume(failOn(1), { retry }));
+    await until(() => letters.length > 0);
+    if (can(world.target, 'list')) letters.push(...(await queue.deadLetters()));
+    await Promise.all([queue.close(), outcome]);
+    for (const letter of letters) expect(letter).toMatchObject({ ...key, attempts: 2 });
+  });
+
+  it('logs each dead letter that no callback hears of, and the report is not ok', async () => {
+    const queue = await world.fill(range(20));
+    const logger = { info: jest.fn(), warn: jest.fn(), error: jest.fn() };
+    const shutdown = new Shutdown({ logger });
+    const handler = jest.fn((item) => Promise.reject(new Error(`no account ${item}`)));
+    shutdown.spawn('charge', () => queue.consume(handler, { retry: { attempts: 1 } }));
+    await until(() => shutdown.snapshot().items[0].failed === 20);
+    shutdown.request();
+    const report = await shutdown.done;
+    expect(report).toMatchObject({ ok: false, items: [{ failed: 20 }] });
+    expect(report.problems).toMatchObject([
+      { name: `${world.name}/dead letters`, error: { message: 'no account 0' } },
+    ]);
+    const logged = logger.warn.mock.calls.map(([{ warning }]) => warning).join('\n');
+    for (const item of range(20)) {
+      expect(logged).toMatch(new RegExp(`"item-${item}".* dead letter.*no account ${item}`));
+    }
   });
 
   it('keeps the dead letter when deadLetter throws, and puts the rest back', async () => {

@@ -38,7 +38,7 @@ export function delays(world) {
   whereDelayed('counts a delayed item against the capacity, and keeps its id', async () => {
     const queue = world.queue({ capacity: 2 });
     await queue.put('late', { id: 'a', delayMs: HOUR });
-    await queue.put('ignored', { id: 'a' });
+    await queue.put('late', { id: 'a' });
     await queue.put('now');
     await expect(queue.put('more')).rejects.toMatchObject({ code: 'QUEUE_FULL' });
     expect(await takeItems(queue, 1)).toMatchObject([{ item: 'now' }]);

@@ -51,8 +51,8 @@ export function delivery(world, backend) {
 
   it(`${backend.ignoresRepeatedIds ? 'ignores' : 'delivers'} a repeated id`, async () => {
     const queue = world.queue();
-    for (const [item, id] of ['a', 'a', 'b'].entries()) await queue.put(item, { id });
-    const expected = backend.ignoresRepeatedIds ? [0, 2] : [0, 1, 2];
+    for (const id of ['a', 'a', 'b']) await queue.put(id, { id });
+    const expected = backend.ignoresRepeatedIds ? ['a', 'b'] : ['a', 'a', 'b'];
     expect((await takeItems(queue, expected.length)).map(({ item }) => item)).toEqual(expected);
 
     const again = world.queue();
@@ -200,7 +200,7 @@ export function delivery(world, backend) {
     const queue = world.queue();
     const [format, misfit, cause] = backend.isInPage
       ? ['structured clone', () => {}, 'could not be cloned']
-      : ['JSON', 1n, 'BigInt'];
+      : ['JSON', 1n, 'bigint'];
     await expect(queue.put(undefined)).rejects.toThrow(
       `item must be a value that ${format} can hold`,
     );

@@ -5,6 +5,7 @@ import { batches } from './batches';
 import { deadLetters } from './dead-letters';
 import { delays } from './delays';
 import { delivery } from './delivery';
+import { ids } from './ids';
 import { keys } from './keys';
 import { processes } from './processes';
 import { retries } from './retries';
@@ -17,6 +18,7 @@ export function conformance(backend: Backend) {
   const parts = [delivery, delays, keys, batches, retries, steering, deadLetters, administration];
   for (const part of [
     ...parts,
+    ids,
     acknowledgement,
     stopping,
     ...(backend.isInPage ? [] : [processes]),

@@ -1,4 +1,6 @@
 import { join } from 'node:path';
+import { StoreSource } from '../../../src/durable/source';
+import { takeItems } from '../backend';
 import { crashRun } from '../crash';
 import { disorderOf, range, readLines, startActor, until } from '../helpers';
 import { can } from '../targets';
@@ -37,6 +39,26 @@ export function processes(world, backend) {
     expect(await world.deadIds()).toEqual(['killer']);
     expect(await isOver()).toBe(true);
     expect(deaths).toBe(3 + backend.extraCrashes);
+  }, 120_000);
+
+  it('claims a window of suspects once more, and not once for each', async () => {
+    const queue = world.queue();
+    await Promise.all(range(300).map((item) => queue.put({ id: `${item}` }, { id: `${item}` })));
+    const consume = { concurrency: 200, capacity: 100 };
+    for (let kills = 0; kills < 2; kills++) {
+      const log = join(world.folder, `started-${kills}`);
+      const settings = { target: world.target, queue: { name: world.name, leaseMs: 1_000 } };
+      const worker = startActor({ role: 'worker', ...settings, consume, log, holds: true });
+      world.defer(() => worker.kill('SIGKILL'));
+      await until(async () => readLines(log).length === 200 && (await world.ready()) === 0);
+      await worker.kill('SIGKILL');
+    }
+    const deliver = jest.spyOn(StoreSource.prototype, 'deliver');
+    world.defer(() => deliver.mockRestore());
+    const seen = await takeItems(world.queue({ leaseMs: 1_000 }), 300, consume);
+    expect(new Set(seen.map(({ id }) => id)).size).toBe(300);
+    expect(deliver.mock.calls.some(([{ crashes }]) => crashes >= 2)).toBe(true);
+    expect(deliver.mock.calls.length).toBeLessThan(1_500);
   }, 120_000);
 
   it('loses and reorders no part of any item in 8 kills, and failed writes', async () => {

@@ -56,7 +56,7 @@ export function retries(world) {
       const handler = (_, { attempt }) => (attempts.push(attempt), shutdown.request(), fail());
       const retry = { attempts: 3, delayMs: 10, requeue: true };
       world.queue({ shutdown }).consume(handler, { retry, onRetry }).subscribe();
-      expect(await shutdown.done).toMatchObject({ ok: true });
+      expect(await shutdown.done).toMatchObject({ ok: restart < 2 });
     }
     expect(attempts).toEqual([1, 2, 3]);
     expect(onRetry.mock.calls.map(([, , attempt]) => attempt)).toEqual([1, 2]);

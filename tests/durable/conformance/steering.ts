@@ -3,6 +3,7 @@ import { Shutdown } from 'rx-drain';
 import { BehaviorSubject, NEVER, Subject, of } from 'rxjs';
 import { takeItems } from '../backend';
 import { gate, outcomeOf, range, sorted, until } from '../helpers';
+import { can } from '../targets';
 
 export function steering(world) {
   /** Nothing announces that a claim has not been made. */
@@ -25,11 +26,30 @@ export function steering(world) {
     paused$.next(true);
     open();
     await until(() => handled.length === 1);
-    await expectReady(8);
+    await until(async () => (await world.ready()) === 9);
+    await expectReady(9);
     paused$.next(false);
     await until(() => handled.length === 10);
     await Promise.all([queue.close(), outcome]);
-    expect(handled).toEqual(range(10));
+    expect(sorted(handled)).toEqual(range(10));
+  });
+
+  it('leaves what waits in a paused consumer to the others, with its keys', async () => {
+    const queue = world.queue();
+    const keyOf = (item) => (can(world.target, 'key') ? { key: `key-${item % 3}` } : {});
+    for (const item of range(6)) await queue.put(item, keyOf(item));
+    const [paused$, shutdown] = [new Subject(), new Shutdown()];
+    const { open, opened } = gate();
+    const handler = jest.fn(() => opened);
+    shutdown.spawn('paused', () => queue.consume(handler, { paused$, capacity: 2 }));
+    await until(() => shutdown.snapshot().totals.accepted === 3);
+    paused$.next(true);
+    open();
+    const seen = await takeItems(world.queue(), 5);
+    expect(sorted(seen.map(({ item }) => item))).toEqual([1, 2, 3, 4, 5]);
+    shutdown.request();
+    expect(await shutdown.done).toMatchObject({ ok: true, items: [{ done: 1, handedBack: 2 }] });
+    expect(handler).toHaveBeenCalledTimes(1);
   });
 
   it.each([
@@ -49,7 +69,7 @@ export function steering(world) {
     open();
     await sleep(20);
     shutdown.request();
-    expect(await shutdown.done).toMatchObject({ ok: true, totals: { abandoned: 6 } });
+    expect(await shutdown.done).toMatchObject({ ok: true, items: [{ handedBack: 6 }] });
     expect(await outcome).toEqual({ results: [] });
     expect(handler).toHaveBeenCalledTimes(2);
     expect(await takeItems(world.queue(), 6)).toHaveLength(6);
