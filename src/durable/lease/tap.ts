@@ -15,11 +15,11 @@
  */
 import { Subscription, interval, type Unsubscribable } from 'rxjs';
 import { MAX_DELAY_MS } from '../../support/checks.js';
-import { after, now } from '../../support/clock.js';
-import type { Warning } from '../../support/warning.js';
+import { after } from '../../support/clock.js';
 import type { StoreError } from '../errors.js';
 import { Pending } from '../pending.js';
 import type { Delivery, Sink, Tap } from '../store.js';
+import { moment, msSince, stalled, type Moment } from './expiry.js';
 import {
   STEP_ROWS,
   type Answer,
@@ -40,12 +40,6 @@ interface Settlement<C> {
   confirm(isConfirmed: boolean): void;
 }
 
-/** By both clocks: the steady one stands still while a machine sleeps, and the wall's may go back. */
-interface Moment {
-  steady: number;
-  wall: number;
-}
-
 interface Plan<C> extends Round<C> {
   /** The time from which every lease counts once the round has succeeded. */
   renewedAt: Moment;
@@ -57,21 +51,6 @@ const RELEASE: Verdict = { kind: 'release' };
 const SPLIT_WINDOW = 128;
 const FIRST_RETRY_MS = 25;
 const LAST_RETRY_MS = 1_000;
-
-function moment(): Moment {
-  return { steady: now(), wall: Date.now() };
-}
-
-function msSince({ steady, wall }: Moment): number {
-  return Math.max(now() - steady, Date.now() - wall);
-}
-
-function stalled(leaseMs: number): Warning {
-  const message =
-    `This process was blocked or asleep for longer than leaseMs (${leaseMs}), so other consumers ` +
-    'took its items, which may run twice. Raise leaseMs, or keep the event loop free.';
-  return { code: 'LEASE_EXPIRED', message };
-}
 
 function sizeOf({ body }: Claim): number {
   return typeof body === 'string' ? body.length : 0;
