@@ -29,6 +29,8 @@ export interface ConsumePlan<T> {
   readonly keepsOrder: boolean;
   /** Whether the stage retries its own handler, in place. Else a failed item leaves it, to come again. */
   readonly retriesInPlace: boolean;
+  /** The most items that run at this concurrency. */
+  runningAt(concurrency: number): number;
   /** The most items that the stage holds at this concurrency. */
   windowAt(concurrency: number): number;
 }
@@ -94,6 +96,7 @@ function planOf<T>(
     isBatched: size !== undefined,
     keepsOrder,
     retriesInPlace: !retry.requeue && (size === undefined || keepsOrder),
+    runningAt: running,
     windowAt: (workers) => Math.min(wanted(workers), MAX_WINDOW),
   };
 }

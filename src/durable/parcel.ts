@@ -38,6 +38,7 @@ export function pack<B>(store: Store, item: unknown, options: DurablePutOptions)
   return {
     // The time comes first in a version 7 UUID, so an index of ids grows at its end.
     id: id ?? uuidV7(),
+    isIdGenerated: id === undefined,
     body: codecOf(store).encode(item) as B,
     key,
     delayMs: delayMs || undefined,

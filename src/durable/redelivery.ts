@@ -1,10 +1,11 @@
 /* What becomes of a stored item that has failed, in whichever stage: another attempt, or none. */
 import type { Host } from '../engine/task.js';
-import { delayAfter, isWorthRetrying } from '../policies/retry.js';
+import { delayAfter, isWorthRetrying, type RetryOptions } from '../policies/retry.js';
 import type { Failure } from '../support/errors.js';
 import { FailureLog } from '../support/failure-log.js';
 import { ask } from '../support/user-code.js';
 import { MAX_WINDOW, type ConsumePlan } from './consume-options.js';
+import type { Delivery } from './store.js';
 import type { StoredItem } from './stored-item.js';
 
 export class RedeliveryPolicy<T> {
@@ -33,8 +34,9 @@ export class RedeliveryPolicy<T> {
   /** @returns The wait before the item's next attempt, or nothing if it is to be a dead letter. */
   delayAfter(failed: StoredItem<T>, error: unknown): number | undefined {
     const { host, plan } = this;
-    const { retry, options } = plan;
+    const { options } = plan;
     const { attempt, item, delivery } = failed;
+    const retry = this.#retryOf(delivery);
     const isSpent = attempt >= retry.attempts || (failed.hasFailedAtOrigin && plan.retriesInPlace);
     const goesOn = !isSpent && isWorthRetrying(host, retry, error, attempt);
     // It may have failed for the fault of another in its batch, so it has one more attempt, alone.
@@ -43,19 +45,24 @@ export class RedeliveryPolicy<T> {
     }
     if (!failed.hasFailedAtOrigin) this.#remember(failed, error);
     const delayMs = goesOn ? delayAfter(host, retry, error, attempt) : 0;
-    this.onRetry(item, error, attempt, delivery.id);
+    this.onRetry(item, error, attempt, delivery);
     return delayMs;
   }
 
-  readonly onRetry = (item: T, error: unknown, attempt: number, id?: string): void => {
+  readonly onRetry = (item: T, error: unknown, attempt: number, delivery?: Delivery): void => {
     const { host, plan } = this;
     ask(host, 'onRetry', () => plan.options.onRetry?.(item, error, attempt));
     // Whoever gives a `retry` has thought of failures.
     if (plan.options.retry) return;
-    const attempts = `attempt ${attempt} of ${plan.retry.attempts}`;
-    const which = id === undefined ? 'An item' : `Item ${JSON.stringify(id)}`;
+    const attempts = `attempt ${attempt} of ${this.#retryOf(delivery).attempts}`;
+    const which = delivery ? `Item ${JSON.stringify(delivery.id)}` : 'An item';
     this.#log.tell(`${which} of "${host.name}" failed in ${attempts}`, error);
   };
+
+  #retryOf(delivery: Delivery | undefined): RetryOptions {
+    const { retry, options } = this.plan;
+    return options.retry || !retry.requeue ? retry : { ...retry, ...delivery?.retry };
+  }
 
   /** Another worker may finish the item, so the oldest are forgotten in the end. */
   #remember({ delivery: { id }, filteredParts }: StoredItem<T>, error: unknown): void {

@@ -198,7 +198,9 @@ export class StoreSource<T> implements Sink, Settled<T> {
     const { size } = this.#items;
     const waiting = this.#settler.waiting.size;
     const passedOn = size - queued - running;
-    return this.window.sizeFor(own, size + waiting, passedOn, waiting + this.#inCompany);
+    const wanted = this.window.sizeFor(own, size + waiting, passedOn, waiting + this.#inCompany);
+    if (!this.#tap.isLimited) return wanted;
+    return Math.min(wanted, this.plan.runningAt(this.#consumer.concurrency) + passedOn);
   }
 
   /** The stage has no dead letters of its own, and leaves most retries to the store. */

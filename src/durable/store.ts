@@ -1,3 +1,4 @@
+import type { RetryOptions } from '../policies/retry.js';
 import type { Warning } from '../support/warning.js';
 import type { StoreError } from './errors.js';
 import type { DeadLetter, DurableStats, StoredDeadLetter } from './port.js';
@@ -52,6 +53,8 @@ export interface Codec<B = unknown> {
 /** An item on its way to the store, checked and encoded. It has at most one of the two times. */
 export interface Parcel<B = string> {
   readonly id: string;
+  /** If so, no stored item has it. */
+  readonly isIdGenerated: boolean;
   readonly body: B;
   readonly key: string | undefined;
   /** More than 0, and counted from when the store takes the item. */
@@ -82,6 +85,11 @@ export interface Sink {
 export interface Tap {
   /** Whether its leases may have run out, as after a stall. Meanwhile no waiting item starts. */
   readonly isStale?: boolean;
+  /**
+   * Whether the store has limits that take a claim for a start, so that nothing is claimed ahead. The
+   * tap calls `available` when this changes.
+   */
+  readonly isLimited?: boolean;
   resume(): void;
   /** Changes the window. A smaller one takes back nothing. */
   resize(window: number): void;
@@ -105,6 +113,8 @@ export interface Delivery {
   readonly crashes: number;
   /** How many attempts have failed, as the last `postpone` stored it. */
   readonly attempts: number;
+  /** What its producer asked for, in place of the default retry that waits in the store. */
+  readonly retry?: Pick<RetryOptions, 'attempts' | 'delay'> | undefined;
   /** @param result - The handler's last result, if it had one, for a store that keeps results. */
   acknowledge(result?: unknown): Promise<boolean>;
   /**

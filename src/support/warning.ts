@@ -13,6 +13,7 @@ export interface Warning {
     | 'HANDLER_FAILED'
     | 'DEAD_LETTER'
     | 'STORE_UNAVAILABLE'
+    | 'STORE_NOTICE'
     | 'LEASE_EXPIRED';
   /** Names the source and the stage, and says the fix. */
   message: string;
