@@ -155,13 +155,55 @@ describe('storage that is taken away', () => {
     const [old, newer] = [await world.open(), await world.open()];
     await old.evaluate(() => (tab.hold(), tab.queue.stats()));
     await newer.evaluate(async () =>
-      (await tab.resultOf(indexedDB.open('rx-drain:jobs', 2))).close(),
+      (await tab.resultOf(indexedDB.open('rx-drain:jobs', 3))).close(),
     );
     await sees(old, () => tab.error);
     expect(await old.evaluate(() => tab.error)).toEqual(
-      failure('incompatible', 'newer than version 1'),
+      failure('incompatible', 'newer than version 2'),
     );
   });
+});
+
+it('reopens a connection that the browser has closed without a word', async () => {
+  const page = await world.open();
+  await page.evaluate(async () => {
+    const { transaction } = IDBDatabase.prototype;
+    IDBDatabase.prototype.transaction = function (...args) {
+      globalThis.database = this;
+      return transaction.apply(this, args);
+    };
+    tab.hold();
+    await tab.put('before');
+  });
+  await sees(page, () => tab.calls.length === 1);
+  await page.evaluate(() => (globalThis.database.close(), tab.calls[0].finish()));
+  await emptied(page);
+  expect(await page.evaluate(() => (globalThis.database.close(), tab.put('after')))).toBe('stored');
+  await sees(page, () => tab.calls.length === 2);
+  expect(await page.evaluate(() => tab.error)).toBeUndefined();
+});
+
+it('copies the files of an item in a private window', async () => {
+  const path = join(world.profile, 'private.txt');
+  writeFileSync(path, 'text');
+  const context = await world.browser.browser().newContext();
+  try {
+    const page = await world.open({}, await context.newPage());
+    await page.setInputFiles('input', path);
+    await page.evaluate(() => {
+      const [file] = document.querySelector('input').files;
+      return tab.queue.put({ files: new Map([['whole', [file, file.slice(1)]]]) });
+    });
+    rmSync(path);
+    const read = await page.evaluate(async () => {
+      const [{ item }] = await tab.queue.list();
+      const [file, part] = item.files.get('whole');
+      return [file.name, file.type, await file.text(), await part.text()];
+    });
+    expect(read).toEqual(['private.txt', 'text/plain', 'text', 'ext']);
+  } finally {
+    await context.close();
+  }
 });
 
 describe('data that cannot be read', () => {

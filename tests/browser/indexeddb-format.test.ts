@@ -20,8 +20,13 @@ async function load({ name, version, stores }) {
 }
 
 it('opens 337b0ac/indexeddb-1.json whole', async () => {
-  const page = await world.open({ name: 'orders' });
+  const page = await world.open();
   await page.evaluate(load, JSON.parse(readRecorded('337b0ac/indexeddb-1.json')));
+  // Several tabs race to migrate it.
+  const others = [await world.open(), await world.open()];
+  await Promise.all(
+    [page, ...others].map((each) => each.evaluate(() => tab.open({ name: 'orders' }))),
+  );
   // The claim's tab has gone, so its item is ready again.
   expect(await statsOf(page)).toEqual({ ready: 7, delayed: 1, claimed: 0, dead: 1 });
   expect(await page.evaluate(() => tab.queue.deadLetters())).toMatchObject([

@@ -9,6 +9,7 @@
  */
 import type { StoreError } from '../errors.js';
 import type { Answer, ClaimSource, Round } from '../lease/table.js';
+import { isPassing } from './errors.js';
 import { whenAway } from './page.js';
 import { play, type Lease } from './round.js';
 import type { IndexedDbTable } from './table.js';
@@ -20,7 +21,7 @@ export class Claimant implements ClaimSource<Lease> {
   #tenure: Tenure | undefined;
   #revoke: ((lease: Lease) => void) | undefined;
   /** So that a page starts with the items that it was working on before a reload. */
-  #swept: Promise<void> | undefined;
+  #isSwept = false;
 
   constructor(
     private readonly table: IndexedDbTable,
@@ -46,17 +47,19 @@ export class Claimant implements ClaimSource<Lease> {
   }
 
   isPassing(error: unknown): boolean {
-    return (error as StoreError).reason === 'full';
+    return isPassing(error as StoreError);
   }
 
-  peek(): Promise<boolean> {
+  async peek(): Promise<boolean> {
+    await this.table.sweep();
     return this.table.read(async ({ summary }) => summary.waiting + summary.claimed > 0);
   }
 
   async exchange(plan: () => Round<Lease>): Promise<Answer<Lease>> {
     const { table, leaseMs } = this;
     try {
-      await (this.#swept ??= table.sweep());
+      if (!this.#isSwept) await table.sweep();
+      this.#isSwept = true;
       const tenure = (this.#tenure ??= await Tenure.begin().catch(table.fail));
       const { holder } = tenure;
       const { round, answer, holders } = await table.write(

@@ -2,7 +2,7 @@ import { check } from '../../support/checks.js';
 import type { Codec } from '../store.js';
 
 export interface Body {
-  readonly item: unknown;
+  item: unknown;
   readonly latest?: string;
   /** Why there is no item, if the browser has lost it. */
   readonly loss?: DOMException;

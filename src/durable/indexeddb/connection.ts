@@ -2,7 +2,7 @@
  * One queue's database, and its transactions.
  *
  * Invariants:
- * - It opens at its first use, and again after the browser has closed it. If it then finds another
+ * - It opens again after the browser has closed it, with or without a word. If it then finds another
  *   database than the first, or none, the storage was cleared, and every later use fails.
  * - It never stands in the way of an upgrade or a deletion.
  * - A transaction's result is given only once it has committed.
@@ -10,10 +10,9 @@
  *   is rolled back and run again later, so work has no effect outside the database. Nor does one
  *   begin, though a frozen page may still hear a message.
  */
-import { Subscription, firstValueFrom, noop } from 'rxjs';
-import type { StoreError } from '../errors.js';
+import { Subscription, firstValueFrom } from 'rxjs';
 import { checkPlatform, clearedError, storeError } from './errors.js';
-import { STORES, SUMMARY, VERSION, addressOf, create, type Summary } from './format.js';
+import { STORES, SUMMARY, VERSION, addressOf, migrate, type Summary } from './format.js';
 import { whenFrozen } from './page.js';
 
 /** `strict` writes are synced to disk. `relaxed` ones survive all but a loss of power. */
@@ -41,11 +40,12 @@ function rollBack(transaction: IDBTransaction): boolean {
 }
 
 export class Connection {
+  /** The database while it is open, for a write that cannot wait a turn. */
+  current: IDBDatabase | undefined;
   #database: Promise<IDBDatabase> | undefined;
   #identity: string | undefined;
   #users = 0;
   #isClosed = false;
-  /** The transactions that a freeze has to roll back. */
   readonly #running = new Set<IDBTransaction>();
   #freezes = Subscription.EMPTY;
   #thawed: Promise<unknown> | undefined;
@@ -61,18 +61,24 @@ export class Connection {
     this.#users++;
     if (this.#freezes.closed) this.#freezes = whenFrozen().subscribe(this.#onFreeze);
     try {
-      for (;;) {
-        const database = await (this.#database ??= this.#open().catch(this.#forget));
-        if (this.#thawed) await this.#thawed;
-        else {
-          const done = await this.#attempt(database, access, work);
-          if (done) return done.result;
-        }
-      }
+      return await this.#transact(access, work);
     } catch (error) {
-      throw await this.#explain(error);
+      const failure = storeError(this.queue, error);
+      if (failure.reason !== 'disconnected' && failure.reason !== 'other') throw failure;
+      // A lost connection and a cleared storage give errors that do not say so, but opening tells.
+      this.#drop();
+      return await this.#transact(access, work).catch((again) => {
+        throw storeError(this.queue, again);
+      });
     } finally {
       if (--this.#users === 0) this.#rest();
+    }
+  }
+
+  /** Rolls back the transactions that need the page's code to end. Their work is run again. */
+  interrupt(): void {
+    for (const transaction of this.#running) {
+      if (rollBack(transaction)) this.#running.delete(transaction);
     }
   }
 
@@ -82,40 +88,46 @@ export class Connection {
     if (this.#users === 0) this.#rest();
   }
 
+  async #transact<R>(
+    access: Access,
+    work: (transaction: IDBTransaction) => Promise<R>,
+  ): Promise<R> {
+    for (;;) {
+      const database = await (this.#database ??= this.#open().catch(this.#forget));
+      if (this.#thawed) await this.#thawed;
+      // Another transaction may have dropped it meanwhile.
+      else if (database === this.current) {
+        const done = await this.#attempt(database, access, work);
+        if (done) return done.result;
+      }
+    }
+  }
+
   readonly #forget = (error: unknown): never => {
     this.#database = undefined;
     throw error;
   };
 
-  /** Clearing the storage aborts transactions with errors that do not say so, but opening does. */
-  async #explain(error: unknown): Promise<StoreError> {
-    const failure = storeError(this.queue, error);
-    if (failure.reason !== 'other') return failure;
-    try {
-      (await this.#open()).close();
-    } catch (refusal) {
-      const cause = storeError(this.queue, refusal);
-      if (cause.reason === 'disconnected') return cause;
-    }
-    return failure;
+  /** One that is still opening is left alone. */
+  #drop(): void {
+    if (!this.current) return;
+    this.current.close();
+    this.current = this.#database = undefined;
   }
 
   #rest(): void {
     if (!this.#isClosed) return;
     this.#freezes.unsubscribe();
-    this.#database?.then((database) => database.close(), noop);
-    this.#database = undefined;
+    this.#drop();
   }
 
   readonly #onFreeze = (isFrozen: boolean): void => {
     if (!isFrozen) return;
     this.#thawed = firstValueFrom(whenFrozen()).then(() => (this.#thawed = undefined));
-    for (const transaction of this.#running) {
-      if (rollBack(transaction)) this.#running.delete(transaction);
-    }
+    this.interrupt();
   };
 
-  /** @returns Nothing if a freeze cut it short. */
+  /** @returns Nothing if it was interrupted. */
   async #attempt<R>(
     database: IDBDatabase,
     access: Access,
@@ -146,7 +158,9 @@ export class Connection {
 
   #begin(database: IDBDatabase, access: Access): IDBTransaction {
     if (access === 'read') return database.transaction(STORES);
-    return database.transaction(STORES, 'readwrite', { durability: access });
+    // Rounds leave the inbox out, so that a closing page's puts never wait for one.
+    const stores = access === 'strict' ? STORES : STORES.filter((name) => name !== 'inbox');
+    return database.transaction(stores, 'readwrite', { durability: access });
   }
 
   async #open(): Promise<IDBDatabase> {
@@ -156,12 +170,12 @@ export class Connection {
       const opened = database;
       opened.onclose = opened.onversionchange = () => {
         opened.close();
-        this.#database = undefined;
+        if (this.current === opened) this.#drop();
         this.onLost();
       };
       const { identity } = await summaryIn(opened.transaction('summary'));
       if (identity !== (this.#identity ??= identity)) throw clearedError(this.queue);
-      return opened;
+      return (this.current = opened);
     } catch (error) {
       database?.close();
       throw error;
@@ -172,8 +186,8 @@ export class Connection {
     checkPlatform(this.queue);
     const request = indexedDB.open(addressOf(this.queue), VERSION);
     return new Promise((resolve, reject) => {
-      request.onupgradeneeded = () => {
-        if (this.#identity === undefined) return create(request.result);
+      request.onupgradeneeded = ({ oldVersion }) => {
+        if (this.#identity === undefined) return migrate(request.result, oldVersion);
         // Whoever cleared the storage must not find a new database in it.
         request.transaction?.abort();
         reject(clearedError(this.queue));

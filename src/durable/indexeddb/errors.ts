@@ -14,7 +14,6 @@ const FAULTS: Record<string, [StoreError['reason'], string?]> = {
   NotFoundError: ['incompatible'],
   InvalidStateError: ['disconnected', CLOSED],
   AbortError: ['disconnected', CLOSED],
-  DataError: ['other', 'A file in the item may have been changed or deleted since it was chosen'],
   SecurityError: ['other', DENIED],
 };
 
@@ -24,10 +23,17 @@ export function storeError(queue: string, error: unknown): StoreError {
   return new StoreError(queue, reason, advice ? new Error(advice, { cause: error }) : error);
 }
 
+class StorageCleared extends Error {}
+
+/** Whether a wait may mend it. A cleared storage has lost the queue, which must not go unnoticed. */
+export function isPassing({ reason, cause }: StoreError): boolean {
+  return reason === 'full' || (reason === 'disconnected' && !(cause instanceof StorageCleared));
+}
+
 export function clearedError(queue: string): StoreError {
   const advice =
     "The site's storage was cleared, with every item. To reconnect, reload or make a new queue.";
-  return new StoreError(queue, 'disconnected', new Error(advice));
+  return new StoreError(queue, 'disconnected', new StorageCleared(advice));
 }
 
 export function checkPlatform(queue: string): void {

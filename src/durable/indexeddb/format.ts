@@ -7,12 +7,13 @@
  * - A row and its item exist from the put to the acknowledgement, both under `seq`. They are apart,
  *   so that a claim does not write a file anew.
  * - The summary changes in the same transaction as the rows that it counts.
+ * - `inbox` holds the puts of a hidden page, in order, until a transaction makes rows of them.
  * - Times are milliseconds since the Unix epoch.
  */
 import type { DeadLetter } from '../port.js';
 
-export const VERSION = 1;
-export const STORES = ['rows', 'items', 'summary'];
+export const VERSION = 2;
+export const STORES = ['rows', 'items', 'summary', 'inbox'];
 /** The keys of the two records in `summary`. The reserve may be missing. */
 export const SUMMARY = 0;
 export const RESERVE = 1;
@@ -60,7 +61,12 @@ export function addressOf(queue: string): string {
   return `rx-drain:${queue}`;
 }
 
-export function create(database: IDBDatabase): void {
+export function migrate(database: IDBDatabase, from: number): void {
+  if (from < 1) create(database);
+  if (from < 2) database.createObjectStore('inbox', { autoIncrement: true });
+}
+
+function create(database: IDBDatabase): void {
   const rows = database.createObjectStore('rows', { keyPath: 'seq' });
   rows.createIndex('state', ['state', 'seq']);
   for (const field of ['id', 'turn', 'latest', 'dueAt']) rows.createIndex(field, field);

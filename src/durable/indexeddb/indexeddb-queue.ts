@@ -61,7 +61,7 @@ export class IndexedDbQueue<T> extends StoreQueue<T> {
   readonly #table: IndexedDbTable;
   readonly #options: IndexedDbQueueOptions<T>;
 
-  /** Touches no storage yet. If that is missing or denied, each use fails with `StoreError`. */
+  /** Begins to open its database. If storage is missing or denied, each use fails with `StoreError`. */
   constructor(options: IndexedDbQueueOptions<T>) {
     checkDurableOptions('IndexedDbQueue', options, INDEXED_DB_KEYS);
     const { name, capacity = Infinity, latestBy, leaseMs = 10_000 } = options;

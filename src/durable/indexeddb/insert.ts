@@ -1,12 +1,39 @@
 import type { Parcel, PutAnswer } from '../store.js';
 import type { Body } from './codec.js';
 import type { Row } from './format.js';
+import { takeInbox } from './inbox.js';
 import { unblocked, type Rows } from './rows.js';
 
+/** @param keys - For each parcel that has been through the inbox, its key there. */
 export async function insert(
   rows: Rows,
   parcels: Parcel<Body>[],
+  keys: (IDBValidKey | undefined)[],
   capacity: number,
+): Promise<PutAnswer<Body>[]> {
+  const inbox = await takeInbox(rows.transaction);
+  const fresh = parcels.filter((_, index) => !keys[index]);
+  const [taken, own] = [[...inbox.keys()], new Set(keys)];
+  // Nobody could be told that the put of another page was refused.
+  const capacityAt = (index: number): number =>
+    index < taken.length && !own.has(taken[index]) ? Infinity : capacity;
+  const answers = await store(rows, [...inbox.values(), ...fresh], capacityAt);
+  let next = taken.length;
+  const answerOf = async ({ id, body }: Parcel<Body>, index: number): Promise<PutAnswer<Body>> => {
+    const key = keys[index];
+    const answer = answers[key ? taken.indexOf(key) : next++];
+    if (answer !== undefined) return answer;
+    // An earlier transaction has taken it from the inbox.
+    const [row] = body.latest === undefined ? await rows.find('id', id, 1) : [];
+    return row ? { existing: await rows.bodyOf(row) } : true;
+  };
+  return Promise.all(parcels.map(answerOf));
+}
+
+async function store(
+  rows: Rows,
+  parcels: Parcel<Body>[],
+  capacityAt: (index: number) => number,
 ): Promise<PutAnswer<Body>[]> {
   // Asked all at once: each wait for an answer costs more than a write.
   const found = await Promise.all(parcels.map(({ id }) => rows.find('id', id, 1)));
@@ -15,6 +42,7 @@ export async function insert(
   for (const [index, parcel] of parcels.entries()) {
     const { id, body } = parcel;
     const [row] = found[index] ?? [];
+    const capacity = capacityAt(index);
     let answer: PutAnswer<Body>;
     if (body.latest !== undefined) answer = await replace(rows, parcel, body.latest, capacity);
     else {

@@ -6,9 +6,11 @@ import { STEP_ROWS, type Selection, type Shelf } from '../lease/table.js';
 import type { DurableStats, StoredDeadLetter } from '../port.js';
 import type { Parcel, PutAnswer } from '../store.js';
 import { print, type Body } from './codec.js';
-import { Connection, type Access } from './connection.js';
+import { Connection, resultOf, type Access } from './connection.js';
 import { storeError } from './errors.js';
+import { withFilesCopied } from './files.js';
 import type { Row } from './format.js';
+import { Inbox } from './inbox.js';
 import { insert } from './insert.js';
 import { Neighbours, type News } from './neighbours.js';
 import { freeReserve, hasReserve, makeReserve } from './reserve.js';
@@ -33,27 +35,31 @@ export class IndexedDbTable implements Shelf<Body> {
   readonly features = ['delay', 'ids', 'key'] as const;
   readonly neighbours: Neighbours;
   readonly #connection: Connection;
+  readonly #inbox: Inbox;
   readonly #puts: GroupCommit<Parcel<Body>>;
 
   constructor(
     private readonly name: string,
-    capacity: number,
+    private readonly capacity: number,
   ) {
     // If a sweep fails, a round reports the store's fault, or takes the claims back by their lease.
     this.neighbours = new Neighbours(name, () => void this.sweep().catch(noop));
     this.#connection = new Connection(name, () => this.neighbours.note({}));
+    this.#inbox = new Inbox(this.#connection);
     this.#puts = new GroupCommit({
       defer: (flush) => void Promise.resolve().then(flush),
       fit: ({ length }) => Math.min(length, STEP_ROWS),
-      commit: (parcels) => this.#insert(parcels, capacity),
+      commit: (parcels) => this.#insert(parcels),
       // One item may be too large for the quota, or hold a file that can no longer be read.
       remedy: (error) =>
         ['full', 'other'].includes((error as StoreError).reason) ? 'split' : undefined,
     });
+    // A page's first put may come as it closes, when it is too late to open the database.
+    if (typeof document !== 'undefined') this.sweep().catch(noop);
   }
 
   put(parcel: Parcel<Body>): Promise<PutAnswer<Body>> {
-    return this.#puts.add(parcel);
+    return this.#inbox.keep(parcel, this.#puts.add(parcel));
   }
 
   async stats(): Promise<DurableStats> {
@@ -126,9 +132,14 @@ export class IndexedDbTable implements Shelf<Body> {
     this.#connection.close();
   }
 
-  /** Takes back the claims of the tabs that have gone. */
+  /** Takes over what tabs that have gone left behind: their last puts, and their claims. */
   async sweep(): Promise<void> {
-    const holders = await this.read(async ({ summary }) => Object.keys(summary.holders));
+    const [holders, puts] = await this.read(async ({ summary, transaction }) => {
+      const count = await resultOf(transaction.objectStore('inbox').count());
+      return [Object.keys(summary.holders), count] as const;
+    });
+    // At a full quota they wait there, and the consumers must go on to make room.
+    if (puts > 0) await this.#insert([]).catch(noop);
     const gone = await goneAmong(holders).catch(this.fail);
     if (gone.length === 0) return;
     await this.write('relaxed', async (rows) => {
@@ -160,16 +171,22 @@ export class IndexedDbTable implements Shelf<Body> {
     }
   }
 
-  async #insert(parcels: Parcel<Body>[], capacity: number): Promise<PutAnswer<Body>[]> {
+  async #insert(parcels: Parcel<Body>[]): Promise<PutAnswer<Body>[]> {
+    for (const { body } of parcels) body.item = await withFilesCopied(body.item).catch(this.fail);
+    const { count } = this.#inbox;
+    const keys = await this.#inbox.keysOf(parcels);
     try {
-      return await this.#write('strict', async (rows) => {
+      const answers = await this.#write('strict', async (rows) => {
+        // The page has hidden since, so the keys are out of date.
+        if (count !== this.#inbox.count) return undefined;
         const [isReserved, results] = await Promise.all([
           hasReserve(rows.transaction),
-          insert(rows, parcels, capacity),
+          insert(rows, parcels, keys, this.capacity),
         ]);
         if (rows.isNews && !isReserved) makeReserve(rows.transaction);
         return results;
       });
+      return answers ?? (await this.#insert(parcels));
     } catch (error) {
       // After such a refusal, Firefox lets the next transaction only delete. This one takes that turn.
       if (isFull(error)) await this.#connection.transact('relaxed', hasReserve);

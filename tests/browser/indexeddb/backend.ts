@@ -25,7 +25,12 @@ export const backend: Backend = {
       async freeze() {
         for (const store = summaries(); isOpen;) await resultOf(store.get(0));
       },
-      cut: () => requests.forEach(({ result }) => result.close()),
+      cut() {
+        for (const { result } of requests) result.close();
+        indexedDB.open = () => {
+          throw new DOMException('The connection was lost.', 'InvalidStateError');
+        };
+      },
       async loseClaims() {
         const store = summaries();
         const summary = await resultOf(store.get(0));

@@ -97,10 +97,10 @@ export function features() {
 
   it('refuses a newer format, leaves it alone, and does not block the upgrade', async () => {
     const running = await world.fill([0]);
-    (await resultOf(indexedDB.open(`rx-drain:${world.name}`, 2))).close();
+    (await resultOf(indexedDB.open(`rx-drain:${world.name}`, 3))).close();
     const refusal = {
       reason: 'incompatible',
-      message: expect.stringContaining('newer than version 1'),
+      message: expect.stringContaining('newer than version 2'),
     };
     for (const queue of [running, world.queue()]) {
       await expect(queue.put(1)).rejects.toMatchObject(refusal);
@@ -122,13 +122,14 @@ export function features() {
     expect(itemsOf(await fresh.list())).toEqual([2]);
   });
 
-  it('stores version 1 of the format', async () => {
+  it('stores version 2 of the format', async () => {
     const queue = new IndexedDbQueue({ name: world.name });
     await queue.put('text', { id: 'a', key: 'k' });
     await queue.close();
     const database = await openDatabase(world.name);
     expect([database.version, ...database.objectStoreNames]).toEqual([
-      1,
+      2,
+      'inbox',
       'items',
       'rows',
       'summary',
