@@ -131,6 +131,9 @@ export class StoreSource<T> implements Sink, Settled<T> {
     const why = 'The item was removed, or has gone to another consumer.';
     const reason = new DOMException(why, 'AbortError');
     const items = deliveries.flatMap((delivery) => this.#items.get(delivery) ?? []);
+    const { outage } = this.#trouble;
+    // A drain cannot wait for the items to come again.
+    if (outage && this.stage.isClosed && items.length > 0) return this.fail(outage);
     this.stage.inside(() => {
       Acknowledger.cancelAll(items, reason, 'dropped');
       for (const { entry } of items) this.stage.cancel(entry as Entry<T>, reason);
