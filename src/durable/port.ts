@@ -8,9 +8,9 @@ import type { Shutdown } from '../shutdown/shutdown.js';
 /**
  * A queue that outlives its process. Delivery is at least once, so handlers must be idempotent.
  * Items are stored as JSON, or in IndexedDB as structured clones. What a backend cannot do, it
- * rejects with a `TypeError`.
+ * rejects with a `TypeError`. `T` is what is put, and `S` what a handler gets.
  */
-export interface DurableQueue<T> {
+export interface DurableQueue<T, S = T> {
   /**
    * Resolves once the item is durable. It never waits for room. It rejects with `QueueFullError`,
    * `QueueClosedError`, `DuplicateIdError` or `ItemTooLargeError`, and then nothing was stored. After
@@ -36,13 +36,13 @@ export interface DurableQueue<T> {
    * only if no wait would help.
    */
   consume<R = never>(
-    handler: DurableHandler<T, R>,
-    options?: DurableConsumeOptions<T>,
+    handler: DurableHandler<S, R>,
+    options?: DurableConsumeOptions<S>,
   ): Observable<R>;
   /** Like `consume`, for up to `size` items at once. After a failure each is tried alone. */
   consumeBatches<R = never>(
-    handler: DurableBatchHandler<T, R>,
-    options?: DurableBatchOptions<T>,
+    handler: DurableBatchHandler<S, R>,
+    options?: DurableBatchOptions<S>,
   ): Observable<R>;
   /** Counts the items in the store, whichever process put or holds them. */
   stats(): Promise<DurableStats>;
@@ -79,6 +79,27 @@ export interface DurableQueue<T> {
    */
   close(): Promise<void>;
 }
+
+/** What comes back of a `T` that was stored as JSON: a `Date` is text. Most types stay as they are. */
+export type Stored<T> = [T] extends [AfterJson<T>] ? T : AfterJson<T>;
+
+/** A `T` in which each value with a `toJSON` is what that returns. */
+export type AfterJson<T> = T extends { toJSON(): infer J }
+  ? J
+  : T extends string | number | boolean | null | undefined | ((...args: never[]) => unknown)
+    ? T
+    : T extends readonly (infer E)[]
+      ? number extends T['length']
+        ? T extends unknown[]
+          ? AfterJson<E>[]
+          : readonly AfterJson<E>[]
+        : { [K in keyof T]: AfterJson<T[K]> }
+      : T extends object
+        ? { [K in keyof T]: AfterJson<T[K]> }
+        : T;
+
+/** The options of a queue that restores its items itself. */
+export type Decoding<T> = Required<Pick<DurableQueueOptions<T>, 'decode'>>;
 
 /** How many items a store holds. Each item is in one count. */
 export interface DurableStats {

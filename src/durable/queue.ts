@@ -66,18 +66,18 @@ export function checkDurableOptions<T>(
 }
 
 /** What every durable queue is, whatever its store. */
-export abstract class StoreQueue<T> implements DurableQueue<T> {
+export abstract class StoreQueue<T, S = T> implements DurableQueue<T, S> {
   readonly #store: Store;
-  readonly #options: DurableQueueOptions<T>;
+  readonly #options: DurableQueueOptions<S>;
   /** The puts that the store has yet to answer, each as its `reject`. */
   readonly #puts = new Pending<(error: unknown) => void>();
-  readonly #consumers = new Pending<StoreSource<T>>();
+  readonly #consumers = new Pending<StoreSource<S>>();
   readonly #scope: Scope | undefined;
   #removeHook: (() => void) | undefined;
   #isOpen = true;
   #closed: Promise<void> | undefined;
 
-  protected constructor(store: Store, options: DurableQueueOptions<T>) {
+  protected constructor(store: Store, options: DurableQueueOptions<S>) {
     this.#store = store;
     this.#options = options;
     this.#scope = optionalScopeOf(options.shutdown);
@@ -122,20 +122,20 @@ export abstract class StoreQueue<T> implements DurableQueue<T> {
   }
 
   consume<R = never>(
-    handler: DurableHandler<T, R>,
-    options: DurableConsumeOptions<T> = {},
+    handler: DurableHandler<S, R>,
+    options: DurableConsumeOptions<S> = {},
   ): Observable<R> {
     return this.#stream(itemPlan(this.#store, handler, options));
   }
 
   consumeBatches<R = never>(
-    handler: DurableBatchHandler<T, R>,
-    options: DurableBatchOptions<T> = {},
+    handler: DurableBatchHandler<S, R>,
+    options: DurableBatchOptions<S> = {},
   ): Observable<R> {
     return this.#stream(batchPlan(this.#store, handler, options));
   }
 
-  #stream<R>(plan: ConsumePlan<T>): Observable<R> {
+  #stream<R>(plan: ConsumePlan<S>): Observable<R> {
     return forOneSubscriber<R>((subscriber) => {
       const scope = this.#scope ?? scopeAround(downstreamOf(subscriber));
       if (!this.#isOpen || scope?.isStopping) return subscriber.complete();

@@ -6,7 +6,7 @@ const ROOT = join(__dirname, '../..');
 const pathOf = (name) => join(__dirname, `fixtures/${name}.ts`);
 const { config } = ts.readConfigFile(join(ROOT, 'tsconfig.json'), ts.sys.readFile);
 const { options } = ts.parseJsonConfigFileContent(config, ts.sys, ROOT);
-const files = ['released-types', 'inferred-types', 'mistakes'].map(pathOf);
+const files = ['released-types', 'inferred-types', 'stored-types', 'mistakes'].map(pathOf);
 const program = ts.createProgram(files, { ...options, rootDir: ROOT, noEmit: true });
 
 const errorsIn = (name) =>
@@ -14,7 +14,7 @@ const errorsIn = (name) =>
     .getPreEmitDiagnostics(program, program.getSourceFile(pathOf(name)))
     .map(({ messageText }) => ts.flattenDiagnosticMessageText(messageText, '\n'));
 
-test.each(['released-types', 'inferred-types'])('%s compiles', (name) => {
+test.each(['released-types', 'inferred-types', 'stored-types'])('%s compiles', (name) => {
   expect(errorsIn(name)).toEqual([]);
 });
 

@@ -1,6 +1,12 @@
 import { check, checkDuration } from '../../support/checks.js';
 import { leaseStore, timingOf } from '../lease/store.js';
-import type { DurablePutOptions, DurableQueueOptions } from '../port.js';
+import type {
+  Decoding,
+  DurablePutOptions,
+  DurableQueue,
+  DurableQueueOptions,
+  Stored,
+} from '../port.js';
 import { StoreQueue, checkDurableOptions } from '../queue.js';
 import type { SqliteDatabase } from './database.js';
 import { SqliteTable } from './table.js';
@@ -29,11 +35,25 @@ export interface SqliteQueueOptions<T> extends DurableQueueOptions<T> {
  * await queue.put(order, { id: order.id });
  * ```
  */
-export class SqliteQueue<T> extends StoreQueue<T> {
+export interface SqliteQueue<T, S = T> extends DurableQueue<T, S> {
+  /**
+   * Stores an item at once, as part of the transaction that is open on the queue's connection: it is
+   * committed or rolled back with your own changes. With none open, it commits by itself.
+   *
+   * It throws what `put` rejects with. It waits for another writer as your own statements do, for
+   * the connection's `busy_timeout`.
+   */
+  putSync(item: T, options?: Omit<DurablePutOptions, 'signal'>): void;
+}
+
+/** Creates or migrates the tables if need be. Throws `StoreError` if the file cannot be used. */
+export const SqliteQueue: {
+  new <T>(database: SqliteDatabase, options: SqliteQueueOptions<T> & Decoding<T>): SqliteQueue<T>;
+  new <T>(database: SqliteDatabase, options: SqliteQueueOptions<T>): SqliteQueue<T, Stored<T>>;
+} = class SqliteQueue<T, S> extends StoreQueue<T, S> {
   readonly #table: SqliteTable;
 
-  /** Creates or migrates the tables if need be. Throws `StoreError` if the file cannot be used. */
-  constructor(database: SqliteDatabase, options: SqliteQueueOptions<T>) {
+  constructor(database: SqliteDatabase, options: SqliteQueueOptions<S>) {
     const isDatabase = typeof (database as Partial<SqliteDatabase> | null)?.prepare === 'function';
     check(isDatabase, 'database', 'an open SQLite connection', database);
     checkDurableOptions('SqliteQueue', options, ['leaseMs', 'pollMs', 'lockTimeoutMs']);
@@ -45,16 +65,9 @@ export class SqliteQueue<T> extends StoreQueue<T> {
     this.#table = table;
   }
 
-  /**
-   * Stores an item at once, as part of the transaction that is open on the queue's connection: it is
-   * committed or rolled back with your own changes. With none open, it commits by itself.
-   *
-   * It throws what `put` rejects with. It waits for another writer as your own statements do, for
-   * the connection's `busy_timeout`.
-   */
   putSync(item: T, options: Omit<DurablePutOptions, 'signal'> = {}): void {
     const parcel = this.admit<string>(item, options);
     const refusal = this.refusalOf(this.#table.putNow(parcel), item, parcel, options);
     if (refusal) throw refusal;
   }
-}
+};
