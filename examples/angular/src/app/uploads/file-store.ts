@@ -82,7 +82,7 @@ async function move<A extends Upload, B extends Upload>(
 ): Promise<void> {
   await navigator.locks.request('move-files', async () => {
     const moves = (await itemsOf(from)).map(async (item, place) => {
-      await to.put(convert(item, place), { id: item.key });
+      await to.put(convert(item, place), { id: item.key, ifExists: 'ignore' });
       await from.remove(item.key);
     });
     await Promise.allSettled(moves);
