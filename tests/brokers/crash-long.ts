@@ -1,24 +1,8 @@
 // Usage: npm run test:crash -- [sqlite] [postgres] [rabbitmq] [bullmq] [--kills N] [--seed N]
 // With --parts, the workers split, fan out and batch each item, and some of their writes fail.
-import { rmSync } from 'node:fs';
-import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { crashRun } from '../durable/crash';
-import { newFolder } from '../durable/helpers';
-import { startPostgres } from '../postgres/servers';
-import { startRabbit, startRedis } from './servers';
-
-function startFile() {
-  const folder = newFolder();
-  return { url: join(folder, 'queue.db'), stop: () => rmSync(folder, { recursive: true }) };
-}
-
-const BACKENDS = {
-  sqlite: { kind: 'libsql', start: startFile },
-  postgres: { kind: 'postgres', start: startPostgres },
-  rabbitmq: { kind: 'rabbitmq', start: startRabbit },
-  bullmq: { kind: 'bullmq', start: startRedis },
-};
+import { storesOf } from './stores';
 
 async function main() {
   const { values, positionals } = parseArgs({
@@ -33,10 +17,7 @@ async function main() {
   if (![kills, seed].every((number) => Number.isInteger(number) && number > 0)) {
     throw new Error('--kills and --seed take whole numbers above 0.');
   }
-  for (const backend of positionals.length > 0 ? positionals : Object.keys(BACKENDS)) {
-    if (!(backend in BACKENDS))
-      throw new Error(`"${backend}" is none of ${Object.keys(BACKENDS)}.`);
-    const { kind, start } = BACKENDS[backend];
+  for (const { backend, kind, start } of storesOf(positionals)) {
     const { url, stop, restart: restartBroker } = await start();
     const restarts = restartBroker ? 3 : 0;
     const run = { target: { kind, address: url }, name: `crash-${Date.now()}`, restartBroker };
