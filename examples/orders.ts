@@ -10,7 +10,6 @@ import { Pool } from 'pg';
 import type { Shutdown } from 'rx-drain';
 import { drainServer, runService } from 'rx-drain/node';
 import { PostgresQueue, type DurableContext } from 'rx-drain/postgres';
-import { retry, takeUntil, timer } from 'rxjs';
 import { readArguments } from './support/arguments.js';
 
 interface Order {
@@ -107,22 +106,13 @@ async function start(shutdown: Shutdown) {
   await once(server.listen(Number(flags.port), '127.0.0.1'), 'listening');
   console.log(`listening on http://127.0.0.1:${(server.address() as AddressInfo).port}`);
 
-  const pause = (error: unknown) => {
-    console.log(`shipping is interrupted: ${String(error)}`);
-    return timer(retryMs).pipe(takeUntil(shutdown.requested$));
-  };
-  return (
-    shipments
-      .consume(ship, {
-        concurrency: 4,
-        timeoutMs: 5_000,
-        // A failed order waits in the database, and an outage spends none of its attempts.
-        retry: { attempts: 10, delayMs: retryMs, requeue: true },
-        breaker: { failures: 5, openMs: retryMs },
-      })
-      // This one is for a database that stays away for longer than a lease.
-      .pipe(retry({ delay: pause }))
-  );
+  return shipments.consume(ship, {
+    concurrency: 4,
+    timeoutMs: 5_000,
+    // A failed order waits in the database, and an outage spends none of its attempts.
+    retry: { attempts: 10, delayMs: retryMs, requeue: true },
+    breaker: { failures: 5, openMs: retryMs },
+  });
 }
 
 runService(start);

@@ -34,10 +34,12 @@ export class StoreError extends Error {
       | 'unconfirmed'
       | 'other',
     cause?: unknown,
+    /** What is wrong and what to do, where a store has better words than those for its reason. */
+    advice: string = ADVICE[reason],
   ) {
     cause = hideSecrets(cause);
     const detail = cause === undefined ? '' : ` (${summarize(cause)})`;
-    super(`The store of "${queue}" ${ADVICE[reason]}.${detail}`, { cause });
+    super(`The store of "${queue}" ${advice}.${detail}`, { cause });
   }
 }
 

@@ -56,7 +56,7 @@ describe('a driver that quotes its URL', () => {
 
   it.each([
     ['libsql', () => new SqliteQueue(database, { name })],
-    ['postgres', () => new PostgresQueue(pool, { name }).put(1)],
+    ['postgres', () => new PostgresQueue(pool, { name, timeoutMs: 50 }).put(1)],
     ['amqp', () => new RabbitQueue(connection, { name }).put(1)],
     ['amqp', () => new RabbitQueue(connection, { name }).consume(() => {}).forEach(() => {})],
   ])('is quoted without it: %s (%#)', async (scheme, use) => {

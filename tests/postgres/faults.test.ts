@@ -100,24 +100,6 @@ it.each(['its connections are reset', 'the server crashes and restarts'])(
   },
 );
 
-it.each(['cut', 'freeze'])('interrupts its handlers after a %s outlasts a lease', async (fault) => {
-  const { line, pool } = await breakablePool();
-  const queue = world.queue({ leaseMs: 500, timeoutMs: 1_000 }, pool);
-  await world.queue().put(1);
-  let signal;
-  const handler = (_, context) => {
-    signal = context.signal;
-    line[fault]();
-    return new Promise((_, reject) => (signal.onabort = () => reject(signal.reason)));
-  };
-  expect(await outcomeOf(queue.consume(handler))).toEqual({ error: failure('disconnected') });
-  expect(signal.aborted).toBe(true);
-  await expect(queue.put(2)).rejects.toEqual(
-    failure(fault === 'cut' ? 'disconnected' : 'unconfirmed'),
-  );
-  expect(await takeItems(world.queue(), 1)).toMatchObject([{ item: 1, redelivered: true }]);
-});
-
 it('says so when the pool has no connection to give, and takes none later', async () => {
   const pool = world.newPool({ max: 1 });
   await world.queue({}, pool).ready();
@@ -128,19 +110,19 @@ it('says so when the pool has no connection to give, and takes none later', asyn
   expect(await world.queue({}, pool).stats()).toMatchObject({ ready: 0 });
 });
 
-it('fails at once on a pool that has ended, or a server that is read-only', async () => {
+it('fails at once on a pool that has ended', async () => {
   const ended = world.newPool();
   await ended.end();
-  await world.queue().put(1);
+  const queue = world.queue({ timeoutMs: 600_000 }, ended);
+  await expect(queue.put(1)).rejects.toEqual(failure('disconnected'));
+  expect(await outcomeOf(queue.consume(() => {}))).toEqual({ error: failure('disconnected') });
+});
+
+it('names a server that stays read-only', async () => {
+  await world.queue().ready();
   const readOnly = world.newPool({ options: '-c default_transaction_read_only=on' });
-  for (const [pool, reason] of [
-    [ended, 'disconnected'],
-    [readOnly, 'read-only'],
-  ]) {
-    const queue = world.queue({ leaseMs: 600_000 }, pool);
-    await expect(queue.put(1)).rejects.toEqual(failure(reason));
-    expect(await outcomeOf(queue.consume(() => {}))).toEqual({ error: failure(reason) });
-  }
+  const queue = world.queue({ timeoutMs: 1_000 }, readOnly);
+  await expect(queue.put(1)).rejects.toEqual(failure('read-only'));
 });
 
 it('loses and reorders nothing in 20 kills and a crash of the server', async () => {

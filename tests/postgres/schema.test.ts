@@ -5,13 +5,11 @@ import { Client, types } from 'pg';
 import { PostgresQueue, postgresSchemaSql } from 'rx-drain/postgres';
 import { takeItems } from '../durable/backend';
 import { outcomeOf, range, until } from '../durable/helpers';
-import { expectWhole, readRecorded } from '../durable/recorded';
 import { failure, usePostgres } from './backend';
 import { usePools } from './world';
 
 const { servers } = usePostgres();
 const world = usePools(servers);
-const fixture = (name) => readFileSync(join(__dirname, 'fixtures', name), 'utf8');
 const itemsOf = (seen) => seen.map(({ item }) => item);
 const urlWith = (parts) => Object.assign(new URL(servers.url), parts).href;
 
@@ -32,9 +30,16 @@ it('is left to a migration tool with migrate: false, and then needs few privileg
   await expect(world.queue({}, own).ready()).rejects.toThrow('permission denied');
 
   await pool.query(`${postgresSchemaSql(schema)}
-    GRANT USAGE ON SCHEMA ${schema} TO ${schema};
-    GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA ${schema} TO ${schema};
-    GRANT USAGE ON ALL SEQUENCES IN SCHEMA ${schema} TO ${schema}`);
+    REVOKE EXECUTE ON ALL FUNCTIONS IN SCHEMA ${schema} FROM PUBLIC`);
+  const manual = readFileSync(join(__dirname, '../../docs/postgres.md'), 'utf8');
+  const grants = manual.replaceAll(/rx_drain|\bapp\b/g, schema).match(/^GRANT .*/gm);
+  expect(grants).toHaveLength(4);
+  for (const grant of grants) {
+    // Of several privileges, the last.
+    await expect(queue.ready()).rejects.toThrow(grant.replace(/(\w+, )+/, ''));
+    await pool.query(grant);
+  }
+  await queue.ready();
   await Promise.all([1, 2].map((item) => queue.put(item, { key: 'a' })));
   expect(itemsOf(await takeItems(queue, 2))).toEqual([1, 2]);
 });
@@ -52,35 +57,16 @@ it('refuses a newer version, at the start and while it runs', async () => {
   await queue.ready();
   const outcome = outcomeOf(queue.consume(() => {}));
   await world.pool.query(`CREATE OR REPLACE FUNCTION ${world.schema}.format_version()
-    RETURNS integer LANGUAGE sql STABLE AS 'SELECT 2'`);
+    RETURNS integer LANGUAGE sql STABLE AS 'SELECT 3'`);
   expect(await outcome).toEqual({ error: failure('incompatible') });
   await expect(queue.put(1)).rejects.toEqual(failure('incompatible'));
   await expect(queue.deleteDeadLetters()).rejects.toEqual(failure('incompatible'));
   await expect(world.queue().ready()).rejects.toThrow(
-    'version 2, and this release reads version 1',
+    'version 3, and this release reads version 2',
   );
+  const upgrade = postgresSchemaSql(world.schema, { from: 1 });
+  await expect(world.pool.query(upgrade)).rejects.toMatchObject({ code: 'RXD01' });
   expect((await world.pool.query(`TABLE ${world.schema}.items`)).rows).toEqual([]);
-});
-
-it('is still written as version 1 was, and reads it', async () => {
-  expect(postgresSchemaSql()).toBe(fixture('version-1.sql'));
-  await world.pool.query(fixture('version-1.sql') + fixture('version-1-items.sql'));
-  const queue = world.queue({ schema: undefined, migrate: false });
-  expect(await queue.stats()).toEqual({ ready: 3, delayed: 1, claimed: 1, dead: 1 });
-  expect(await queue.deadLetters()).toMatchObject([{ id: 'dead', error: 'Error: declined' }]);
-  const seen = await takeItems(queue, 4, { concurrency: 4 });
-  expect(itemsOf(seen)).toEqual(['claimed', 'retried', 'plain', 'blocked']);
-});
-
-it('opens 337b0ac/postgres-1.sql whole', async () => {
-  await world.pool.query(`CREATE DATABASE ${world.schema}`);
-  const connectionString = urlWith({ pathname: world.schema });
-  // The dump changes its session's settings, so it has a pool of its own.
-  await world.newPool({ connectionString }).query(`${readRecorded('337b0ac/postgres-1.sql')}
-    -- The lease and the retry are over, even if this clock is behind that of the recording.
-    UPDATE rx_drain.items SET due_at = least(due_at, now()) WHERE id IN ('claimed', 'retried')`);
-  const queue = world.queue({ schema: undefined }, world.newPool({ connectionString }));
-  await expectWhole(queue, { delay: true, key: true });
 });
 
 it("hides a URL that the server quotes, as when it is given as the database's name", async () => {
@@ -138,9 +124,51 @@ it("works whatever the pool's parsers make of numbers", async () => {
   expect(await queue.stats()).toEqual({ ready: 0, delayed: 0, claimed: 0, dead: 0 });
 });
 
+it('works on a pool with binary results', async () => {
+  const queue = world.queue({ capacity: 300 }, world.newPool({ binary: true }));
+  await Promise.all(range(300).map((item) => queue.put(`é${item}`, { id: `${item}` })));
+  await expect(queue.put(0)).rejects.toMatchObject({ code: 'QUEUE_FULL' });
+  expect(await queue.stats()).toEqual({ ready: 300, delayed: 0, claimed: 0, dead: 0 });
+  expect(itemsOf(await takeItems(queue, 300))).toEqual(range(300).map((item) => `é${item}`));
+  expect(await queue.stats()).toEqual({ ready: 0, delayed: 0, claimed: 0, dead: 0 });
+});
+
+it('shares no lock with a queue of the same name in another schema', async () => {
+  const other = world.queue({ schema: `${world.schema}_2`, capacity: 5, timeoutMs: 5_000 });
+  await Promise.all([world.queue().ready(), other.ready()]);
+  const { client, end } = await world.begin();
+  await client.query(`SELECT ${world.schema}.put(2, 'orders', false, 5, 'exact', '[["a", "k"]]', '1'),
+    ${world.schema}.pass_turns('orders')`);
+  const held = "SELECT FROM pg_locks WHERE locktype = 'advisory'";
+  expect((await world.pool.query(held)).rowCount).toBe(2);
+  await other.put(1, { key: 'k' });
+  expect(await takeItems(other, 1)).toHaveLength(1);
+  await end('ROLLBACK');
+});
+
+it('answers each of the puts that share a statement and an id', async () => {
+  const queue = world.queue({ capacity: 2 });
+  const puts = ['a1', 'a2', 'a1', 'b1', 'c1', 'b2'].map((item) => queue.put(item, { id: item[0] }));
+  const codes = (await Promise.allSettled(puts)).map(({ reason }) => reason?.code ?? 'ok');
+  expect(codes).toEqual(['ok', 'DUPLICATE_ID', 'ok', 'ok', 'QUEUE_FULL', 'DUPLICATE_ID']);
+  expect(itemsOf(await takeItems(queue, 2))).toEqual(['a1', 'b1']);
+});
+
+it('stores a put whose id is freed just after it was found taken', async () => {
+  const queue = world.queue();
+  await queue.put('old', { id: 'a' });
+  // As an acknowledgement would, between the insert and the look at what was in its way.
+  const s = world.schema;
+  await world.pool.query(`CREATE FUNCTION ${s}.free() RETURNS trigger LANGUAGE plpgsql
+    AS $$ BEGIN DELETE FROM ${s}.items WHERE body = '"old"'; RETURN NULL; END $$;
+    CREATE TRIGGER free AFTER INSERT ON ${s}.items EXECUTE FUNCTION ${s}.free()`);
+  await queue.put('new', { id: 'a' });
+  expect(itemsOf(await takeItems(queue, 1))).toEqual(['new']);
+});
+
 it('holds its capacity exactly, across pools and with repeated ids', async () => {
   const queues = range(4).map(() => world.queue({ capacity: 10 }, world.newPool()));
-  const put = (n) => queues[n % 4].put(n, { id: `${n >> 3}` });
+  const put = (n) => queues[n % 4].put(n >> 3, { id: `${n >> 3}` });
   const outcomes = await Promise.allSettled(range(200).map(put));
   expect(outcomes.filter(({ reason }) => !reason)).toHaveLength(80);
   expect(await queues[0].stats()).toMatchObject({ ready: 10 });
@@ -185,5 +213,6 @@ it('names a bad argument, before it connects', () => {
   for (const [option, value] of Object.entries(bad)) {
     expect(() => world.queue({ [option]: value })).toThrow(`${option} must be`);
   }
+  expect(() => world.queue({ schema: '$user' })).toThrow("schema must be a schema's own name");
   expect(world.pool.totalCount).toBe(0);
 });

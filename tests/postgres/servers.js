@@ -29,6 +29,7 @@ async function startPostgres() {
   const cluster = '-D data -U postgres -A trust -E UTF8 --no-locale --no-sync'.split(' ');
   execFileSync(programOf('initdb'), cluster, home);
   const flags = ['-D', 'data', '-h', HOST, '-p', port, '-k', home.cwd];
+  flags.push('-c', 'max_prepared_transactions=1');
   const start = () =>
     launch(programOf('postgres'), flags, {}, /ready to accept/, { ...home, signal: 'QUIT' });
   return supervise(`postgres://postgres@${HOST}:${port}/postgres`, home.cwd, start);

@@ -1,6 +1,6 @@
 import { takeItems } from '../durable/backend';
 import { gate, outcomeOf, range, sorted, until } from '../durable/helpers';
-import { usePostgres } from './backend';
+import { failure, query, usePostgres } from './backend';
 import { usePools } from './world';
 
 const itemsOf = (seen) => seen.map(({ item }) => item);
@@ -9,7 +9,8 @@ describe.each([
   ['PostgreSQL', false],
   ['PgBouncer', true],
 ])("a put in the user's transaction, on %s", (_, isPooled) => {
-  const world = usePools(usePostgres({ isPooled }).servers);
+  const { servers } = usePostgres({ isPooled });
+  const world = usePools(servers);
   const options = isPooled ? { notify: false, pollMs: 20 } : { pollMs: 600_000 };
 
   it('leaves nothing after a rollback, and is delivered after a commit, not before', async () => {
@@ -68,11 +69,14 @@ describe.each([
     expect(await takeItems(early, 2)).toHaveLength(2);
   });
 
-  it('is refused when the queue is full, and the transaction goes on', async () => {
+  it('is refused when the queue is full or its id is taken, and the transaction goes on', async () => {
     const queue = world.queue({ ...options, capacity: 1 });
     const { client, end } = await world.begin();
     await queue.put(1, { transaction: client, id: 'a' });
-    await queue.put('repeated', { transaction: client, id: 'a' });
+    await queue.put(1, { transaction: client, id: 'a' });
+    await expect(queue.put('another', { transaction: client, id: 'a' })).rejects.toMatchObject({
+      code: 'DUPLICATE_ID',
+    });
     await expect(queue.put(2, { transaction: client })).rejects.toMatchObject({
       code: 'QUEUE_FULL',
     });
@@ -98,6 +102,82 @@ describe.each([
     const { client } = await world.begin();
     await client.query('SELECT 1 / 0').catch(() => {});
     await expect(queue.put(1, { transaction: client })).rejects.toThrow('transaction is aborted');
+  });
+
+  it('takes a function that runs its statement, and names one that fails', async () => {
+    const queue = world.queue(options);
+    const { client, end } = await world.begin();
+    const run = (text, values) => client.query(text, values);
+    await queue.put(1, { transaction: run });
+    await queue.put(2, { transaction: async (...statement) => (await run(...statement)).rows });
+    await expect(queue.put(3, { transaction: async () => {} })).rejects.toThrow("statement's rows");
+    const cause = new Error('The transaction is over');
+    const transaction = () => Promise.reject(new Error('Failed with the values 4', { cause }));
+    await expect(queue.put(4, { transaction })).rejects.toMatchObject({ reason: 'other', cause });
+    expect(await queue.stats()).toMatchObject({ ready: 0 });
+    await end('COMMIT');
+    expect(itemsOf(await takeItems(queue, 2))).toEqual([1, 2]);
+  });
+
+  it('sends no NOTIFY of its own, which would make commits take turns', async () => {
+    const queue = world.queue();
+    const { client } = await world.begin();
+    await queue.put(1, { transaction: client });
+    // The server refuses to prepare a transaction that has notified.
+    await client.query("PREPARE TRANSACTION 'a'");
+    await client.query("COMMIT PREPARED 'a'");
+    expect(await queue.stats()).toMatchObject({ ready: 1 });
+  });
+
+  it("throws a serialization failure as the driver's own error", async () => {
+    const queue = world.queue(options);
+    await queue.ready();
+    const { client } = await world.begin('ISOLATION LEVEL SERIALIZABLE');
+    await client.query('SELECT');
+    await queue.put(1, { id: 'a' });
+    await expect(queue.put(1, { transaction: client, id: 'a' })).rejects.toMatchObject({
+      code: '40001',
+    });
+  });
+
+  it('rarely aborts serializable transactions for a capacity, and still keeps it', async () => {
+    const queue = world.queue({ ...options, capacity: 1_000 });
+    await queue.ready();
+    const codes = [];
+    const place = async () => {
+      const { client, end } = await world.begin('ISOLATION LEVEL SERIALIZABLE');
+      const put = queue.put(1, { transaction: client }).then(() => end('COMMIT'));
+      await put.catch(({ code }) => (codes.push(code), end('ROLLBACK')));
+    };
+    await Promise.all(range(6).map(() => range(50).reduce((last) => last.then(place), place())));
+    expect(codes.length).toBeLessThan(30);
+    expect(codes).toEqual(codes.map(() => '40001'));
+
+    const room = 1_000 - (await queue.stats()).ready;
+    await Promise.all(range(room - 20).map((item) => queue.put(item)));
+    for (let count = 0; count < 25; count++) await place();
+    expect(await queue.stats()).toMatchObject({ ready: 1_000 });
+  });
+
+  it('leaves no statement on the server when puts time out behind a lock', async () => {
+    const pool = world.newPool({ max: 2 });
+    const queues = range(12).map(() => world.queue({ ...options, timeoutMs: 300 }, pool));
+    for (const queue of queues)
+      await until(() =>
+        queue.ready().then(
+          () => true,
+          () => false,
+        ),
+      );
+    const { client, end } = await world.begin();
+    await client.query(`LOCK ${world.schema}.items`);
+    const errors = await Promise.all(queues.map((queue) => queue.put(1).catch((error) => error)));
+    expect(errors).toContainEqual(failure('locked'));
+    expect(errors.join()).not.toMatch('putSync');
+    const waiting = 'SELECT FROM pg_locks WHERE NOT granted';
+    await until(async () => (await query(servers.postgres.url, waiting)).rowCount === 0, 5_000);
+    await end('COMMIT');
+    expect(await world.queue(options).stats()).toMatchObject({ ready: 0 });
   });
 
   it('keeps every key in order among racing transactions and consumers', async () => {

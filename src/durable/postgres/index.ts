@@ -20,4 +20,4 @@ export {
   type PostgresQueueOptions,
 } from './postgres-queue.js';
 export { postgresSchemaSql } from './schema.js';
-export type { PostgresTransaction } from './server.js';
+export type { PostgresTransaction } from './transaction.js';

@@ -7,12 +7,14 @@
  * - What is sent while it does not listen is lost, so it wakes everybody each time that it begins.
  * - It only saves time: consumers also poll, and they report the server's failures.
  */
-import { Client, type Pool } from 'pg';
+import type { Pool } from 'pg';
 import type { Unsubscribable } from 'rxjs';
 import { after } from '../../support/clock.js';
+import { newClient, socketOf } from './connection.js';
 import { CHANNEL } from './sql/terms.js';
 
 const RECONNECT_MS = 1_000;
+const KEEP_ALIVE_MS = 10_000;
 
 const listeners = new WeakMap<Pool, Listener>();
 
@@ -42,13 +44,13 @@ export class Listener {
   }
 
   #connect(): void {
-    const client = new Client(this.pool.options);
+    const client = newClient(this.pool);
     let isOpen = true;
     const close = (): void => {
       isOpen = false;
       void client.end();
       // A silent server would never close its side.
-      client.connection.stream.destroy();
+      socketOf(client)?.destroy();
     };
     const reconnect = (): void => {
       if (!isOpen) return;
@@ -59,6 +61,8 @@ export class Listener {
     client.on('error', reconnect).on('notification', ({ payload }) => this.#wake(payload));
     client
       .connect()
+      // It sends nothing more, so only a probe would find that the server has gone silently.
+      .then(() => socketOf(client)?.setKeepAlive(true, KEEP_ALIVE_MS))
       .then(() => client.query(`LISTEN ${CHANNEL}`))
       .then(() => this.#wake(), reconnect);
   }

@@ -4,36 +4,33 @@ import { leaseStore, timingOf } from '../lease/store.js';
 import type { DurablePutOptions, DurableQueueOptions } from '../port.js';
 import { StoreQueue, checkDurableOptions } from '../queue.js';
 import { DEFAULT_SCHEMA } from './schema.js';
-import type { PostgresTransaction } from './server.js';
 import { PostgresTable } from './table.js';
+import type { PostgresTransaction } from './transaction.js';
 
 /** The options of a `PostgresQueue`. */
 export interface PostgresQueueOptions<T> extends DurableQueueOptions<T> {
   /** The schema that holds the queues' tables and functions. The default is `'rx_drain'`. */
   schema?: string;
-  /** Whether to create the schema if it is missing. The default is `true`. */
+  /** Whether to create the schema, or upgrade it, if need be. The default is `true`. */
   migrate?: boolean;
-  /**
-   * How long a dead worker's items stay claimed, and how long a consumer bears with a server that it
-   * cannot reach. A live worker renews its leases. The default is 30,000.
-   */
+  /** How long a dead worker's items stay claimed. A live one renews them. The default is 30,000. */
   leaseMs?: number;
   /** How often an idle consumer looks for items that it was not told of. The default is 1,000. */
   pollMs?: number;
   /**
-   * Whether to wake consumers through `LISTEN` and `NOTIFY`. Turn it off behind a transaction pooler,
-   * or for two-phase commit. The default is `true`.
+   * Whether to wake consumers through `LISTEN` and `NOTIFY`. Turn it off behind a transaction pooler.
+   * The default is `true`.
    */
   notify?: boolean;
-  /** How long a put or a query waits for a connection and its answer. The default is 30,000. */
+  /** How long a put or a query waits for the server, as through a restart. The default is 30,000. */
   timeoutMs?: number;
 }
 
 /** How one item is sent to a `PostgresQueue`. */
 export interface PostgresPutOptions extends DurablePutOptions {
   /**
-   * A client on which you have begun a transaction. The item is committed or rolled back with it.
-   * Await the put before you end the transaction.
+   * A client on which you have begun a transaction, or a function that runs a statement in yours.
+   * The item is committed or rolled back with it. Await the put before you end the transaction.
    */
   transaction?: PostgresTransaction;
 }
@@ -87,13 +84,15 @@ export class PostgresQueue<T> extends StoreQueue<T> {
 
   /**
    * As on every durable queue. With a `transaction` it resolves once the item is part of that, and
-   * the item is durable when you have committed.
+   * the item is durable when you have committed. A serialization failure or a deadlock is then thrown
+   * as your driver threw it, so that you retry the transaction as usual.
    */
   override async put(item: T, options?: PostgresPutOptions): Promise<void> {
     const transaction = options?.transaction;
-    if (transaction !== undefined) {
+    if (transaction !== undefined && typeof transaction !== 'function') {
       const isClient = typeof transaction?.query === 'function' && !isPool(transaction);
-      check(isClient, 'transaction', 'the client that ran BEGIN, not a pool', transaction);
+      const takes = 'the client that ran BEGIN, not a pool, or a function (text, values) => rows';
+      check(isClient, 'transaction', takes, transaction);
     }
     return super.put(item, options);
   }

@@ -12,32 +12,49 @@
  *   its change, so no change goes unseen.
  * - That needs a new snapshot for each statement: all but `put` must run at READ COMMITTED.
  * - Whoever holds the queue's lock waits for no row that a worker has locked before asking for it.
+ * - An upgrade locks no table. A function whose result changes gets a new name or new arguments.
  * - No index begins with `seq`, and only partial ones with `queue`. With the planner's other methods
  *   off, each statement has one plan, whatever the statistics say of a table that empties and fills.
  */
+import { check, checkKeys } from '../../support/checks.js';
 import { checkLabel } from '../encoding.js';
 import { claimingSql } from './sql/claiming.js';
 import { deadLettersSql } from './sql/dead-letters.js';
 import { puttingSql } from './sql/putting.js';
-import { tablesSql } from './sql/tables.js';
+import { tablesSql, versionSql } from './sql/tables.js';
 
 export const DEFAULT_SCHEMA = 'rx_drain';
 
 /** Checks a schema's name, and quotes it. */
 export function identifierOf(schema: string): string {
   checkLabel('schema', schema, 63);
+  const takes = "a schema's own name, not what a search_path takes for the role's";
+  check(schema !== '$user', 'schema', takes, schema, 'string');
   return `"${schema.replaceAll('"', '""')}"`;
 }
 
 /**
  * The SQL that creates the queues' schema, for your own migration tool. Run it once, in a
  * transaction, and give the queues `migrate: false`.
+ *
+ * @param options - With `from`, the SQL upgrades a schema of that version instead.
  */
-export function postgresSchemaSql(schema: string = DEFAULT_SCHEMA): string {
-  return `CREATE SCHEMA IF NOT EXISTS ${identifierOf(schema)};\n${contentsSql(schema)}`;
+export function postgresSchemaSql(
+  schema: string = DEFAULT_SCHEMA,
+  options: { from?: 1 } = {},
+): string {
+  const s = identifierOf(schema);
+  checkKeys('postgresSchemaSql', options, ['from']);
+  const { from } = options;
+  if (from === undefined) return `CREATE SCHEMA IF NOT EXISTS ${s};\n${contentsSql(s)}`;
+  check(from === 1, 'from', '1, the only earlier version', from, 'number');
+  return `SELECT ${s}.expect_version(${from});\n${functionsSql(s)}`;
 }
 
-export function contentsSql(schema: string): string {
-  const s = identifierOf(schema);
-  return tablesSql(s) + puttingSql(s) + claimingSql(s) + deadLettersSql(s);
+export function contentsSql(s: string): string {
+  return tablesSql(s) + functionsSql(s);
+}
+
+function functionsSql(s: string): string {
+  return versionSql(s) + puttingSql(s) + claimingSql(s) + deadLettersSql(s);
 }

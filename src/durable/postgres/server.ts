@@ -1,25 +1,20 @@
 /*
- * Calls the schema's functions through the user's pool, and creates them if need be.
+ * Calls the schema's functions through the user's pool, and creates or upgrades them if need be.
  *
  * Invariants:
  * - A connection is borrowed for one call, and nothing is set on its session, so a pooler may give
  *   the next call another.
- * - Every call ends within its time. A connection that was silent, or may still be inside a
- *   transaction, is not reused.
- * - A call in the user's transaction borrows no connection once the schema exists: all of them may
- *   be in transactions that wait for this very call.
+ * - A call in the user's transaction borrows no connection once the schema is current: all of them
+ *   may be in transactions that wait for this very call.
  */
 import type { ClientBase, Pool, PoolClient } from 'pg';
 import { noop } from 'rxjs';
-import { after } from '../../support/clock.js';
-import { SchemaError, SilenceError } from './errors.js';
+import { borrow } from './connection.js';
+import { SchemaError, reasonOf, sqlStateOf } from './errors.js';
 import { contentsSql, identifierOf, postgresSchemaSql } from './schema.js';
+import { INSPECT, MISSING_GRANTS, callSql, type Call, type Fields } from './sql/calls.js';
 import { VERSION } from './sql/terms.js';
-
-/** What `put` needs of a client that is inside a transaction. */
-export interface PostgresTransaction {
-  query(text: string, values: unknown[]): Promise<{ rows: unknown[] }>;
-}
+import { rowsOf, type PostgresTransaction } from './transaction.js';
 
 export interface ServerOptions {
   schema: string;
@@ -28,25 +23,26 @@ export interface ServerOptions {
 }
 
 const BEGIN = 'BEGIN ISOLATION LEVEL READ COMMITTED';
-const INSPECT = `SELECT current_setting('transaction_isolation') AS isolation,
-  (SELECT count(*) FROM pg_catalog.pg_namespace WHERE nspname = $1) AS schemas,
-  (SELECT count(*) FROM pg_catalog.pg_proc JOIN pg_catalog.pg_namespace n ON n.oid = pronamespace
-    WHERE nspname = $1 AND proname = 'format_version') AS versions`;
+const PASSING = ['disconnected', 'locked', 'full', 'read-only'];
 
 interface Inspection {
   isolation: string;
   hasSchema: boolean;
-  hasContents: boolean;
+  /** 0 if the schema is missing or empty. */
+  version: number;
 }
 
 export class Server {
   readonly #pool: Pool;
   readonly #options: ServerOptions;
   readonly #identifier: string;
+  /** The time for the next call of each function whose last call was too slow for its own. */
+  readonly #longerMs = new Map<Call, number>();
   /** The set-up that is running or has succeeded. */
   #setUp: Promise<void> | undefined;
   /** Known once the set-up has succeeded. */
   #isolation: string | undefined;
+  #isClosed = false;
 
   constructor(pool: Pool, options: ServerOptions) {
     this.#pool = pool;
@@ -55,122 +51,115 @@ export class Server {
     // A pool throws the error of an idle connection, which it has dropped, unless somebody listens.
     if (!pool.listeners('error').includes(noop)) pool.on('error', noop);
     // At once, to be ahead of the user's transactions in the pool's line. The first call tries again.
-    this.ready().catch(noop);
+    this.#ready().catch(noop);
   }
 
-  ready(): Promise<void> {
+  async checkPrivileges(): Promise<void> {
+    await this.#ready();
+    const values = [this.#options.schema];
+    const { rows } = await this.#borrow((client) => client.query(MISSING_GRANTS, values));
+    if (rows.length === 0) return;
+    const grants = rows.map(({ statement }) => statement).join(' ');
+    throw new SchemaError(`Its role lacks privileges. Run: ${grants}`);
+  }
+
+  isPassing(error: unknown): boolean {
+    return !this.#pool.ending && PASSING.includes(reasonOf(error));
+  }
+
+  /** Resolves when no set-up is running. */
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    await this.#setUp?.catch(noop);
+  }
+
+  /**
+   * @param values - Asked for once there is a connection.
+   * @param firstMs - Less than `timeoutMs`, for a caller that tries again. It doubles while the
+   * server is slow, so that a call which needs longer gets through in the end.
+   */
+  async call(name: Call, values: () => unknown[], firstMs?: number): Promise<Fields[]> {
+    if (!this.#isolation) await this.#ready();
+    const { timeoutMs } = this.#options;
+    const waitMs = Math.max(firstMs ?? timeoutMs, this.#longerMs.get(name) ?? 0);
+    const work = async (client: PoolClient): Promise<Fields[]> => {
+      const needsBegin = this.#isolation !== 'read committed';
+      if (needsBegin) await client.query(BEGIN);
+      const given = values();
+      const { rows } = await client.query(callSql(this.#identifier, name, given), given);
+      if (needsBegin) await client.query('COMMIT');
+      this.#longerMs.delete(name);
+      return rows;
+    };
+    const onSlow = (): void => void this.#longerMs.set(name, Math.min(waitMs * 2, timeoutMs));
+    return this.#borrow(work, waitMs, onSlow);
+  }
+
+  async putIn(transaction: PostgresTransaction, values: (string | null)[]): Promise<Fields[]> {
+    const s = this.#identifier;
+    if (!this.#isolation) {
+      const { version } = await this.#inspect(transaction);
+      const status = (): unknown => (transaction as Partial<ClientBase>).getTransactionStatus?.();
+      const before = status();
+      if (version !== VERSION) await this.#ready();
+      // Locking a table makes an open transaction see functions that are newer than itself. And
+      // whatever the user has sent meanwhile is answered before this.
+      await rowsOf(transaction, `SELECT count(*)::text FROM ${s}.items WHERE false`, []);
+      if (status() !== before) throw new TypeError('Await the put before its transaction ends.');
+    }
+    return rowsOf(transaction, callSql(s, 'put', values), values);
+  }
+
+  #ready(): Promise<void> {
     return (this.#setUp ??= this.#borrow((client) => this.#prepare(client)).catch((error) => {
       this.#setUp = undefined;
       throw error;
     }));
   }
 
-  /** Resolves when no set-up is running. */
-  async idle(): Promise<void> {
-    await this.#setUp?.catch(noop);
-  }
-
-  /** @param values - Asked for once there is a connection. */
-  async call<R>(name: string, values: () => unknown[], timeoutMs?: number): Promise<R[]> {
-    if (!this.#isolation) await this.ready();
-    return this.#borrow(async (client) => {
-      if (this.#isolation === 'read committed') return this.#send<R>(client, name, values());
-      await client.query(BEGIN);
-      const rows = await this.#send<R>(client, name, values());
-      await client.query('COMMIT');
-      return rows;
-    }, timeoutMs);
-  }
-
-  async callIn<R>(transaction: PostgresTransaction, name: string, values: unknown[]): Promise<R[]> {
-    if (!this.#isolation) {
-      const { hasContents } = await this.#inspect(transaction);
-      const status = (): unknown => (transaction as Partial<ClientBase>).getTransactionStatus?.();
-      const before = status();
-      if (!hasContents) await this.ready();
-      // Locking a table makes an open transaction see functions that are newer than itself. And
-      // whatever the user has sent meanwhile is answered before this.
-      await transaction.query(`SELECT FROM ${this.#identifier}.items WHERE false`, []);
-      if (status() !== before) throw new TypeError('Await the put before its transaction ends.');
-    }
-    return this.#send(transaction, name, values);
-  }
-
-  async #send<R>(client: PostgresTransaction, name: string, values: unknown[]): Promise<R[]> {
-    const places = values.map((_, index) => `, $${index + 1}`).join('');
-    const schema = this.#identifier;
-    const more = name === 'exchange' ? `, ${hasKeySql(schema)}` : '';
-    const text = `SELECT *${more} FROM ${schema}.${name}(${VERSION}${places})`;
-    return (await client.query(text, values)).rows as R[];
-  }
-
   async #prepare(client: PoolClient): Promise<void> {
-    const { schema, migrate } = this.#options;
-    const { isolation, hasContents } = await this.#inspect(client);
-    if (!hasContents) {
-      if (!migrate) throw new SchemaError(`It has no schema yet. Run postgresSchemaSql().`);
-      await client.query(`${BEGIN}; SELECT pg_advisory_xact_lock(hashtext('rx_drain schema'))`);
-      const found = await this.#inspect(client);
-      // Even with IF NOT EXISTS, creating a schema takes a privilege on the whole database.
-      const sqlOf = found.hasSchema ? contentsSql : postgresSchemaSql;
-      if (!found.hasContents) await client.query(sqlOf(schema));
-      await client.query('COMMIT');
+    const { isolation, version } = await this.#inspect(client);
+    if (version > VERSION) {
+      const versions = `version ${version}, and this release reads version ${VERSION}`;
+      throw new SchemaError(`Its schema has ${versions}. Upgrade rx-drain.`);
     }
-    await this.#send(client, 'expect_version', []);
+    if (version < VERSION) {
+      const advice =
+        version === 0
+          ? 'It has no schema yet. Run postgresSchemaSql().'
+          : `Its schema has version ${version}. Run postgresSchemaSql(schema, { from: ${version} }).`;
+      if (!this.#options.migrate) throw new SchemaError(advice);
+      await this.#migrate(client).catch((cause) => {
+        throw sqlStateOf(cause) === '42501' ? new SchemaError(advice, { cause }) : cause;
+      });
+    }
     this.#isolation = isolation;
   }
 
+  async #migrate(client: PoolClient): Promise<void> {
+    const { schema } = this.#options;
+    await client.query(`${BEGIN}; SELECT pg_advisory_xact_lock(hashtext('rx_drain schema'))`);
+    const { hasSchema, version } = await this.#inspect(client);
+    // Even with IF NOT EXISTS, creating a schema takes a privilege on the whole database.
+    if (!hasSchema) await client.query(postgresSchemaSql(schema));
+    else if (version === 0) await client.query(contentsSql(this.#identifier));
+    else if (version === 1) await client.query(postgresSchemaSql(schema, { from: version }));
+    await client.query('COMMIT');
+  }
+
   async #inspect(client: PostgresTransaction): Promise<Inspection> {
-    const { rows } = await client.query(INSPECT, [this.#options.schema]);
-    const { isolation, schemas, versions } = rows[0] as Record<string, string>;
-    return {
-      isolation: isolation as string,
-      hasSchema: Number(schemas) > 0,
-      hasContents: Number(versions) > 0,
-    };
+    const rows = await rowsOf(client, INSPECT, [this.#options.schema]);
+    const { isolation, schema, version } = rows[0] as Fields;
+    return { isolation: isolation as string, hasSchema: !!schema, version: Number(version) };
   }
 
   #borrow<R>(
     work: (client: PoolClient) => Promise<R>,
-    timeoutMs = this.#options.timeoutMs,
+    waitMs = this.#options.timeoutMs,
+    onSlow = noop,
   ): Promise<R> {
-    return new Promise<R>((resolve, reject) => {
-      let borrowed: PoolClient | undefined;
-      let isOver = false;
-      const end = (isBroken: boolean): void => {
-        isOver = true;
-        timer.unsubscribe();
-        borrowed?.off('error', noop).release(isBroken);
-        borrowed = undefined;
-      };
-      const timer = after(timeoutMs, () => {
-        const what = borrowed ? 'The server did not answer' : 'The pool gave no connection';
-        reject(new SilenceError(`${what} in ${timeoutMs} ms.`));
-        end(true);
-      });
-      const run = async (client: PoolClient): Promise<void> => {
-        if (isOver) return client.release();
-        // The query rejects with the same error.
-        borrowed = client.on('error', noop);
-        resolve(await work(client));
-        end(false);
-      };
-      this.#pool
-        .connect()
-        .then(run)
-        .catch((error) => {
-          reject(error);
-          end(true);
-        });
-    });
+    const wasClosed = this.#isClosed;
+    const isAbandoned = (): boolean => this.#isClosed && !wasClosed;
+    return borrow(this.#pool, work, { waitMs, isAbandoned, onSlow });
   }
-}
-
-/**
- * The stored function does not return a claimed row's key. A row that was put after this statement
- * began is not seen here, and counts as having one.
- */
-function hasKeySql(schema: string): string {
-  const row = `SELECT key IS NULL FROM ${schema}.items WHERE id = exchange.id AND queue = $1::text`;
-  return `((${row}) IS NOT TRUE)::integer AS has_key`;
 }

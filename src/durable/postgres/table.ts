@@ -1,10 +1,9 @@
 import type { Pool } from 'pg';
 import { noop } from 'rxjs';
 import { errorTextOf, withError } from '../dead-letter.js';
-import { StoreError } from '../errors.js';
-import { GroupCommit } from '../lease/group-commit.js';
+import type { StoreError } from '../errors.js';
 import {
-  STEP_ROWS,
+  STEP_BYTES,
   type Answer,
   type Claim,
   type LeaseTable,
@@ -13,35 +12,23 @@ import {
   type Verdict,
 } from '../lease/table.js';
 import type { DeadLetter, DurableStats, StoredDeadLetter } from '../port.js';
-import type { Parcel } from '../store.js';
-import { SilenceError, sqlStateOf, storeError } from './errors.js';
+import type { Parcel, PutAnswer } from '../store.js';
+import { storeError } from './errors.js';
 import { Listener } from './listener.js';
-import { Server, type PostgresTransaction, type ServerOptions } from './server.js';
+import { Producer, type ProducerOptions } from './producer.js';
+import { Server, type ServerOptions } from './server.js';
+import type { Call, Fields } from './sql/calls.js';
 
-interface TableOptions extends ServerOptions {
-  name: string;
-  capacity: number | undefined;
+interface TableOptions extends ServerOptions, ProducerOptions {
   leaseMs: number;
-  notify: boolean;
 }
 
 interface Row extends Claim {
   readonly lease: string;
 }
 
-/** What a type becomes depends on the user's parsers, so each number is converted. */
-type Fields = Record<string, string>;
-
-/** Puts share a statement up to this many characters. A larger item goes alone. */
-const GROUP_LENGTH = 4_000_000;
-/** A round that a blocked event loop has made late still gets the time to succeed. */
-const LEAST_PATIENCE_MS = 2_000;
-
-function fit(parcels: Parcel[]): number {
-  let length = 0;
-  const over = parcels.findIndex(({ body }) => (length += body.length) > GROUP_LENGTH);
-  return Math.min(over < 0 ? parcels.length : Math.max(1, over), STEP_ROWS);
-}
+/** However short the lease, a round gets the time that a busy server takes. */
+const LEAST_PATIENCE_MS = 1_000;
 
 /** An error's text must not fail its round, whether with a NUL or what the encoding lacks. */
 function toAsciiJson(text: string): string {
@@ -56,46 +43,39 @@ function describe({ id, lease }: Row, verdict: Verdict | { kind: 'renew' }): obj
   }
   if (kind !== 'bury') return { kind, id, lease };
   const { letter } = verdict;
-  return { kind, id, lease, reason: letter.reason, error: toAsciiJson(errorTextOf(letter)) };
+  const { reason, attempts } = letter;
+  return { kind, id, lease, reason, attempts, error: toAsciiJson(errorTextOf(letter)) };
+}
+
+function idsAndLeases(rows: Row[]): unknown[] {
+  return [rows.map(({ id }) => id), `{${rows.map(({ lease }) => lease).join()}}`];
 }
 
 export class PostgresTable implements LeaseTable<Row> {
   readonly backend = 'PostgreSQL';
-  readonly features = ['delay', 'key', 'transaction'] as const;
+  readonly features = ['delay', 'ids', 'key', 'transaction'] as const;
   readonly #pool: Pool;
   readonly #options: TableOptions;
   readonly #server: Server;
-  readonly #puts = new GroupCommit<Parcel>({
-    defer: (flush) => setImmediate(flush),
-    fit,
-    commit: (parcels) => this.#insert(parcels),
-    // Bad data, such as a character that the database's encoding lacks, or a limit.
-    remedy: (error) => (/^(22|54)/.test(sqlStateOf(error) ?? '') ? 'split' : undefined),
-  });
+  readonly #producer: Producer;
 
   constructor(pool: Pool, options: TableOptions) {
     this.#pool = pool;
     this.#options = options;
     this.#server = new Server(pool, options);
+    this.#producer = new Producer(this.#server, options);
   }
 
-  async ready(): Promise<void> {
-    await this.#server.ready().catch(this.#fail);
+  ready(): Promise<void> {
+    return this.#server.checkPrivileges().catch(this.#fail);
   }
 
-  async put(parcel: Parcel): Promise<boolean> {
-    const transaction = parcel.transaction as PostgresTransaction | undefined;
-    try {
-      if (!transaction) return await this.#puts.add<boolean>(parcel);
-      const values = this.#putValues([parcel], false);
-      return (await this.#server.callIn(transaction, 'put', values)).length === 0;
-    } catch (error) {
-      if (error instanceof TypeError) throw error;
-      if (error instanceof SilenceError) {
-        throw new StoreError(this.#options.name, 'unconfirmed', error);
-      }
-      return this.#fail(error);
-    }
+  put(parcel: Parcel): Promise<PutAnswer> {
+    return this.#producer.put(parcel);
+  }
+
+  async remove(id: string): Promise<boolean> {
+    return (await this.#call('remove', this.#options.notify, id)).length > 0;
   }
 
   async exchange(plan: () => Round<Row>, patienceMs: number): Promise<Answer<Row>> {
@@ -104,18 +84,19 @@ export class PostgresTable implements LeaseTable<Row> {
     const values = (): unknown[] => {
       const { settlements, renewals, limit } = plan();
       const done: Row[] = [];
+      const freed: Row[] = [];
       const others = renewals.map((row) => describe(row, { kind: 'renew' }));
       for (const { claim, verdict } of settlements) {
         if (verdict.kind === 'acknowledge') done.push(claim);
+        else if (verdict.kind === 'release') freed.push(claim);
         else others.push(describe(claim, verdict));
       }
       sent = settlements.map(({ claim }) => claim).concat(renewals);
-      const leases = `{${done.map(({ lease }) => lease).join()}}`;
-      const ids = done.map(({ id }) => id);
-      return [name, notify, leaseMs, limit, ids, leases, JSON.stringify(others)];
+      const lists = [...idsAndLeases(done), ...idsAndLeases(freed), JSON.stringify(others)];
+      return [name, notify, leaseMs, limit, STEP_BYTES, ...lists];
     };
-    const timeoutMs = Math.max(Math.ceil(patienceMs), LEAST_PATIENCE_MS);
-    const rows = await this.#server.call<Fields>('exchange', values, timeoutMs).catch(this.#fail);
+    const waitMs = Math.max(Math.ceil(patienceMs), LEAST_PATIENCE_MS);
+    const rows = await this.#server.call('exchange', values, waitMs).catch(this.#fail);
     const rest = JSON.parse(rows.pop()?.body as string) as { lost: string[]; nextInMs?: number };
     const lost = new Set(rest.lost);
     return {
@@ -124,11 +105,11 @@ export class PostgresTable implements LeaseTable<Row> {
       claimed: rows.map((row) => ({
         id: row.id as string,
         body: row.body as string,
-        lease: String(row.lease),
+        lease: row.lease as string,
         claims: Number(row.claims),
         crashes: Number(row.crashes),
         attempts: Number(row.attempts),
-        hasKey: Number(row.has_key) === 1,
+        key: row.key ?? undefined,
       })),
     };
   }
@@ -138,8 +119,7 @@ export class PostgresTable implements LeaseTable<Row> {
   }
 
   isPassing(error: unknown): boolean {
-    const { reason } = error as StoreError;
-    return !this.#pool.ending && (reason === 'disconnected' || reason === 'locked');
+    return this.#server.isPassing((error as StoreError).cause);
   }
 
   watch(wake: () => void): () => void {
@@ -158,9 +138,11 @@ export class PostgresTable implements LeaseTable<Row> {
   }
 
   async deadLetters(limit: number, offset: number): Promise<StoredDeadLetter[]> {
-    return (await this.#call('dead_letters', limit, offset)).map((row) => {
+    return (await this.#call('list_dead', limit, offset)).map((row) => {
       const letter = {
         id: row.id as string,
+        key: row.key ?? undefined,
+        attempts: Number(row.attempts),
         body: row.body as string,
         reason: row.reason as DeadLetter['reason'],
         deadAt: new Date(Number(row.dead_ms)),
@@ -178,20 +160,8 @@ export class PostgresTable implements LeaseTable<Row> {
   }
 
   close(): Promise<void> {
-    return this.#server.idle();
-  }
-
-  async #insert(parcels: Parcel[]): Promise<boolean[]> {
-    const rows = await this.#server.call<Fields>('put', () => this.#putValues(parcels, true));
-    const refused = new Set(rows.map(({ put }) => Number(put)));
-    return parcels.map((_, index) => !refused.has(index + 1));
-  }
-
-  /** @param isExact - Whether to lock out other puts, which would last until the commit. */
-  #putValues(parcels: Parcel[], isExact: boolean): unknown[] {
-    const { name, notify, capacity } = this.#options;
-    const items = parcels.map((each) => [each.id, each.body, each.key, each.delayMs, each.runAt]);
-    return [name, notify, capacity ?? null, isExact, JSON.stringify(items)];
+    this.#producer.close();
+    return this.#server.close();
   }
 
   async #changeDead(requeues: boolean, selection: Selection): Promise<number[]> {
@@ -200,8 +170,8 @@ export class PostgresTable implements LeaseTable<Row> {
     return rows.map((row) => Number(row.change_dead));
   }
 
-  #call(name: string, ...values: unknown[]): Promise<Fields[]> {
-    return this.#server.call<Fields>(name, () => [this.#options.name, ...values]).catch(this.#fail);
+  #call(name: Call, ...values: unknown[]): Promise<Fields[]> {
+    return this.#server.call(name, () => [this.#options.name, ...values]).catch(this.#fail);
   }
 
   readonly #fail = (error: unknown): never => {

@@ -5,7 +5,7 @@ import { CHANNEL, after, byIndex, live, lock, ready, timed } from './terms.js';
 export function claimingSql(s: string): string {
   return `
 -- Returns how many notes it took.
-CREATE FUNCTION ${s}.pass_turns(_queue text) RETURNS integer ${byIndex(s)} AS $$
+CREATE OR REPLACE FUNCTION ${s}.pass_turns(_queue text) RETURNS integer ${byIndex(s)} AS $$
 DECLARE
   _keys text[];
   _key text;
@@ -35,21 +35,25 @@ BEGIN
 END $$;
 
 -- Returns the claimed rows, and then one with no id, whose body is the rest of the answer.
-CREATE FUNCTION ${s}.exchange(
-  _version integer, _queue text, _notify boolean, _lease_ms integer, _limit integer,
-  _done_ids text[], _done_leases bigint[], _others json
+CREATE OR REPLACE FUNCTION ${s}.exchange(
+  _version integer, _queue text, _notify boolean, _lease_ms integer, _limit integer, _bytes integer,
+  _done_ids text[], _done_leases bigint[], _freed_ids text[], _freed_leases bigint[], _others json
 ) RETURNS TABLE (
-  id text, body text, lease bigint, claims integer, crashes integer, attempts integer
+  id text, key text, body text, lease bigint, claims integer, crashes integer, attempts integer
 ) ${byIndex(s)} AS $$
 #variable_conflict use_column
 DECLARE
   _lost bigint[] := '{}';
   _done bigint[];
   _other record;
-  _freed boolean := false;
+  _freed boolean := cardinality(_freed_ids) > 0;
   _notes integer;
   _claimed integer := 0;
   _next_ms float8;
+  _places tid[] := '{}';
+  -- A cursor locks only the rows that are fetched, and octet_length reads no body.
+  _candidates CURSOR FOR SELECT ctid AS place, octet_length(body) AS bytes FROM items
+    WHERE queue = _queue AND ${ready} ORDER BY seq LIMIT _limit FOR UPDATE SKIP LOCKED;
 BEGIN
   PERFORM expect_version(_version);
   IF cardinality(_done_ids) > 0 THEN
@@ -61,6 +65,12 @@ BEGIN
       _lost := ARRAY(SELECT unnest(_done_leases) EXCEPT SELECT unnest(_done));
     END IF;
   END IF;
+  IF _freed THEN
+    -- There may be any number. IS TRUE makes a hash of the leases, where ANY would search them all.
+    UPDATE items SET state = 'ready', lease = NULL, due_at = NULL
+    WHERE id = ANY (_freed_ids) AND queue = _queue
+      AND (lease IN (SELECT unnest(_freed_leases))) IS TRUE;
+  END IF;
   FOR _other IN SELECT * FROM json_to_recordset(_others)
     AS (kind text, id text, lease bigint, ms float8, attempts integer, reason text, error text)
   LOOP
@@ -68,12 +78,12 @@ BEGIN
       UPDATE items SET due_at = ${after('_lease_ms')}
       WHERE id = _other.id AND queue = _queue AND lease = _other.lease;
     ELSIF _other.kind = 'bury' THEN
-      UPDATE items SET state = 'dead', lease = NULL, due_at = NULL,
+      UPDATE items SET state = 'dead', lease = NULL, due_at = NULL, attempts = _other.attempts,
         dead_at = clock_timestamp(), dead_reason = _other.reason, dead_error = _other.error::json
       WHERE id = _other.id AND queue = _queue AND lease = _other.lease;
     ELSE
       UPDATE items SET state = 'ready', lease = NULL, due_at = ${after('_other.ms')},
-        attempts = coalesce(_other.attempts, attempts)
+        attempts = _other.attempts
       WHERE id = _other.id AND queue = _queue AND lease = _other.lease;
       _freed := true;
     END IF;
@@ -88,24 +98,27 @@ BEGIN
       SELECT ctid FROM items WHERE queue = _queue AND ${timed} AND due_at <= statement_timestamp()
       ORDER BY due_at LIMIT ${STEP_ROWS} FOR UPDATE SKIP LOCKED
     ));
+    FOR _candidate IN _candidates LOOP
+      _places := _places || _candidate.place;
+      _bytes := _bytes - _candidate.bytes;
+      EXIT WHEN _bytes <= 0;
+    END LOOP;
     RETURN QUERY WITH claimed AS (
       UPDATE items SET state = 'claimed', claims = claims + 1, lease = nextval('leases'),
         due_at = (SELECT ${after('_lease_ms')})
-      WHERE ctid = ANY (ARRAY(
-        SELECT ctid FROM items WHERE queue = _queue AND ${ready}
-        ORDER BY seq LIMIT _limit FOR UPDATE SKIP LOCKED
-      )) RETURNING seq, id, body, lease, claims, crashes, attempts
-    ) SELECT id COLLATE "default", body, lease, claims, crashes, attempts FROM claimed ORDER BY seq;
+      WHERE ctid = ANY (_places) RETURNING seq, id, key, body, lease, claims, crashes, attempts
+    ) SELECT id COLLATE "default", key COLLATE "default", body, lease, claims, crashes, attempts
+    FROM claimed ORDER BY seq;
     GET DIAGNOSTICS _claimed = ROW_COUNT;
   END IF;
-  IF _notes = ${STEP_ROWS} THEN
+  IF _notes = ${STEP_ROWS} OR _bytes <= 0 THEN
     _next_ms := 0;
   ELSIF _claimed < _limit THEN
     -- At least a moment: a row that is due may be locked by another worker.
     SELECT greatest(5, ceil(extract(epoch FROM due_at - clock_timestamp()) * 1000)) INTO _next_ms
     FROM items WHERE queue = _queue AND ${timed} ORDER BY due_at LIMIT 1;
   END IF;
-  IF _notify AND (_freed OR _notes > 0 AND _claimed = _limit) THEN
+  IF _notify AND (_freed OR _notes > 0 AND (_claimed = _limit OR _bytes <= 0)) THEN
     PERFORM pg_notify('${CHANNEL}', _queue);
   END IF;
   body := json_build_object('lost', _lost::text[], 'nextInMs', _next_ms);

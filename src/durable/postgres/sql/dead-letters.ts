@@ -4,17 +4,20 @@ import { CHANNEL, byIndex, live, lock } from './terms.js';
 /** Lists, requeues and deletes dead letters. */
 export function deadLettersSql(s: string): string {
   return `
-CREATE FUNCTION ${s}.dead_letters(_version integer, _queue text, _limit bigint, _offset bigint)
-RETURNS TABLE (id text, body text, reason text, error text, dead_ms float8) ${byIndex(s)} AS $$
+CREATE OR REPLACE FUNCTION ${s}.list_dead(_version integer, _queue text, _limit bigint, _offset bigint)
+RETURNS TABLE (
+  id text, key text, attempts integer, body text, reason text, error text, dead_ms bigint
+) ${byIndex(s)} AS $$
+#variable_conflict use_column
 BEGIN
   PERFORM expect_version(_version);
-  RETURN QUERY SELECT items.id COLLATE "default", items.body, dead_reason, dead_error::text,
-    floor(extract(epoch FROM dead_at) * 1000)::float8
+  RETURN QUERY SELECT id COLLATE "default", key COLLATE "default", attempts, body,
+    dead_reason, dead_error::text, floor(extract(epoch FROM dead_at) * 1000)::bigint
   FROM items WHERE queue = _queue AND state = 'dead' ORDER BY seq LIMIT _limit OFFSET _offset;
 END $$;
 
 -- Requeues or deletes the dead letter _id, or else those past _after. Returns their places.
-CREATE FUNCTION ${s}.change_dead(
+CREATE OR REPLACE FUNCTION ${s}.change_dead(
   _version integer, _queue text, _notify boolean, _requeue boolean, _id text, _after bigint
 ) RETURNS SETOF bigint ${byIndex(s)} AS $$
 DECLARE

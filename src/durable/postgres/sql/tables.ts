@@ -3,11 +3,9 @@ import { VERSION, live, plpgsql, ready, timed } from './terms.js';
 /** A queue's rows are short-lived, and a claim steps over the index entries of those not vacuumed. */
 const vacuumOften = 'WITH (autovacuum_vacuum_scale_factor = 0.01, vacuum_index_cleanup = on)';
 
-/** The tables, their triggers, and the version. */
+/** The tables and their triggers, which are as in version 1. */
 export function tablesSql(s: string): string {
   return `
-CREATE FUNCTION ${s}.format_version() RETURNS integer LANGUAGE sql STABLE AS 'SELECT ${VERSION}';
-
 CREATE SEQUENCE ${s}.places;
 CREATE SEQUENCE ${s}.leases CACHE 100;
 
@@ -52,10 +50,18 @@ WHEN (OLD.key IS NOT NULL AND NOT OLD.blocked AND OLD.state <> 'dead')
 EXECUTE FUNCTION ${s}.note_key();
 CREATE TRIGGER turn_changed AFTER UPDATE OF dead_at ON ${s}.items FOR EACH ROW
 WHEN (OLD.key IS NOT NULL) EXECUTE FUNCTION ${s}.note_key();
+`;
+}
 
-CREATE FUNCTION ${s}.expect_version(_version integer) RETURNS void ${plpgsql(s)} AS $$
+export function versionSql(s: string): string {
+  return `
+CREATE OR REPLACE FUNCTION ${s}.format_version() RETURNS integer
+LANGUAGE sql STABLE AS 'SELECT ${VERSION}';
+
+-- An upgraded schema keeps the functions of version 1, whose callers go on through a deploy.
+CREATE OR REPLACE FUNCTION ${s}.expect_version(_version integer) RETURNS void ${plpgsql(s)} AS $$
 BEGIN
-  IF format_version() <> _version THEN
+  IF format_version() <> greatest(_version, 2) THEN
     RAISE EXCEPTION 'Its schema has version %, and this release reads version %. Upgrade rx-drain.',
       format_version(), _version USING ERRCODE = 'RXD01';
   END IF;

@@ -1,5 +1,5 @@
 // What the parts of the schema share. `s` is always the schema's quoted name.
-export const VERSION = 1;
+export const VERSION = 2;
 /** Its notifications carry a queue's name. */
 export const CHANNEL = 'rx_drain';
 
@@ -23,6 +23,8 @@ export function after(ms: string): string {
   return `clock_timestamp() + ${ms} * interval '1 millisecond'`;
 }
 
+/** Advisory locks belong to the database, so the schema is part of each. */
 export function lock(purpose: string): string {
-  return `PERFORM pg_advisory_xact_lock(hashtext('rx_drain ${purpose}'), hashtext(_queue))`;
+  const space = `hashtext(current_schema() || ' ${purpose}')`;
+  return `PERFORM pg_advisory_xact_lock(${space}, hashtext(_queue))`;
 }

@@ -1,0 +1,140 @@
+/*
+ * One queue's puts, on the pool or in the user's transaction.
+ *
+ * Invariants:
+ * - A put on the pool is tried again, in order, until `timeoutMs` has passed. Its id makes that safe.
+ * - If it fails after any try that may have been committed, it is 'unconfirmed'.
+ * - A put in a transaction is tried once, takes no lock of the queue's, and sends no NOTIFY.
+ */
+import { setTimeout as sleep } from 'node:timers/promises';
+import { now } from '../../support/clock.js';
+import { GroupCommit } from '../lease/group-commit.js';
+import { STEP_BYTES, STEP_ROWS } from '../lease/table.js';
+import type { Parcel, PutAnswer } from '../store.js';
+import { Announcer } from './announcer.js';
+import { driverErrorOf, reasonOf, sqlStateOf, storeError } from './errors.js';
+import type { Server } from './server.js';
+import type { Fields } from './sql/calls.js';
+import type { PostgresTransaction } from './transaction.js';
+
+export interface ProducerOptions {
+  name: string;
+  capacity: number | undefined;
+  notify: boolean;
+  timeoutMs: number;
+}
+
+/** After this long with no answer, a put is tried on another connection. */
+const PATIENCE_MS = 5_000;
+const RETRY_MS = 100;
+/** How long a count of the room stands in for those of serializable transactions. */
+const ROOM_MS = 1_000;
+
+/** Puts share a statement up to a step's size. A larger item goes alone. */
+function fit(parcels: Parcel[]): number {
+  let length = 0;
+  const over = parcels.findIndex(({ body }) => (length += body.length) > STEP_BYTES);
+  return Math.min(over < 0 ? parcels.length : Math.max(1, over), STEP_ROWS);
+}
+
+function answersOf(parcels: Parcel[], rows: Fields[]): PutAnswer[] {
+  const answers = parcels.map((): PutAnswer => true);
+  for (const { place, existing } of rows) {
+    if (place) answers[Number(place) - 1] = typeof existing === 'string' && { existing };
+  }
+  return answers;
+}
+
+export class Producer {
+  readonly #unconfirmed = new WeakSet<Parcel>();
+  readonly #group = new GroupCommit<Parcel>({
+    defer: (flush) => setImmediate(flush),
+    fit,
+    commit: (parcels) => this.#insert(parcels),
+    remedy: (error) => {
+      if (this.server.isPassing(error)) return 'wait';
+      // Bad data, such as a character that the database's encoding lacks, or a limit.
+      return /^(22|54)/.test(sqlStateOf(error) ?? '') ? 'split' : undefined;
+    },
+  });
+  readonly #announcer = new Announcer(async (xids) => {
+    const rows = await this.server.call('announce', () => [this.options.name, xids], 1_000);
+    return rows.map(({ announce }) => announce as string);
+  });
+  /** How many more puts may do without a count. */
+  #room = 0;
+  #countedAt = 0;
+
+  constructor(
+    private readonly server: Server,
+    private readonly options: ProducerOptions,
+  ) {}
+
+  put(parcel: Parcel): Promise<PutAnswer> {
+    const { name, timeoutMs } = this.options;
+    this.#room--;
+    if (parcel.transaction) return this.#putIn(parcel.transaction as PostgresTransaction, parcel);
+    return this.#group.add<PutAnswer>(parcel, timeoutMs).catch((error) => {
+      throw storeError(name, error, this.#unconfirmed.has(parcel) ? 'unconfirmed' : undefined);
+    });
+  }
+
+  close(): void {
+    this.#announcer.close();
+  }
+
+  async #insert(parcels: Parcel[]): Promise<PutAnswer[]> {
+    const { notify, timeoutMs } = this.options;
+    const isLarge = (parcels[0] as Parcel).body.length > STEP_BYTES;
+    const waitMs = isLarge ? timeoutMs : Math.min(PATIENCE_MS, timeoutMs);
+    let isSent = false;
+    const values = (): unknown[] => {
+      isSent = true;
+      return this.#values(parcels, notify, 'exact');
+    };
+    try {
+      return answersOf(parcels, await this.server.call('put', values, waitMs));
+    } catch (error) {
+      if (isSent && reasonOf(error) === 'disconnected') {
+        for (const parcel of parcels) this.#unconfirmed.add(parcel);
+      }
+      if (this.server.isPassing(error)) await sleep(RETRY_MS);
+      throw error;
+    }
+  }
+
+  async #putIn(transaction: PostgresTransaction, parcel: Parcel): Promise<PutAnswer> {
+    const isDue = now() - this.#countedAt >= ROOM_MS;
+    // Only one transaction counts again, since those that count together abort each other.
+    if (isDue) this.#countedAt = now();
+    const values = this.#values([parcel], false, isDue || this.#room < 0 ? 'plain' : 'avoid');
+    const rows = await this.server.putIn(transaction, values).catch((error) => {
+      const cause = driverErrorOf(error);
+      const state = sqlStateOf(cause);
+      // The user's own code or ORM knows a conflict by its driver's error, and tries again.
+      if (error instanceof TypeError || state?.startsWith('40')) throw error;
+      // A function may fail for reasons of its own, such as a transaction that is over.
+      const isUnknown = state === undefined && typeof transaction === 'function';
+      throw storeError(this.options.name, cause, isUnknown ? 'other' : undefined);
+    });
+    const { room, xid } = rows.at(-1) as Fields;
+    // The rest is left for other processes.
+    if (room) this.#room = Math.floor(Number(room) / 2);
+    if (xid && this.options.notify) this.#announcer.add(xid);
+    return answersOf([parcel], rows)[0] as PutAnswer;
+  }
+
+  #values(parcels: Parcel[], notify: boolean, count: string): (string | null)[] {
+    const { name, capacity } = this.options;
+    const items = parcels.map(({ id, key, delayMs, runAt }) => [id, key, delayMs, runAt]);
+    const bodies = parcels.map(({ body }) => body).join('\n');
+    return [
+      name,
+      String(notify),
+      capacity?.toString() ?? null,
+      count,
+      JSON.stringify(items),
+      bodies,
+    ];
+  }
+}
