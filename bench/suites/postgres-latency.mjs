@@ -5,8 +5,16 @@ import { caseOf, graphile, ours, pgBoss, setup } from '../peers/postgres.mjs';
 const WARM_UP = 50;
 const COUNT = 200;
 
-const waiting = (contender) =>
-  caseOf(contender, async (queue) => {
+async function putInTransaction({ queue }, item, pool) {
+  const client = await pool.connect();
+  await client.query('BEGIN');
+  await queue.put(item, { transaction: client });
+  await client.query('COMMIT');
+  client.release();
+}
+
+const waiting = (contender, put = (queue, item) => queue.put(item)) =>
+  caseOf(contender, async (queue, pool) => {
     let onStart;
     await queue.work(async () => onStart(performance.now()));
     const waits = [];
@@ -15,7 +23,7 @@ const waiting = (contender) =>
       await sleep(10);
       const started = new Promise((resolve) => (onStart = resolve));
       const putAt = performance.now();
-      await queue.put(itemOf(number));
+      await put(queue, itemOf(number), pool);
       waits.push((await started) - putAt);
     }
     return waits.slice(WARM_UP).sort((a, b) => a - b)[COUNT >> 1];
@@ -29,6 +37,7 @@ export default {
   setup,
   cases: {
     PostgresQueue: waiting(ours()),
+    'PostgresQueue, in a transaction': waiting(ours(), putInTransaction),
     'graphile-worker': waiting(graphile()),
     'pg-boss, with notify': waiting(pgBoss({})),
   },
