@@ -109,7 +109,10 @@ async function startRabbit(url = process.env.RABBITMQ_URL) {
     promisify(execFile)(join(dirname(RABBITMQ_SERVER), 'rabbitmqctl'), args, {
       env: { ...process.env, ...env },
     });
-  return { ...server, ctl };
+  // The broker saves its list of quorum queues up to a second after one is created. If it is killed
+  // before that, the queue comes back without a leader, and never answers a consumer.
+  const restart = () => ctl('eval', '[dets:sync(T) || T <- dets:all()].').then(server.restart);
+  return { ...server, restart, ctl };
 }
 
 async function startNats() {
