@@ -2,20 +2,30 @@ import { UnconfirmedAckError } from './errors.js';
 import { Pending } from './pending.js';
 import type { Delivery } from './store.js';
 
+interface Told {
+  readonly delivery: Delivery;
+  readonly isHandled: boolean;
+}
+
+/** An unconfirmed release only delays its item, unless it has stored a copy. */
+function mayRepeat({ delivery, isHandled }: Told): boolean {
+  return isHandled || delivery.mayBeDoubled === true;
+}
+
 /** What a consumer has told the store, and the store has yet to confirm. */
 export class Confirmations {
   /** Until the stop, a lost claim is routine: the item comes again, and the consumer goes on. */
   #isStopping = false;
   /** The store's latest failure, if it has had one. */
   #cause: unknown;
-  /** An unconfirmed release only delays its item, so it is waited for, but has no id to report. */
-  readonly #unanswered = new Pending<{ id: string | undefined }>();
+  readonly #unanswered = new Pending<Told>();
   readonly #refusedIds: string[] = [];
 
   constructor(private readonly name: string) {}
 
   get error(): UnconfirmedAckError | undefined {
-    const ids = [...this.#refusedIds, ...[...this.#unanswered].flatMap(({ id }) => id ?? [])];
+    const open = [...this.#unanswered].filter(mayRepeat).map(({ delivery }) => delivery.id);
+    const ids = [...this.#refusedIds, ...open];
     return ids.length > 0 ? new UnconfirmedAckError(this.name, ids, this.#cause) : undefined;
   }
 
@@ -27,12 +37,15 @@ export class Confirmations {
     this.#cause = error;
   }
 
-  /** @param handled - The delivery, unless it is only being put back. */
-  expect(answer: Promise<boolean>, handled?: Delivery): void {
-    const told = { id: handled?.id };
+  release(delivery: Delivery): void {
+    this.expect(delivery.release(), delivery, false);
+  }
+
+  expect(answer: Promise<boolean>, delivery: Delivery, isHandled: boolean): void {
+    const told = { delivery, isHandled };
     this.#unanswered.add(told);
     void answer.then((isConfirmed) => {
-      if (!isConfirmed && this.#isStopping && handled) this.#refusedIds.push(handled.id);
+      if (!isConfirmed && this.#isStopping && mayRepeat(told)) this.#refusedIds.push(delivery.id);
       this.#unanswered.delete(told);
     });
   }

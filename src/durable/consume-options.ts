@@ -72,6 +72,7 @@ function planOf<T>(
     options;
   const work = checkWork(handler as Handler<T, unknown>, { ...options, retry });
   checkChoice('drain', options.drain ?? 'all', ['all', 'running']);
+  if (key && store.reordersReleased) need(store, 'key', 'key');
   if (retry.requeue) {
     need(store, 'delay', 'retry.requeue');
     refuse(key, "retry.requeue would let items pass one of consume's key. Give put the key.");

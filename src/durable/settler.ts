@@ -130,7 +130,7 @@ export class Settler<T> {
   ): void {
     const { consumer } = this;
     const isHandled = outcome === 'done' || outcome === 'failed';
-    consumer.confirmations.expect(answer, isHandled ? delivery : undefined);
+    consumer.confirmations.expect(answer, delivery, isHandled);
     consumer.source.count(outcome);
     tellListeners(delivery, outcome !== 'handedBack');
     consumer.settled(delivery);

@@ -118,7 +118,7 @@ export class StoreSource<T> implements Sink, Settled<T> {
     const { maxCrashes = 5 } = this.queue;
     const { crashes } = delivery;
     if (!this.#suspect) this.window.delivered(crashes >= SUSPECT_CRASHES);
-    if (this.stage.isClosed || this.#suspect) this.confirmations.expect(delivery.release());
+    if (this.stage.isClosed || this.#suspect) this.confirmations.release(delivery);
     else if (crashes >= maxCrashes) {
       const error = new Error(`${crashes} workers died or lost their claim while they held it.`);
       this.#reject(delivery, 'crashed', error);
@@ -142,8 +142,14 @@ export class StoreSource<T> implements Sink, Settled<T> {
   }
 
   recall(deliveries: Delivery[]): void {
+    const { status, tasks } = this.#consumer;
+    // An open breaker holds back the next attempts too, for as long as the outage lasts.
+    const parked = status.isBreakerOpen
+      ? tasks.filter((it) => it.isBackingOff && !it.isPending)
+      : [];
+    const held = new Set(parked.flatMap((task) => StoredItem.allOf(task)).map((it) => it.delivery));
     const isRunning = (each: Delivery): boolean =>
-      (this.#items.get(each)?.entry?.state ?? 'queued') !== 'queued';
+      !held.has(each) && (this.#items.get(each)?.entry?.state ?? 'queued') !== 'queued';
     this.revoke(deliveries.filter((each) => !isRunning(each)));
   }
 
@@ -243,7 +249,7 @@ export class StoreSource<T> implements Sink, Settled<T> {
     this.#settler.release(delivery);
     if (delivery !== this.#suspect || !this.#isSuspectWaiting) return;
     this.#isSuspectWaiting = false;
-    this.confirmations.expect(delivery.release());
+    this.confirmations.release(delivery);
     this.#acquit(delivery);
   }
 
@@ -274,7 +280,7 @@ export class StoreSource<T> implements Sink, Settled<T> {
     this.confirmations.beginStop();
     this.window.unsubscribe();
     void this.#pause();
-    if (this.#isSuspectWaiting) this.confirmations.expect((this.#suspect as Delivery).release());
+    if (this.#isSuspectWaiting) this.confirmations.release(this.#suspect as Delivery);
     this.#isSuspectWaiting = false;
     for (const delivery of this.#settler.waiting.keys()) this.#settler.release(delivery);
   }
@@ -308,7 +314,7 @@ export class StoreSource<T> implements Sink, Settled<T> {
       return this.#reject(delivery, 'undecodable', error);
     }
     // `decode` is user code, and may have stopped the queue.
-    if (this.stage.isClosed) return this.confirmations.expect(delivery.release());
+    if (this.stage.isClosed) return this.confirmations.release(delivery);
     this.source.open();
     this.send(delivery, item, this.plan.retry.requeue ? delivery.attempts + 1 : 1);
   }

@@ -22,6 +22,8 @@ export interface Store {
   /** Names the backend in refusals, as in "RabbitMQ cannot…". */
   readonly backend: string;
   readonly features: readonly Feature[];
+  /** Whether a released item may lose its place, which rules out the `key` of `consume`. */
+  readonly reordersReleased?: boolean;
   /** How it holds items. By default, as JSON text. */
   readonly codec?: Codec;
   put(parcel: Parcel<unknown>): Promise<PutAnswer<unknown>>;
@@ -115,6 +117,8 @@ export interface Delivery {
   readonly attempts: number;
   /** What its producer asked for, in place of the default retry that waits in the store. */
   readonly retry?: Pick<RetryOptions, 'attempts' | 'delay'> | undefined;
+  /** Set by a release that stores a copy: unless it is confirmed, the item may be stored twice. */
+  mayBeDoubled?: boolean;
   /** @param result - The handler's last result, if it had one, for a store that keeps results. */
   acknowledge(result?: unknown): Promise<boolean>;
   /**

@@ -20,10 +20,10 @@ export interface Client {
   close(): Promise<unknown>;
 }
 
-const FEATURES = { rabbitmq: [], bullmq: ['delay', 'list'] };
+const FEATURES = { rabbitmq: [], bullmq: ['delay', 'order', 'list'] };
 
 /** Whether it can `delay` an item, order a `key`, or `list` dead letters and change single ones. */
-export function can({ kind }: Target, feature: 'delay' | 'key' | 'list'): boolean {
+export function can({ kind }: Target, feature: 'delay' | 'order' | 'key' | 'list'): boolean {
   return FEATURES[kind]?.includes(feature) ?? true;
 }
 

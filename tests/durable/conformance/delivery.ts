@@ -3,6 +3,7 @@ import { boundedConcatMap, QueueClosedError, QueueFullError } from 'rx-drain';
 import { of } from 'rxjs';
 import { takeItems } from '../backend';
 import { gate, outcomeOf, range, sorted, until } from '../helpers';
+import { can } from '../targets';
 
 export function delivery(world, backend) {
   it('delivers items in order, with their ids, and keeps none that is finished', async () => {
@@ -119,9 +120,10 @@ export function delivery(world, backend) {
     const queue = await world.fill(range(12));
     const busy = new Set();
     const overlaps = [];
+    const hasKeys = can(world.target, 'order');
     const handler = async (item, { attempt, signal }) => {
       if (item === 5 && attempt === 1) await sleep(60_000, undefined, { signal });
-      if (busy.has(item % 3)) overlaps.push(item);
+      if (hasKeys && busy.has(item % 3)) overlaps.push(item);
       busy.add(item % 3);
       await sleep(12 - item);
       busy.delete(item % 3);
@@ -132,7 +134,7 @@ export function delivery(world, backend) {
       queue.consume(handler, {
         concurrency: 4,
         ordered: true,
-        key: (item) => item % 3,
+        key: hasKeys ? (item) => item % 3 : undefined,
         timeoutMs: 300,
         retry: { attempts: 5, delayMs: 1 },
       }),

@@ -45,7 +45,7 @@ export function processes(world, backend) {
     const queue = world.queue();
     await Promise.all(range(300).map((item) => queue.put({ id: `${item}` }, { id: `${item}` })));
     const consume = { concurrency: 200, capacity: 100 };
-    for (let kills = 0; kills < 2; kills++) {
+    for (let kills = 0; kills < 2 + backend.extraCrashes; kills++) {
       const log = join(world.folder, `started-${kills}`);
       const settings = { target: world.target, queue: { name: world.name, leaseMs: 1_000 } };
       const worker = startActor({ role: 'worker', ...settings, consume, log, holds: true });

@@ -181,6 +181,7 @@ export function retries(world) {
   });
 
   it("lets no item of a consumer's key pass one that the stop has released", async () => {
+    if (!can(world.target, 'order')) return;
     await world.fill(range(3));
     const shutdown = new Shutdown({ graceMs: HOUR / 2 });
     const handler = jest.fn(fail);
