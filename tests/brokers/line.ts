@@ -33,6 +33,7 @@ export async function openLine({ kind, address }: Target) {
     drop,
     cut,
     freeze: () => (isFrozen = true),
+    thaw: () => (isFrozen = false),
     async close() {
       if (isFrozen) cut();
       // amqplib never answers a close that begins just before it notices a reset.

@@ -1,6 +1,6 @@
 import { connect } from 'amqplib';
 import { RabbitQueue } from 'rx-drain/rabbitmq';
-import { NEVER, retry } from 'rxjs';
+import { NEVER } from 'rxjs';
 import { takeItems, useBackend } from '../durable/backend';
 import { conformance } from '../durable/conformance';
 import { crashRun } from '../durable/crash';
@@ -9,7 +9,10 @@ import { failure, useRabbit } from './backends';
 import { administration } from './rabbitmq/administration';
 import { contents } from './rabbitmq/contents';
 import { formats } from './rabbitmq/formats';
+import { service } from './rabbitmq/helpers';
 import { limits } from './rabbitmq/limits';
+import { outages } from './rabbitmq/outages';
+import { releases } from './rabbitmq/releases';
 
 const { backend, server } = useRabbit();
 
@@ -17,7 +20,7 @@ describe('RabbitQueue', () => conformance(backend));
 
 describe('RabbitQueue', () => {
   const world = useBackend(backend);
-  for (const part of [limits, contents, administration, formats]) {
+  for (const part of [limits, contents, administration, releases, outages, formats]) {
     describe(part.name, () => part(world, server));
   }
 });
@@ -25,8 +28,12 @@ describe('RabbitQueue', () => {
 describe('RabbitQueue and its broker', () => {
   const world = useBackend(backend);
   const peek = (name) => world.client.onChannel((channel) => channel.get(name));
-  const queueOn = (channel) =>
-    new RabbitQueue({ createConfirmChannel: async () => channel }, { name: world.name });
+  /** A queue whose first channel is this one. */
+  function queueOn(channel, connection = world.client.connection) {
+    const createConfirmChannel = jest.fn(() => connection.createConfirmChannel());
+    createConfirmChannel.mockResolvedValueOnce(channel);
+    return new RabbitQueue({ createConfirmChannel }, { name: world.name });
+  }
 
   it('sends persistent JSON messages that carry the id', async () => {
     await world.fill(['é']);
@@ -54,7 +61,11 @@ describe('RabbitQueue and its broker', () => {
     const { content, properties } = await peek(`${world.name}.dead`);
     expect(content.equals(latin1)).toBe(true);
     expect(properties.expiration).toBeUndefined();
-    expect(properties.headers).toMatchObject({ from: 'shop', 'x-rx-drain-reason': 'undecodable' });
+    expect(properties.headers).toMatchObject({
+      from: 'shop',
+      'x-rx-drain-reason': 'undecodable',
+      'x-rx-drain-attempts': 0,
+    });
   });
 
   it('works at once on a new queue that several of its channels declare', async () => {
@@ -104,27 +115,6 @@ describe('RabbitQueue and its broker', () => {
     }
   });
 
-  it('fails at a lost connection, interrupts its handlers, and goes on under retry', async () => {
-    const line = await world.line();
-    const queue = world.queue({}, line.client);
-    await queue.put(0);
-    const errors = [];
-    const contexts = [];
-    const handler = (item, context) => (contexts.push(context) === 1 ? NEVER : [item]);
-    const delay = (error) => [errors.push(error)];
-    const outcome = outcomeOf(queue.consume(handler).pipe(retry({ delay })));
-    await until(() => contexts.length === 1);
-    line.drop();
-    await until(() => contexts.length === 2);
-    await queue.put(1);
-    await until(() => contexts.length === 3);
-    await queue.close();
-    expect(await outcome).toEqual({ results: [0, 1] });
-    expect(errors).toEqual([failure('disconnected')]);
-    expect(contexts[0].signal.reason).toBe(errors[0]);
-    expect(contexts.map(({ redelivered }) => redelivered)).toEqual([false, true, false]);
-  });
-
   it('fails for good on a lost connection that has no recovery', async () => {
     const line = await world.line();
     const connection = (await connect(line.url)).on('error', () => {});
@@ -144,7 +134,7 @@ describe('RabbitQueue and its broker', () => {
       const line = await world.line();
       const connection = (await connect(line.url)).on('error', () => {});
       const channel = await connection.createConfirmChannel();
-      const queue = queueOn(channel);
+      const queue = queueOn(channel, connection);
       await queue.put(0);
       line.freeze();
       return { line, channel, queue };
@@ -173,7 +163,7 @@ describe('RabbitQueue and its broker', () => {
   });
 
   // The broker does this now and then, when our close crosses one of its own.
-  it('fails a cancelled consumer though its last request and its close get no answer', async () => {
+  it('gives up a cancelled channel though its last request and its close get no answer', async () => {
     await world.fill([0]);
     const line = await world.line();
     const channel = await line.client.connection.createConfirmChannel();
@@ -181,11 +171,13 @@ describe('RabbitQueue and its broker', () => {
     const close = channel.close.bind(channel);
     channel.close = () => (line.freeze(), close());
     const queue = queueOn(channel);
-    const outcome = outcomeOf(queue.consume(() => {}));
+    const { shutdown, warnings, storeError } = service();
+    shutdown.spawn('work', () => queue.consume(() => {}));
     await until(() => check.mock.calls.length === 1);
     await world.client.remove(world.name);
-    expect((await outcome).error.message).toMatch('cancelled the consumer');
-    await queue.close();
+    await until(() => warnings.length > 0 && !storeError());
+    shutdown.request();
+    expect((await shutdown.done).ok).toBe(true);
   });
 
   it('ends a close that gets no answer', async () => {
@@ -209,14 +201,24 @@ describe('RabbitQueue and its broker', () => {
 
   it('acknowledges no put to a deleted queue, and then declares it again', async () => {
     const queue = await world.fill([0]);
-    const handler = jest.fn();
-    const outcome = outcomeOf(queue.consume(handler));
-    await until(() => handler.mock.calls.length === 1);
     await world.client.remove(world.name);
-    expect((await outcome).error.message).toMatch('cancelled the consumer');
     await expect(queue.put(1)).rejects.toThrow('The queue has been deleted');
     await queue.put(2);
     expect(await takeItems(queue, 1)).toMatchObject([{ item: 2 }]);
+  });
+
+  it('logs that the broker has cancelled it, and consumes from a new queue', async () => {
+    const { shutdown, warnings } = service();
+    const queue = await world.fill([0]);
+    const handler = jest.fn();
+    shutdown.spawn('work', () => queue.consume(handler));
+    await until(() => handler.mock.calls.length === 1);
+    await world.client.onChannel((channel) => channel.deleteQueue(world.name));
+    await until(() => warnings.length > 0);
+    await world.fill([1]);
+    await until(() => handler.mock.calls.length === 2);
+    shutdown.request();
+    expect((await shutdown.done).ok).toBe(true);
   });
 
   it('names the difference if the queue exists with other settings', async () => {

@@ -1,15 +1,21 @@
 /*
- * Each frame costs amqplib a write to the socket, so one turn's acknowledgements share one.
+ * Each frame costs amqplib a write to the socket, and the queue a write to its log, so one
+ * turn's settlements share frames.
  *
- * Invariant: a shared acknowledgement covers every earlier message of the channel, so it stops
+ * Invariant: a shared frame covers every earlier message of the channel, so it stops
  * short of the oldest that is still open.
  */
 import type { Channel, Message } from 'amqplib';
 
+export type Settlement = 'acknowledge' | 'requeue' | 'reject';
+
+/** RabbitMQ 3 shuffles the messages of a frame that returns more. */
+const MAX_RETURNS = 32;
+
 export class Acks {
   /** Delivered and not settled, oldest first. */
   readonly #open = new Set<Message>();
-  #finished: Message[] = [];
+  #settled: { message: Message; how: Settlement }[] = [];
 
   constructor(private readonly channel: Channel) {}
 
@@ -17,43 +23,32 @@ export class Acks {
     this.#open.add(message);
   }
 
-  acknowledge(message: Message): void {
+  /** With `'reject'` the broker moves it to the dead letters, as it is. */
+  settle(message: Message, how: Settlement): void {
     this.#open.delete(message);
-    if (this.#finished.push(message) === 1) setImmediate(() => this.flush());
-  }
-
-  requeue(message: Message): void {
-    this.#send(() => this.channel.nack(message));
-    this.#open.delete(message);
-  }
-
-  /** Has the broker move it to the dead letters, as it is. */
-  reject(message: Message): void {
-    this.#send(() => this.channel.reject(message, false));
-    this.#open.delete(message);
+    if (this.#settled.push({ message, how }) === 1) setImmediate(() => this.flush());
   }
 
   flush(): void {
-    const finished = this.#finished;
+    const settled = this.#settled.sort((a, b) => tagOf(a.message) - tagOf(b.message));
     const [oldest] = this.#open;
-    const limit = oldest?.fields.deliveryTag ?? Infinity;
-    this.#finished = [];
-    this.#send(() => {
-      let last: Message | undefined;
-      for (const message of finished) {
-        const tag = message.fields.deliveryTag;
-        if (tag > limit) this.channel.ack(message);
-        else if (!last || tag > last.fields.deliveryTag) last = message;
-      }
-      if (last) this.channel.ack(last, true);
-    });
-  }
-
-  #send(frames: () => void): void {
+    const limit = oldest ? tagOf(oldest) : Infinity;
+    this.#settled = [];
     try {
-      frames();
+      settled.forEach(({ message, how }, index) => {
+        const next = settled[index + 1];
+        const isFull = how === 'requeue' && (index + 1) % MAX_RETURNS === 0;
+        if (next?.how === how && tagOf(next.message) < limit && !isFull) return;
+        const isShared = tagOf(message) < limit;
+        if (how === 'acknowledge') this.channel.ack(message, isShared);
+        else this.channel.nack(message, isShared, how === 'requeue');
+      });
     } catch {
       // The channel has closed, and the broker has taken its messages back.
     }
   }
+}
+
+function tagOf({ fields }: Message): number {
+  return fields.deliveryTag;
 }

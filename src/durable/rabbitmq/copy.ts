@@ -11,11 +11,22 @@ export const RETURNS = 'x-rx-drain-returns';
 export const REASON = 'x-rx-drain-reason';
 export const ERROR = 'x-rx-drain-error';
 export const STACK = 'x-rx-drain-stack';
+export const ATTEMPTS = 'x-rx-drain-attempts';
 const DROPPED = 'x-rx-drain-dropped';
 /** Since RabbitMQ 4.3 only the first counts every return, such as one after a consumer timeout. */
 const BROKER_RETURNS = ['x-acquired-count', 'x-delivery-count'];
 /** What is told anew by each copy, or would send it elsewhere too. */
-const UNCOPIED = new Set([RETURNS, REASON, ERROR, STACK, DROPPED, ...BROKER_RETURNS, 'CC', 'BCC']);
+const UNCOPIED = new Set([
+  RETURNS,
+  REASON,
+  ERROR,
+  STACK,
+  ATTEMPTS,
+  DROPPED,
+  ...BROKER_RETURNS,
+  'CC',
+  'BCC',
+]);
 /** Not `expiration` or `userId`, which would make the copy expire or be refused. */
 const PROPERTIES = [
   'contentType',

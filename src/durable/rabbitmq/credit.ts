@@ -9,6 +9,7 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ConsumeMessage } from 'amqplib';
+import type { Settlement } from './acks.js';
 import type { Link } from './link.js';
 
 /**
@@ -36,19 +37,24 @@ export class Credit {
   set(window: number): Promise<void> {
     this.#window = window;
     const follow = (): Promise<void> => this.#follow();
-    return (this.#switching = this.#switching.then(follow).catch((e) => this.link.abandon(e)));
+    return (this.#switching = this.#switching.then(follow).catch((e) => void this.link.abandon(e)));
   }
 
-  /** Settles a message in one of the ways of `Acks`. Resolves with whether that was confirmed. */
-  settle(message: ConsumeMessage, how: 'acknowledge' | 'requeue' | 'reject'): Promise<boolean> {
+  /** Resolves once the broker knows the window as it is at the end of this step. */
+  followed(): Promise<void> {
+    return this.set(this.#window);
+  }
+
+  /** Resolves with whether that was confirmed. */
+  settle(message: ConsumeMessage, how: Settlement): Promise<boolean> {
     if (this.#isTooMuch && !this.link.failure) {
       return this.#switching.then(() => this.settle(message, how));
     }
-    this.link.acks[how](message);
+    this.link.acks.settle(message, how);
     if (this.#tags.has(message.fields.consumerTag)) this.#held--;
     else {
       this.#carried--;
-      if (this.#room > 0) void this.set(this.#window);
+      if (this.#room > 0) void this.followed();
     }
     return this.link.confirmed();
   }
@@ -69,8 +75,11 @@ export class Credit {
 
   async #cancel(): Promise<void> {
     const { link } = this;
-    await sleep(QUIET_MS);
-    await link.count(link.topology.name);
+    // Consumers that hold all of their prefetch are sent nothing.
+    if (this.#held < this.#prefetch) {
+      await sleep(QUIET_MS);
+      await link.count(link.topology.name);
+    }
     for (const tag of this.#tags) await link.ask((channel) => channel.cancel(tag));
     this.#tags.clear();
     this.#carried += this.#held;

@@ -14,6 +14,7 @@ import { noop } from 'rxjs';
 import { after, now } from '../../support/clock.js';
 import { StoreError } from '../errors.js';
 import { Acks } from './acks.js';
+import { channelError, storeError } from './errors.js';
 import { declarationOf, isOtherVersion, queuesOf, type Topology } from './topology.js';
 
 /** What amqplib's `connect` gives, with or without `recovery`. */
@@ -24,8 +25,6 @@ export interface RabbitConnection {
 /** Callers spell these out: amqplib reads a literal several times as fast as a merged object. */
 export type SafeOptions = Options.Publish & { persistent: true; mandatory: true };
 
-const ACCESS_REFUSED = 403;
-const PRECONDITION_FAILED = 406;
 /** The acknowledgements of this long share one request for confirmation. */
 const CONFIRM_MS = 10;
 /**
@@ -35,6 +34,8 @@ const CONFIRM_MS = 10;
 const LINGER_MS = 100;
 /** The broker may never answer a close that crosses its own, and amqplib would wait for ever. */
 const CLOSE_MS = 5_000;
+/** The broker waits 250 ms for a queue's counts, and then answers that it is empty and unused. */
+const STALLED_MS = 240;
 
 /**
  * Each connection's latest declaration. They take turns: while one channel creates a queue, the
@@ -46,6 +47,8 @@ const declarations = new WeakMap<RabbitConnection, Promise<Link>>();
 export class Link {
   /** Why it can no longer be used. */
   failure: StoreError | undefined;
+  /** Whether we have ended it, and not the broker or the network. */
+  isAbandoned = false;
   /** Resolves with `failure`, when the channel has closed, or its close has had no answer. */
   readonly ended: Promise<StoreError>;
   readonly acks: Acks;
@@ -61,13 +64,20 @@ export class Link {
     this.acks = new Acks(channel);
     channel.on('error', (error) => this.#fail(error));
     // A return comes before its confirmation, which would otherwise pass for success.
-    channel.on('return', () => this.abandon(new Error('The queue has been deleted.')));
+    channel.on('return', () => void this.abandon(new Error('The queue has been deleted.')));
     channel.on('close', () => this.#end());
     this.ended = new Promise((resolve) => this.#waiting.add(resolve));
   }
 
-  static open(connection: RabbitConnection, topology: Topology): Promise<Link> {
-    const declare = (): Promise<Link> => Link.#declare(connection, topology);
+  static open(
+    connection: RabbitConnection,
+    topology: Topology,
+    signal?: AbortSignal,
+  ): Promise<Link> {
+    const declare = (): Promise<Link> => (
+      signal?.throwIfAborted(),
+      Link.#declare(connection, topology)
+    );
     const declared = Promise.resolve(declarations.get(connection)).then(declare, declare);
     declarations.set(connection, declared);
     return declared.catch((error) => Promise.reject(storeError(topology, error)));
@@ -75,13 +85,20 @@ export class Link {
 
   /** A refused declaration closes its channel, so each second try needs another. */
   static async #declare(connection: RabbitConnection, topology: Topology): Promise<Link> {
-    let link = new Link(await connection.createConfirmChannel(), topology);
+    const create = async (): Promise<Link> => {
+      try {
+        return new Link(await connection.createConfirmChannel(), topology);
+      } catch (error) {
+        throw channelError(topology, error);
+      }
+    };
+    let link = await create();
     for (const queue of queuesOf(topology)) {
       try {
         await link.channel.assertQueue(queue, declarationOf(topology, queue, 2));
       } catch (error) {
         if (!isOtherVersion(error)) throw error;
-        link = new Link(await connection.createConfirmChannel(), topology);
+        link = await create();
         await link.channel.assertQueue(queue, declarationOf(topology, queue, 1));
       }
     }
@@ -112,7 +129,7 @@ export class Link {
       if (this.failure) return reject(this.failure);
       this.#waiting.add(reject);
       void new Promise<T>((answer) => answer(request(this.channel)))
-        .then(resolve, (error) => (this.abandon(error), reject(this.failure)))
+        .then(resolve, (error) => (void this.abandon(error), reject(this.failure)))
         .finally(() => this.#waiting.delete(reject));
     });
   }
@@ -126,15 +143,20 @@ export class Link {
   ): Promise<void> {
     const deliver = (message: ConsumeMessage | null): void => {
       if (message) receive(message);
-      else this.abandon(new Error('The broker cancelled the consumer.'));
+      else void this.abandon(new Error('The broker cancelled the consumer.'));
     };
     await this.ask((channel) => channel.prefetch(prefetch));
     await this.ask((channel) => channel.consume(queue, deliver, options));
   }
 
-  /** How many of a queue's messages no consumer holds. */
-  async count(queue: string): Promise<number> {
-    return (await this.ask((channel) => channel.checkQueue(queue))).messageCount;
+  /** How many of a queue's messages no consumer holds. It asks again while the queue is stalled. */
+  async count(queue: string, tries = Infinity): Promise<number> {
+    for (; tries > 0; tries--) {
+      const askedAt = now();
+      const { messageCount, consumerCount } = await this.ask((it) => it.checkQueue(queue));
+      if (messageCount + consumerCount > 0 || now() - askedAt < STALLED_MS) return messageCount;
+    }
+    throw new StoreError(this.topology.name, 'other', `The queue "${queue}" does not answer.`);
   }
 
   /** Whether the broker has read all that was settled so far. */
@@ -147,9 +169,10 @@ export class Link {
     if (now() - this.#confirmedAt < LINGER_MS) await sleep(LINGER_MS);
   }
 
-  abandon(cause: unknown): void {
+  abandon(cause: unknown): Promise<void> {
+    this.isAbandoned ||= !this.failure;
     this.#fail(cause);
-    void this.close();
+    return this.close();
   }
 
   /** The broker's answer also tells that it has read all that was sent before. */
@@ -184,45 +207,4 @@ export class Link {
     for (const tell of this.#waiting) tell(failure);
     this.#waiting.clear();
   }
-}
-
-/** A link that its first use opens, and that the first use after a failure replaces. */
-export class LazyLink {
-  #opening: Promise<Link> | undefined;
-  #link: Link | undefined;
-
-  constructor(
-    private readonly connection: RabbitConnection,
-    private readonly topology: Topology,
-  ) {}
-
-  get(): Promise<Link> {
-    if (this.#opening && !this.#link?.failure) return this.#opening;
-    this.#link = undefined;
-    this.#opening = Link.open(this.connection, this.topology);
-    this.#opening.then(
-      (link) => (this.#link = link),
-      () => (this.#opening = undefined),
-    );
-    return this.#opening;
-  }
-
-  async close(): Promise<void> {
-    const link = await this.#opening?.catch(() => undefined);
-    await link?.close();
-  }
-}
-
-/** The broker gives a reply code when it objects. Every other failure is the connection's. */
-function storeError(topology: Topology, cause: unknown): StoreError {
-  const { name } = topology;
-  const code = (cause as { code?: unknown } | undefined)?.code;
-  if (code === PRECONDITION_FAILED) return new StoreError(name, 'incompatible', cause);
-  if (code === ACCESS_REFUSED) {
-    const advice =
-      'Give the user write permission on amq.default, and configure and read permission on ' +
-      queuesOf(topology).join(', ');
-    return new StoreError(name, 'other', new Error(advice, { cause }));
-  }
-  return new StoreError(name, typeof code === 'number' ? 'other' : 'disconnected', cause);
 }

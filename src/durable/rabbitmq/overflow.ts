@@ -7,9 +7,10 @@
 import type { Message } from 'amqplib';
 import type { Unsubscribable } from 'rxjs';
 import { after } from '../../support/clock.js';
+import { ItemTooLargeError } from '../errors.js';
 import { RETURNS, carriedReturns, idOf } from './copy.js';
 import type { Link } from './link.js';
-import { isTooLarge, type Publisher } from './publisher.js';
+import type { Publisher } from './publisher.js';
 import type { Topology } from './topology.js';
 
 const RETRY_MS = 50;
@@ -33,8 +34,9 @@ export class Ferry {
     private readonly publisher: Publisher,
     overflow: string,
   ) {
-    const fail = (error: unknown): void => link.abandon(error);
+    const fail = (error: unknown): void => void link.abandon(error);
     const receive = (message: Message): void => {
+      link.acks.expect(message);
       if (!this.#isStopped) this.#moving = this.#move(message).catch(fail);
     };
     link.consume(overflow, 1, receive).catch(fail);
@@ -53,10 +55,11 @@ export class Ferry {
     const returns = { [RETURNS]: carriedReturns(message) };
     const isTaken = await this.publisher
       .copy(link, message, link.topology.name, idOf(message), returns)
-      .catch((error) => (isTooLarge(error) ? undefined : Promise.reject(error)));
-    if (isTaken === undefined) link.acks.reject(message);
-    else if (isTaken) link.acks.acknowledge(message);
-    else if (!this.#isStopped) this.#retry = after(RETRY_MS, () => link.acks.requeue(message));
+      .catch((error) => (error instanceof ItemTooLargeError ? undefined : Promise.reject(error)));
+    if (isTaken === undefined) link.acks.settle(message, 'reject');
+    else if (isTaken) link.acks.settle(message, 'acknowledge');
+    else if (!this.#isStopped)
+      this.#retry = after(RETRY_MS, () => link.acks.settle(message, 'requeue'));
     if (isTaken !== false) await link.confirmed();
   }
 }

@@ -4,21 +4,22 @@
  * Invariants:
  * - A message that is larger than any that the broker has answered is a trial: it is alone on this
  *   channel, and on no other. So it fails alone.
- * - Messages are sent in the order of the calls, trials or not.
+ * - Messages are sent in the order of the calls, trials or not, and again in that order after a
+ *   lost connection.
  */
 import type { Message } from 'amqplib';
 import { noop } from 'rxjs';
+import { ItemTooLargeError } from '../errors.js';
 import { Pending } from '../pending.js';
 import { copyOptions } from './copy.js';
-import type { LazyLink, Link, SafeOptions } from './link.js';
+import type { LazyLink } from './lazy-link.js';
+import type { Link, SafeOptions } from './link.js';
 
 /** No working broker has a limit below this. */
 const SMALL_BYTES = 16_384;
 
-/** Whether a publication failed for its size, and so stored nothing and harmed no other. */
-export function isTooLarge(error: unknown): boolean {
-  return error instanceof RangeError;
-}
+/** Who sends a message. Once it has failed, the message is not sent any more. */
+export type Sender = Pick<Link, 'failure'>;
 
 export class Publisher {
   readonly #unanswered = new Pending<Promise<boolean>>();
@@ -28,12 +29,9 @@ export class Publisher {
 
   constructor(private readonly link: LazyLink) {}
 
-  /**
-   * @param source - The link that holds the original, if this is a copy.
-   * @returns Whether the broker took the message. It refuses one when the queue is full.
-   */
-  publish(queue: string, content: Buffer, options: SafeOptions, source?: Link): Promise<boolean> {
-    const send = (): Promise<boolean> => this.#send(queue, content, options, source);
+  /** @returns Whether the broker took the message. It refuses one when the queue is full. */
+  publish(queue: string, content: Buffer, options: SafeOptions, sender: Sender): Promise<boolean> {
+    const send = (): Promise<boolean> => this.#send(queue, content, options, sender);
     const bytes = content.length;
     if (bytes <= this.#provenBytes) return this.#turn.then(send);
     return new Promise((resolve, reject) => {
@@ -41,7 +39,7 @@ export class Publisher {
         if (bytes <= this.#provenBytes) return resolve(send());
         await this.#unanswered.emptied();
         const trial = send();
-        trial.then(resolve, (error) => reject(explain(error, queue, bytes)));
+        trial.then(resolve, (error) => reject(explain(error)));
         await trial.then(() => (this.#provenBytes = bytes), noop);
       });
     });
@@ -52,34 +50,30 @@ export class Publisher {
     const { content } = message;
     const options = copyOptions(source.channel, message, id, added);
     if (content.length <= SMALL_BYTES) return source.publish(queue, content, options);
-    return source.failure
-      ? Promise.reject(source.failure)
-      : this.publish(queue, content, options, source);
+    return this.publish(queue, content, options, source);
   }
 
-  #send(queue: string, content: Buffer, options: SafeOptions, source?: Link): Promise<boolean> {
-    const answer = this.link.get().then((link) => {
-      if (source?.failure) throw source.failure;
-      return link.publish(queue, content, options);
-    });
-    this.#unanswered.add(answer);
-    answer.then(
-      () => this.#unanswered.delete(answer),
-      () => {
+  #send(queue: string, content: Buffer, options: SafeOptions, sender: Sender): Promise<boolean> {
+    const send = (link: Link): Promise<boolean> => {
+      if (sender.failure) throw sender.failure;
+      return link.publish(queue, content, options).catch((error: unknown) => {
         // The next channel may lead to a broker with another limit.
         this.#provenBytes = SMALL_BYTES;
-        this.#unanswered.delete(answer);
-      },
-    );
+        if (link.isAbandoned || link.failure?.reason !== 'disconnected') throw error;
+        return start();
+      });
+    };
+    const start = (): Promise<boolean> =>
+      sender.failure ? Promise.reject(sender.failure) : this.link.get().then(send);
+    const answer = start();
+    const forget = (): boolean => this.#unanswered.delete(answer);
+    this.#unanswered.add(answer);
+    answer.then(forget, forget);
     return answer;
   }
 }
 
-function explain(error: Error, queue: string, bytes: number): Error {
+function explain(error: Error): Error {
   const [, limit] = /is larger than (?:configured )?max size (\d+)/.exec(error.message) ?? [];
-  if (!limit) return error;
-  const message =
-    `An item of ${bytes} bytes is too large for "${queue}": the broker takes at most ${limit}. ` +
-    "Store its bulk elsewhere, or raise the broker's max_message_size.";
-  return new RangeError(message, { cause: error.cause });
+  return limit ? new ItemTooLargeError(`${limit} bytes, the broker's max_message_size`) : error;
 }

@@ -10,14 +10,14 @@ import { topologyOf } from './topology.js';
  * `capacity` also `name.overflow`. It has no delays or keys, and can only requeue all of its dead
  * letters at once.
  *
- * When the connection is lost, unconfirmed puts and all consumers fail with `StoreError`, and the
- * broker takes their items back. On a connection with `recovery`, put or subscribe again to go on.
+ * On a connection with `recovery`, consumers go on through a lost connection or a restart of the
+ * broker, and puts wait for up to 10 seconds. On any other, both fail with `StoreError`.
  *
  * @example
  * ```ts
  * const connection = await connect(url, { recovery: true });
  * const queue = new RabbitQueue<Order>(connection, { name: 'orders', shutdown });
- * shutdown.spawn('save', () => queue.consume(save).pipe(retry({ delay: 1_000 })));
+ * shutdown.spawn('save', () => queue.consume(save));
  * ```
  */
 export class RabbitQueue<T> extends StoreQueue<T> {

@@ -3,24 +3,43 @@ import { StoreError } from '../errors.js';
 import { Pending } from '../pending.js';
 import type { DurableStats } from '../port.js';
 import type { Parcel, Sink, Store, Tap } from '../store.js';
+import { Losses } from './claims.js';
 import { idOf } from './copy.js';
-import { LazyLink, Link, type RabbitConnection } from './link.js';
+import { LazyLink } from './lazy-link.js';
+import type { RabbitConnection } from './link.js';
 import { sendBack } from './overflow.js';
-import { Publisher } from './publisher.js';
+import { Publisher, type Sender } from './publisher.js';
 import { RabbitTap } from './tap.js';
 import { queuesOf, type Topology } from './topology.js';
+import { Watchdog } from './watchdog.js';
 
 /** How many dead letters are on their way back at a time. */
 const BATCH = 32;
+/** Requests wait for a broker that is away or silent, until it has answered none for this long. */
+const PATIENCE_SECONDS = 10;
+/** A stalled queue takes a quarter of a second for each. */
+const COUNT_TRIES = 4;
 
 export class RabbitStore implements Store {
   readonly backend = 'RabbitMQ';
   readonly features = [];
+  readonly reordersReleased = true;
   /** Puts and counts have a channel each, since a failed request ends all others on its channel. */
   readonly #putting: LazyLink;
   readonly #counting: LazyLink;
   readonly #publisher: Publisher;
-  readonly #requests = new Pending<Promise<unknown>>();
+  readonly #losses = new Losses();
+  readonly #requeues = new Pending<Promise<unknown>>();
+  readonly #counts = new Pending<Promise<unknown>>();
+  /** Stands for the puts since the last that were given up. */
+  #sender: Sender = { failure: undefined };
+  readonly #puts: Watchdog = new Watchdog(PATIENCE_SECONDS, () => {
+    this.#sender.failure = giveUp(this.#puts, this.#putting, 'unconfirmed');
+    this.#sender = { failure: undefined };
+  });
+  readonly #reads: Watchdog = new Watchdog(PATIENCE_SECONDS, () =>
+    giveUp(this.#reads, this.#counting, 'other'),
+  );
   #isClosed = false;
 
   constructor(
@@ -34,72 +53,85 @@ export class RabbitStore implements Store {
 
   async put({ id, body }: Parcel): Promise<boolean> {
     const { name, capacity } = this.topology;
-    const isTaken = await this.#publisher.publish(name, Buffer.from(body), {
+    const options = {
       persistent: true,
       mandatory: true,
       messageId: id,
       contentType: 'application/json',
-    });
+    } as const;
+    const isTaken = await this.#puts.watch(
+      this.#publisher.publish(name, Buffer.from(body), options, this.#sender),
+    );
     if (isTaken || capacity !== undefined) return isTaken;
     throw this.#refusal();
   }
 
   open(window: number, sink: Sink): Tap {
-    return new RabbitTap(this.connection, this.topology, this.#publisher, window, sink);
+    return new RabbitTap(
+      this.connection,
+      this.topology,
+      this.#publisher,
+      this.#losses,
+      window,
+      sink,
+    );
   }
 
   stats(): Promise<DurableStats> {
-    return this.#track(this.#count());
+    return this.#track(this.#counts, this.#reads.watch(this.#count()));
   }
 
   requeueDeadLetters(): Promise<number> {
-    return this.#track(this.#requeueAll());
+    return this.#track(this.#requeues, this.#requeueAll());
   }
 
   async close(): Promise<void> {
     this.#isClosed = true;
-    await this.#requests.emptied();
-    await Promise.all([this.#putting.close(), this.#counting.close()]);
+    await this.#requeues.emptied();
+    // A count may be an observer's, which no stop should wait for. It closes its link when it ends.
+    await Promise.all([this.#putting.close(), this.#counts.size === 0 && this.#counting.close()]);
   }
 
   /** A closed queue still answers, and then leaves no channel open. */
-  async #track<T>(request: Promise<T>): Promise<T> {
-    this.#requests.add(request);
+  async #track<T>(requests: Set<Promise<unknown>>, request: Promise<T>): Promise<T> {
+    requests.add(request);
     try {
       return await request;
     } finally {
-      this.#requests.delete(request);
+      requests.delete(request);
       if (this.#isClosed) await this.close();
     }
   }
 
   async #count(): Promise<DurableStats> {
     const link = await this.#counting.get();
-    const [dead = 0, ...waiting] = await Promise.all(
-      queuesOf(this.topology).map((queue) => link.count(queue)),
-    );
+    const counts = [];
+    for (const queue of queuesOf(this.topology)) counts.push(await link.count(queue, COUNT_TRIES));
+    const [dead = 0, ...waiting] = counts;
     const ready = waiting.reduce((sum, count) => sum + count);
     return { ready, delayed: 0, claimed: undefined, dead };
   }
 
   /** A letter that cannot go back is held, so that it blocks no other, and is returned at the end. */
   async #requeueAll(): Promise<number> {
-    const link = await Link.open(this.connection, this.topology);
     const { topology } = this;
+    const own = new LazyLink(this.connection, topology);
+    const dog: Watchdog = new Watchdog(PATIENCE_SECONDS, () => giveUp(dog, own, 'other'));
+    const link = await dog.watch(own.get());
     const errors: unknown[] = [];
     let moved = 0;
     const move = async (letter: Message): Promise<void> => {
       const copyTo = (queue: string): Promise<boolean> =>
         this.#publisher.copy(link, letter, queue, idOf(letter), {});
-      if (!(await sendBack(topology, copyTo))) throw this.#refusal();
-      link.acks.acknowledge(letter);
+      if (!(await dog.watch(sendBack(topology, copyTo)))) throw this.#refusal();
+      link.acks.settle(letter, 'acknowledge');
       moved++;
     };
     try {
       const moves: Promise<unknown>[] = [];
       // It counts first, so that it leaves the letters that come meanwhile.
-      for (let left = await link.count(topology.dead); left > 0; left--) {
-        const letter = await link.ask((channel) => channel.get(topology.dead));
+      for (let left = await dog.watch(link.count(topology.dead)); left > 0; left--) {
+        const letter = await dog.watch(link.ask((channel) => channel.get(topology.dead)));
         if (!letter) break;
         link.acks.expect(letter);
         if (moves.push(move(letter).catch((error) => errors.push(error))) === BATCH) {
@@ -107,7 +139,7 @@ export class RabbitStore implements Store {
         }
       }
       await Promise.all(moves);
-      if (!(await link.confirmed())) throw link.failure;
+      if (!(await dog.watch(link.confirmed()))) throw link.failure;
       await link.linger();
     } finally {
       await link.close();
@@ -123,4 +155,12 @@ export class RabbitStore implements Store {
       new Error('The broker refused the message.'),
     );
   }
+}
+
+/** Fails all that waits, and ends its link, so that none of it is sent later. */
+function giveUp(watchdog: Watchdog, link: LazyLink, reason: 'unconfirmed' | 'other'): StoreError {
+  const failure = link.silence(reason);
+  watchdog.fail(failure);
+  void link.close(failure);
+  return failure;
 }

@@ -1,37 +1,54 @@
 /*
- * One consumer's channel.
+ * One consumer, on one channel after another.
  *
- * Invariants:
- * - A message is acknowledged only after any copy of it has been confirmed.
- * - The broker counts every return of a message, and cannot tell a release from a crash. So the
- *   first return is free, and a later release sends a copy that carries the count as it was.
+ * Invariant: the claims of a channel that has ended are revoked before the next is opened.
  */
-import type { ConsumeMessage } from 'amqplib';
-import type { Delivery, Sink, Tap } from '../store.js';
-import { ERROR, REASON, RETURNS, STACK, idOf, returnsOf } from './copy.js';
-import { Credit } from './credit.js';
-import { Link, type RabbitConnection } from './link.js';
-import { Ferry, sendBack } from './overflow.js';
-import { isTooLarge, type Publisher } from './publisher.js';
+import { noop, type Unsubscribable } from 'rxjs';
+import { after, now } from '../../support/clock.js';
+import { StoreError } from '../errors.js';
+import type { Sink, Tap } from '../store.js';
+import { Claims, type Losses } from './claims.js';
+import { LastingError } from './errors.js';
+import { LazyLink } from './lazy-link.js';
+import type { RabbitConnection } from './link.js';
+import { Ferry } from './overflow.js';
+import type { Publisher } from './publisher.js';
 import type { Topology } from './topology.js';
+import { Watchdog } from './watchdog.js';
+
+const SILENT_SECONDS = 3;
+const REVIEW_MS = 250;
+/** The waits before a new channel, which grow while channels end soon after they were opened. */
+const FIRST_WAIT_MS = 10;
+const LAST_WAIT_MS = 5_000;
 
 export class RabbitTap implements Tap {
-  /** The consumer's own link, and its ferry's. */
-  readonly #links: Link[] = [];
-  #link: Link | undefined;
-  #credit: Credit | undefined;
+  readonly #own: LazyLink;
+  readonly #ferrying: LazyLink;
+  readonly #watchdog = new Watchdog(SILENT_SECONDS, () => {
+    this.#isUnavailable = true;
+    this.sink.unavailable(this.#own.silence('other'));
+  });
+  #claims: Claims | undefined;
   #ferry: Ferry | undefined;
+  /** The next review of the claims or, without a channel, the next try. */
+  #timer: Unsubscribable | undefined;
+  #waitMs = 0;
+  #isUnavailable = false;
   #isPaused = true;
   #isClosed = false;
 
   constructor(
-    private readonly connection: RabbitConnection,
+    connection: RabbitConnection,
     private readonly topology: Topology,
     private readonly publisher: Publisher,
+    private readonly losses: Losses,
     private window: number,
     private readonly sink: Sink,
   ) {
-    void this.#openLink((link) => this.#start(link));
+    this.#own = new LazyLink(connection, topology);
+    this.#ferrying = new LazyLink(connection, topology);
+    void this.#run();
   }
 
   resume(): void {
@@ -51,71 +68,66 @@ export class RabbitTap implements Tap {
 
   async close(force: boolean): Promise<void> {
     this.#isClosed = true;
-    const settled = Promise.all([this.#link?.linger(), this.#ferry?.stop()]);
+    this.#timer?.unsubscribe();
+    const settled = Promise.all([this.#claims?.link.linger(), this.#ferry?.stop()]);
     if (!force) await settled;
-    await Promise.all(this.#links.map((link) => link.close()));
+    await this.#closeLinks(new StoreError(this.topology.name, 'disconnected'));
   }
 
-  async #openLink(use: (link: Link) => void): Promise<void> {
-    try {
-      const link = await Link.open(this.connection, this.topology);
-      if (this.#isClosed) return await link.close();
-      this.#links.push(link);
-      use(link);
-      throw await link.ended;
-    } catch (failure) {
-      if (!this.#isClosed) this.sink.fail(failure);
-    }
+  async #run(): Promise<void> {
+    const startedAt = now();
+    const failure = await this.#consume().catch((error: StoreError) => error);
+    if (this.#isClosed) return;
+    const claims = this.#claims;
+    this.#timer?.unsubscribe();
+    void this.#ferry?.stop();
+    this.#claims = this.#ferry = undefined;
+    void this.#closeLinks(failure);
+    if (failure instanceof LastingError) return this.sink.fail(failure);
+    this.#waitMs = now() - startedAt > 2 * LAST_WAIT_MS ? 0 : this.#waitMs;
+    this.#waitMs = Math.min(this.#waitMs * 2 || FIRST_WAIT_MS, LAST_WAIT_MS);
+    this.#timer = after(this.#waitMs, () => void this.#run());
+    this.sink.unavailable(failure);
+    this.sink.revoke(claims?.lose(failure) ?? []);
   }
 
-  #start(link: Link): void {
-    const credit: Credit = new Credit(link, (message) =>
-      this.sink.deliver(this.#delivery(link, credit, message)),
+  /** Resolves with the failure that has ended its channel, or its ferry's. */
+  async #consume(): Promise<StoreError> {
+    const { publisher, losses, sink } = this;
+    const { overflow } = this.topology;
+    const [link, ferrying] = await this.#watchdog.watch(
+      Promise.all([this.#own.get(), overflow === undefined ? undefined : this.#ferrying.get()]),
     );
-    this.#link = link;
-    this.#credit = credit;
+    if (this.#isClosed) return link.ended;
+    const claims = new Claims(link, publisher, losses, this.#watchdog, (it) => sink.deliver(it));
+    this.#claims = claims;
+    this.#ferry = ferrying && new Ferry(ferrying, publisher, overflow as string);
+    void ferrying?.ended.then((failure) => link.abandon(failure));
     void this.#follow();
-    const { overflow } = link.topology;
-    if (!overflow) return;
-    void this.#openLink((own) => (this.#ferry = new Ferry(own, this.publisher, overflow)));
+    this.#review(claims);
+    sink.available();
+    return link.ended;
+  }
+
+  #review(claims: Claims): void {
+    this.#timer = after(REVIEW_MS, () => {
+      this.#review(claims);
+      if (this.#isUnavailable && !this.#watchdog.isSilent) {
+        this.#isUnavailable = false;
+        this.sink.available();
+      }
+      const due = claims.due();
+      if (due.length > 0) this.sink.recall(due);
+    });
+  }
+
+  async #closeLinks(failure: StoreError): Promise<void> {
+    this.#watchdog.fail(failure);
+    await Promise.all([this.#own.close(failure), this.#ferrying.close(failure)]);
   }
 
   async #follow(): Promise<void> {
-    await this.#credit?.set(this.#isPaused ? 0 : this.window);
-  }
-
-  #delivery(link: Link, credit: Credit, message: ConsumeMessage): Delivery {
-    const { topology } = link;
-    const id = idOf(message);
-    const returns = returnsOf(message);
-    const settle = credit.settle.bind(credit, message);
-    const copy = (queue: string, headers: object): Promise<boolean> =>
-      this.publisher.copy(link, message, queue, id, headers);
-    const giveUp = (error: unknown): boolean => (link.abandon(error), false);
-    return {
-      id,
-      body: message.content,
-      redelivered: returns > 0,
-      crashes: Math.max(0, returns - 1),
-      attempts: 0,
-      acknowledge: () => settle('acknowledge'),
-      release: async () => {
-        // Before the cancel, it would be sent straight back here, and be returned a second time.
-        await this.pause();
-        if (returns === 0) return settle('requeue');
-        return sendBack(topology, (queue) => copy(queue, { [RETURNS]: returns })).then(
-          (isTaken) => settle(isTaken ? 'acknowledge' : 'requeue'),
-          (error) => (isTooLarge(error) ? settle('requeue') : giveUp(error)),
-        );
-      },
-      bury: ({ reason, error, stack }) =>
-        copy(topology.dead, { [REASON]: reason, [ERROR]: error, [STACK]: stack }).then(
-          (isTaken) =>
-            isTaken
-              ? settle('acknowledge')
-              : giveUp(new Error('The queue of dead letters refused one.')),
-          (fault) => (isTooLarge(fault) ? settle('reject') : giveUp(fault)),
-        ),
-    };
+    const followed = this.#claims?.credit.set(this.#isPaused ? 0 : this.window);
+    if (followed) await this.#watchdog.watch(followed).catch(noop);
   }
 }

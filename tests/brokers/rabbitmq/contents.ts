@@ -18,7 +18,7 @@ export function contents(world, server) {
     const queue = world.queue();
     const sizes = [1, MIB, 17 * MIB, 2, MIB, 17 * MIB, 3];
     const puts = await Promise.allSettled(sizes.map((size) => queue.put('x'.repeat(size))));
-    const tooLarge = expect.stringMatching(/^RangeError: .* too large .* at most 16777216/);
+    const tooLarge = expect.stringMatching(/^ItemTooLargeError: .* 16777216 bytes/);
     expect(puts.map(({ reason }) => reason && String(reason))).toEqual(
       sizes.map((size) => (size > MIB ? tooLarge : undefined)),
     );
@@ -43,7 +43,7 @@ export function contents(world, server) {
     expect(await buryAll(world, 2)).toMatchObject([{ reason: 'failed' }, { reason: 'failed' }]);
     await until(async () => (await world.queue().stats()).dead === 2);
 
-    await expect(world.queue().requeueDeadLetters()).rejects.toThrow('too large');
+    await expect(world.queue().requeueDeadLetters()).rejects.toThrow('max_message_size');
     expect(await takeItems(world.queue(), 1)).toMatchObject([{ id: 'small' }]);
     expect(await world.deadIds()).toEqual(['large']);
   });
@@ -84,6 +84,7 @@ export function contents(world, server) {
       c: 1,
       'x-rx-drain-dropped': 1,
       'x-rx-drain-error': letter.error,
+      'x-rx-drain-attempts': 1,
     });
   });
 }

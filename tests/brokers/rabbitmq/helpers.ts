@@ -1,7 +1,26 @@
+import { Shutdown } from 'rx-drain';
 import { NEVER } from 'rxjs';
 import { outcomeOf, until } from '../../durable/helpers';
 
 export const itemsOf = (seen) => seen.map(({ item }) => item);
+
+/** A shutdown, with what it logs and shows of its first consumer's store. */
+export function service(limits = {}) {
+  const warnings = [];
+  const logger = { info() {}, warn: ({ warning }) => warnings.push(warning) };
+  const shutdown = new Shutdown({ logger, ...limits });
+  const storeError = () => shutdown.snapshot().stages[0].storeError;
+  return { shutdown, warnings, storeError };
+}
+
+/** Watches a method of every channel, until the test ends. */
+export async function spyOnChannels(world, method) {
+  const spy = await world.client.onChannel((channel) =>
+    jest.spyOn(Object.getPrototypeOf(Object.getPrototypeOf(channel)), method),
+  );
+  world.defer(() => spy.mockRestore());
+  return spy;
+}
 
 /** Fails the next `count` items with `error`, and lists what `onDeadLetter` heard. */
 export async function buryAll(world, count, options = {}, error = new Error('no')) {
