@@ -1,5 +1,5 @@
-// Pins what src/durable/bullmq/internals.ts takes from BullMQ beyond its public API. If a new
-// version of BullMQ fails here, mend that file before anything else.
+// Pins what src/durable/bullmq/internals.ts and scripts.ts take from BullMQ beyond its public API.
+// If a new version of BullMQ fails here, mend those files before anything else.
 import { Job, Worker } from 'bullmq';
 import { useBackend } from '../durable/backend';
 import { until } from '../durable/helpers';
@@ -45,6 +45,20 @@ describe("BullMQ's internals", () => {
     await job.moveToFailed(new Error('no'), 'token');
     const finishedOn = expect.stringMatching(/^\d{13}$/);
     expect(await hash()).toMatchObject({ data: '[1]', failedReason: 'no', finishedOn, atm: '1' });
+  });
+
+  it("keep a lock, the suspects of a stall and the queue's limits in keys of these names", async () => {
+    const { connection } = world.client;
+    const key = (name) => `bull:${world.name}:${name}`;
+    const worker = await manualWorker({ stalledInterval: 60_000 });
+    await worker.getNextJob('token');
+    await worker.startStalledCheckTimer();
+    await until(() => connection.sismember(key('stalled'), 'one'));
+    await plain((queue) => queue.setGlobalConcurrency(4));
+    expect(await connection.get(key('one:lock'))).toBe('token');
+    expect(await connection.pttl(key('stalled-check'))).toBeGreaterThan(0);
+    expect(await connection.hget(key('meta'), 'concurrency')).toBe('4');
+    expect(await hash()).toMatchObject({ name: 'a', ats: '1' });
   });
 
   it('count stalls in stc, or in stalledCounter', async () => {

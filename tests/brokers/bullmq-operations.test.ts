@@ -106,6 +106,14 @@ describe('A connection', () => {
     await new BullQueue(addressOf(server.url), { name: world.name }).close();
   });
 
+  it('keeps the order of puts with and without an id, and outlives SCRIPT FLUSH', async () => {
+    const queue = world.queue();
+    await Promise.all(range(20).map((item) => queue.put(item, item % 2 ? { id: `${item}` } : {})));
+    await world.client.connection.script('FLUSH');
+    await queue.put(20, { id: 'last' });
+    expect(itemsOf(await takeItems(queue, 21))).toEqual(range(21));
+  });
+
   it('is refused with a keyPrefix, however that is given', () => {
     const options = { ...addressOf(server.url), keyPrefix: 'app:', lazyConnect: true };
     const url = `${server.url}?keyPrefix=app:`;
@@ -130,9 +138,11 @@ describe('A connection', () => {
 
     const bare = new BullQueue(cluster, { name: 'orders' });
     await expect(bare.put(0)).rejects.toEqual(failure('incompatible'));
+    await expect(bare.put(0, { id: 'a' })).rejects.toEqual(failure('incompatible'));
     await bare.close();
     const queue = new BullQueue(cluster, { name: 'orders', prefix: '{bull}' });
-    await queue.put(1);
+    await Promise.all([queue.put(1), queue.put(2, { id: 'a' })]);
+    expect(await queue.remove('a')).toBe(true);
     expect(await queue.stats()).toMatchObject({ ready: 1 });
     expect(itemsOf(await takeItems(queue, 1))).toEqual([1]);
   });
@@ -206,7 +216,7 @@ describe('Failed jobs', () => {
     await buryAll(2);
     await world.client.putRaw(world.name, 'torn', '{"cut": ');
     await buryAll(1);
-    const failed = { reason: 'failed', error: 'Error: no', deadAt: expect.any(Date) };
+    const failed = { reason: 'failed', error: 'Error: no', attempts: 1, deadAt: expect.any(Date) };
     expect(await queue.deadLetters({ limit: 2 })).toEqual([
       { id: '1', body: '"theirs"', ...failed },
       { id: 'a:b', body: '"ours"', ...failed },

@@ -122,7 +122,8 @@ describe('BullQueue and plain BullMQ', () => {
   it('keeps its capacity against puts that come together', async () => {
     const queue = world.queue({ capacity: 5 });
     await Promise.allSettled(range(50).map((item) => queue.put(item, { id: `item-${item}` })));
-    await queue.put('again', { id: 'item-0' });
+    await queue.put(0, { id: 'item-0' });
+    await expect(queue.put(1, { id: 'item-0' })).rejects.toMatchObject({ code: 'DUPLICATE_ID' });
     expect(await world.stored()).toBe(5);
   });
 

@@ -2,10 +2,13 @@ import { Job, type Queue } from 'bullmq';
 import { withStack } from '../dead-letter.js';
 import type { DeadLetter, StoredDeadLetter } from '../port.js';
 import { isOvertaken } from './errors.js';
-import { fromJobId, toJobId } from './ids.js';
-import { clearCounts, readFailure } from './internals.js';
+import { fromJobId, jobIdsOf } from './ids.js';
+import type { Client } from './internals.js';
+import type { Requests } from './requests.js';
+import { BURIED_ATTEMPTS, clearCounts } from './scripts.js';
 
 const PAGE = 250;
+const FIELDS = ['data', 'failedReason', 'finishedOn', 'stacktrace', 'atm', BURIED_ATTEMPTS];
 
 type Action = 'retry' | 'remove';
 
@@ -22,37 +25,47 @@ function parseFailedReason(text: string): Pick<DeadLetter, 'reason' | 'error'> {
 
 /** A queue's dead letters. They go by their ids, since BullMQ cannot load one that is not JSON. */
 export class FailedJobs {
-  constructor(private readonly queue: Queue) {}
+  constructor(
+    private readonly queue: Queue,
+    private readonly requests: Requests,
+  ) {}
 
-  async list(limit: number, offset: number): Promise<StoredDeadLetter[]> {
-    const read = async (jobId: string): Promise<StoredDeadLetter[]> => {
-      const failure = await readFailure(this.queue, jobId);
-      if (!failure) return [];
-      const { body, failedReason, finishedOn, stack } = failure;
-      const deadAt = new Date(finishedOn);
-      const letter = { id: fromJobId(jobId), body, ...parseFailedReason(failedReason), deadAt };
-      return [withStack(letter, stack)];
-    };
-    return (await Promise.all((await this.#oldest(limit, offset)).map(read))).flat();
+  list(limit: number, offset: number): Promise<StoredDeadLetter[]> {
+    return this.requests.ask(async (client) => {
+      const jobIds = await this.#oldest(limit, offset);
+      return (await Promise.all(jobIds.map((jobId) => this.#read(client, jobId)))).flat();
+    });
   }
 
   async one(action: Action, id: string): Promise<boolean> {
-    // A plain producer's job may have an id, such as "7", that `put` would have escaped.
-    for (const jobId of new Set([toJobId(id), id])) {
-      if (fromJobId(jobId) === id && (await this.#apply(action, jobId))) return true;
-    }
+    for (const jobId of jobIdsOf(id)) if (await this.#apply(action, jobId)) return true;
     return false;
   }
 
   /** It counts first, so that it leaves the jobs that fail meanwhile. */
   async all(action: Action): Promise<number> {
+    const { queue, requests } = this;
     let done = 0;
-    for (let left = await this.queue.getFailedCount(); left > 0; left -= PAGE) {
-      const jobIds = await this.#oldest(Math.min(left, PAGE), 0);
+    for (let left = await requests.ask(() => queue.getFailedCount()); left > 0; left -= PAGE) {
+      const jobIds = await requests.ask(() => this.#oldest(Math.min(left, PAGE), 0));
       const applied = await Promise.all(jobIds.map((jobId) => this.#apply(action, jobId)));
       done += applied.filter(Boolean).length;
     }
     return done;
+  }
+
+  async #read(client: Client, jobId: string): Promise<StoredDeadLetter[]> {
+    const fields = await client.hmget(this.queue.toKey(jobId), ...FIELDS);
+    const [body, reason, finishedOn, stacks, theirAttempts, ourAttempts] = fields;
+    if (!finishedOn) return [];
+    const letter = {
+      id: fromJobId(jobId),
+      body: body ?? '',
+      ...parseFailedReason(reason ?? ''),
+      attempts: Number(theirAttempts ?? ourAttempts ?? 0),
+      deadAt: new Date(Number(finishedOn)),
+    };
+    return [withStack(letter, (JSON.parse(stacks || '[]') as string[]).at(-1) ?? undefined)];
   }
 
   #oldest(limit: number, offset: number): Promise<string[]> {
@@ -60,15 +73,17 @@ export class FailedJobs {
     return this.queue.getRanges(['failed'], offset, last < 2 ** 32 ? last : -1, true);
   }
 
-  async #apply(action: Action, jobId: string): Promise<boolean> {
+  #apply(action: Action, jobId: string): Promise<boolean> {
     const { queue } = this;
-    const job = new Job(queue, '', {}, {}, jobId);
-    if (!(await job.isFailed())) return false;
-    if (action === 'remove') return (await queue.remove(jobId, { removeChildren: false })) === 1;
-    await clearCounts(queue, jobId);
-    return job.retry().then(
-      () => true,
-      (error) => (isOvertaken(error) ? false : Promise.reject(error)),
-    );
+    return this.requests.ask(async () => {
+      const job = new Job(queue, '', {}, {}, jobId);
+      if (!(await job.isFailed())) return false;
+      if (action === 'remove') return (await queue.remove(jobId, { removeChildren: false })) === 1;
+      await clearCounts(queue, jobId);
+      return job.retry().then(
+        () => true,
+        (error) => (isOvertaken(error) ? false : Promise.reject(error)),
+      );
+    });
   }
 }

@@ -18,3 +18,8 @@ export function fromJobId(jobId: string): string {
   if (!jobId.startsWith(ESCAPE)) return jobId;
   return jobId.slice(ESCAPE.length).replace(/%25|%3A/g, decodeURIComponent);
 }
+
+/** A plain producer's job may have an id, such as "7", that `put` would have escaped. */
+export function jobIdsOf(id: string): string[] {
+  return [...new Set([toJobId(id), id])].filter((jobId) => fromJobId(jobId) === id);
+}

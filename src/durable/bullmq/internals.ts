@@ -1,8 +1,8 @@
 /*
  * All that the adapter takes from BullMQ beyond its public API, which has no other way to see a
- * claim in flight, to read a job whose data is not JSON, or to set a job's counts:
+ * claim in flight, or to read a job whose data is not JSON:
  * - the worker's protected `moveToActive` and `nextJobFromJobData`;
- * - the fields of a job's hash in Redis.
+ * - the fields of a job's hash in Redis, and the names of a queue's keys.
  *
  * tests/brokers/bullmq-internals.test.ts pins each of them.
  */
@@ -11,17 +11,24 @@ import { Job, Worker, type JobJson, type Queue, type WorkerOptions } from 'bullm
 import { noop } from 'rxjs';
 import { refuse } from '../../support/checks.js';
 
-const ATTEMPTS = 'atm';
-/** The second is the name in the early versions of BullMQ 5. */
-const STALLS = ['stc', 'stalledCounter'];
+const POLL_MS = 50;
 
 /** A locked job, with what BullMQ's `Job` leaves out. */
 export interface Claim {
   readonly job: Job;
   readonly token: string;
-  /** The data as it is stored. */
+  /** The data as it is stored. It is empty if the job's hash is gone. */
   readonly body: string;
   readonly stalls: number;
+  /** A plain worker's stall limit, or a failed child, leaves the failing to the next worker. */
+  readonly deferredFailure: string | undefined;
+}
+
+interface Claimant {
+  /** Whether a request for a job must wait. */
+  isHeldUp(): boolean;
+  /** Hears of each request as it is sent. */
+  onClaim(claim: Promise<Claim | undefined>): void;
 }
 
 /** BullMQ does not export its version, so this looks for what the adapter calls. */
@@ -36,14 +43,14 @@ export function checkBullVersion(): void {
   );
 }
 
-/** A worker that runs nothing by itself. It tells `onClaim` of each request for a job. */
+/** A worker that runs nothing by itself. */
 export class ClaimingWorker extends Worker {
   readonly #claims = new WeakMap<Job, Claim>();
 
   constructor(
     name: string,
     options: WorkerOptions,
-    private readonly onClaim: (claim: Promise<Claim | undefined>) => void,
+    private readonly claimant: Claimant,
   ) {
     super(name, null, options);
   }
@@ -59,9 +66,10 @@ export class ClaimingWorker extends Worker {
 
   /** `getNextJob` calls this, perhaps after a long wait for a job to exist. */
   protected override async moveToActive(...args: [token: string, name?: string]): Promise<Job> {
+    while (!this.closing && this.claimant.isHeldUp()) await sleep(POLL_MS);
     if (this.closing) return this.nextJobFromJobData();
     const fetch = super.moveToActive(...args);
-    this.onClaim(fetch.then((job) => this.#claims.get(job)));
+    this.claimant.onClaim(fetch.then((job) => this.#claims.get(job)));
     return fetch;
   }
 
@@ -78,8 +86,11 @@ export class ClaimingWorker extends Worker {
     });
     if (!job) return job;
     const stalls = job.stalledCounter ?? Number(json.stalledCounter ?? 0);
-    this.#claims.set(job, { job, token, body: json.data, stalls });
-    return job;
+    // BullMQ gives `{}` for the data of a job that has none. Every job that was added has a name.
+    const body = json.name === undefined ? '' : json.data;
+    this.#claims.set(job, { job, token, body, stalls, deferredFailure: job.deferredFailure });
+    // The consumer parses its own item. And in BullMQ 5.81, `getNextJob` would fail the job too.
+    return Object.assign(job, { data: undefined, deferredFailure: undefined });
   }
 }
 
@@ -96,35 +107,19 @@ export async function whenClosable(owner: Queue | Worker): Promise<void> {
   ]);
 }
 
-type Client = Awaited<ReturnType<Queue['getBackend']>['client']>;
+type BullClient = Awaited<ReturnType<Queue['getBackend']>['client']>;
 
-function clientOf(owner: Queue | Worker): Promise<Client> {
+/** BullMQ's own types leave out these commands of ioredis. */
+export type Client = {
+  eval(script: string, args: (string | number)[]): Promise<unknown>;
+  multi(): Transaction;
+} & BullClient;
+
+export type Transaction = ReturnType<BullClient['multi']> & {
+  hmget(key: string, ...fields: string[]): unknown;
+};
+
+export function clientOf(owner: Queue | Worker): Promise<Client> {
   // BullMQ 6 moved the client to a backend.
-  return ((owner.getBackend?.() ?? owner) as { client: Promise<Client> }).client;
-}
-
-export async function setAttempts(worker: Worker, jobId: string, attempts: number): Promise<void> {
-  await (await clientOf(worker)).hset(worker.toKey(jobId), { [ATTEMPTS]: attempts });
-}
-
-/** BullMQ's `retry` keeps the counts, which would bury the job again before any handler saw it. */
-export async function clearCounts(owner: Queue | Worker, jobId: string): Promise<void> {
-  await (await clientOf(owner)).hdel(owner.toKey(jobId), ATTEMPTS, ...STALLS);
-}
-
-export async function readFailure(
-  queue: Queue,
-  jobId: string,
-): Promise<{ body: string; failedReason: string; finishedOn: number; stack?: string } | undefined> {
-  const client = await clientOf(queue);
-  const [body, reason, at, stacks] = await client.hmget(
-    queue.toKey(jobId),
-    'data',
-    'failedReason',
-    'finishedOn',
-    'stacktrace',
-  );
-  if (!at) return undefined;
-  const stack = (JSON.parse(stacks || '[]') as string[]).at(-1) ?? undefined;
-  return { body: body ?? '', failedReason: reason ?? '', finishedOn: Number(at), stack };
+  return ((owner.getBackend?.() ?? owner) as unknown as { client: Promise<Client> }).client;
 }

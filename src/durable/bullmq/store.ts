@@ -2,11 +2,14 @@ import { Queue, type ConnectionOptions } from 'bullmq';
 import { noop } from 'rxjs';
 import { refuse } from '../../support/checks.js';
 import type { DurableStats, StoredDeadLetter } from '../port.js';
-import type { Parcel, Sink, Store, Tap } from '../store.js';
+import type { Parcel, PutAnswer, Sink, Store, Tap } from '../store.js';
+import { Adder } from './adder.js';
 import { FailedJobs } from './failed-jobs.js';
-import { storeError } from './errors.js';
-import { toJobId } from './ids.js';
-import { whenClosable } from './internals.js';
+import { jobIdsOf } from './ids.js';
+import { whenClosable, type Client } from './internals.js';
+import { JOB_CODEC } from './jobs.js';
+import { Requests } from './requests.js';
+import { withhold } from './scripts.js';
 import { BullTap } from './tap.js';
 
 const READY = ['waiting', 'prioritized', 'waiting-children'] as const;
@@ -21,8 +24,11 @@ interface Settings {
 
 export class BullStore implements Store {
   readonly backend = 'BullMQ';
-  readonly features = ['delay'] as const;
+  readonly features = ['delay', 'ids'] as const;
+  readonly codec = JOB_CODEC;
   readonly #queue: Queue;
+  readonly #requests: Requests;
+  readonly #adder: Adder;
   readonly #failed: FailedJobs;
   /** With a capacity: the puts that have been let in, and those of them that are over. */
   #admitted = 0;
@@ -38,14 +44,29 @@ export class BullStore implements Store {
       prefix: settings.prefix,
       skipMetasUpdate: true,
     });
-    // Each request reports its own error.
-    this.#queue.on('error', noop);
-    this.#failed = new FailedJobs(this.#queue);
+    this.#requests = new Requests(this.#queue);
+    this.#adder = new Adder(this.#queue, settings.jobName);
+    this.#failed = new FailedJobs(this.#queue, this.#requests);
   }
 
-  put(parcel: Parcel): Promise<boolean> {
+  put(parcel: Parcel): Promise<PutAnswer> {
     const { capacity } = this.settings;
-    return this.#ask(capacity ? this.#addWithin(capacity, parcel) : this.#add(parcel));
+    return this.#requests.ask(
+      (client) =>
+        capacity ? this.#addWithin(capacity, client, parcel) : this.#adder.add(client, parcel),
+      'unconfirmed',
+    );
+  }
+
+  remove(id: string): Promise<boolean> {
+    const queue = this.#queue;
+    return this.#requests.ask(async () => {
+      for (const jobId of jobIdsOf(id)) {
+        if (!(await withhold(queue, jobId))) continue;
+        return (await queue.remove(jobId, { removeChildren: false })) === 1;
+      }
+      return false;
+    });
   }
 
   open(window: number, sink: Sink): Tap {
@@ -58,31 +79,33 @@ export class BullStore implements Store {
   }
 
   async stats(): Promise<DurableStats> {
-    const counts = this.#queue.getJobCounts(...READY, 'delayed', 'active', 'failed');
+    const counts = await this.#requests.ask(() =>
+      this.#queue.getJobCounts(...READY, 'delayed', 'active', 'failed'),
+    );
     // BullMQ 5 adds a count for the waiting jobs of a paused queue.
-    const { delayed = 0, active = 0, failed = 0, ...waiting } = await this.#ask(counts);
+    const { delayed = 0, active = 0, failed = 0, ...waiting } = counts;
     const ready = Object.values(waiting).reduce((sum, count) => sum + count);
     return { ready, delayed, claimed: active, dead: failed };
   }
 
   deadLetters(limit: number, offset: number): Promise<StoredDeadLetter[]> {
-    return this.#ask(this.#failed.list(limit, offset));
+    return this.#failed.list(limit, offset);
   }
 
   requeueDeadLetter(id: string): Promise<boolean> {
-    return this.#ask(this.#failed.one('retry', id));
+    return this.#failed.one('retry', id);
   }
 
   requeueDeadLetters(): Promise<number> {
-    return this.#ask(this.#failed.all('retry'));
+    return this.#failed.all('retry');
   }
 
   deleteDeadLetter(id: string): Promise<boolean> {
-    return this.#ask(this.#failed.one('remove', id));
+    return this.#failed.one('remove', id);
   }
 
   deleteDeadLetters(): Promise<number> {
-    return this.#ask(this.#failed.all('remove'));
+    return this.#failed.all('remove');
   }
 
   async close(): Promise<void> {
@@ -90,19 +113,8 @@ export class BullStore implements Store {
     await this.#queue.close().catch(noop);
   }
 
-  #ask<T>(request: Promise<T>): Promise<T> {
-    return request.catch((error) => Promise.reject(storeError(this.settings.name, error)));
-  }
-
-  async #add({ id, body, delayMs, runAt }: Parcel): Promise<true> {
-    const delay = runAt === undefined ? delayMs : Math.max(0, runAt - Date.now());
-    const options = { jobId: toJobId(id), removeOnComplete: true, delay };
-    await this.#queue.add(this.settings.jobName, JSON.parse(body), options);
-    return true;
-  }
-
   /** BullMQ has no bound, so this counts first. Puts that the count may have missed are added. */
-  async #addWithin(capacity: number, parcel: Parcel): Promise<boolean> {
+  async #addWithin(capacity: number, client: Client, parcel: Parcel): Promise<PutAnswer> {
     const counted = this.#answered;
     const stored = await this.#queue.getJobCountByTypes(
       'waiting',
@@ -110,10 +122,9 @@ export class BullStore implements Store {
       'delayed',
       'active',
     );
-    if (stored + this.#admitted - counted >= capacity) {
-      return (await this.#queue.getJobState(toJobId(parcel.id))) !== 'unknown';
-    }
+    const isFull = stored + this.#admitted - counted >= capacity;
+    if (isFull) return this.#adder.refuse(client, parcel);
     this.#admitted++;
-    return this.#add(parcel).finally(() => this.#answered++);
+    return this.#adder.add(client, parcel).finally(() => this.#answered++);
   }
 }

@@ -7,21 +7,29 @@
  * - Jobs are delivered in the order in which Redis gave them out.
  * - BullMQ puts a released job at the front. So the releases of one turn wait for the claims in
  *   flight, and go back newest first; nothing is claimed meanwhile.
+ * - A write is tried until Redis answers it, or its lock has run out.
  * - The worker is only ever closed by force, since a second `close` cannot overtake a graceful one.
  */
 import { randomUUID } from 'node:crypto';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { UnrecoverableError, type ConnectionOptions } from 'bullmq';
-import { exhaustMap, interval, noop, type Unsubscribable } from 'rxjs';
+import { noop } from 'rxjs';
+import { maxHeldBytes } from '../heap.js';
 import { Pending } from '../pending.js';
+import type { DeadLetter } from '../port.js';
 import type { Delivery, Sink, Tap } from '../store.js';
-import { isFlowFault, isOutage, isOvertaken, storeError } from './errors.js';
+import { Connection } from './connection.js';
+import { isFlowFault, isNotice, isOvertaken, isPassing, storeError } from './errors.js';
 import { failedReasonOf } from './failed-jobs.js';
 import { fromJobId } from './ids.js';
-import { ClaimingWorker, clearCounts, setAttempts, whenClosable, type Claim } from './internals.js';
+import { ClaimingWorker, whenClosable, type Claim } from './internals.js';
+import { retryOf, returnValueOf } from './jobs.js';
+import { Locks } from './locks.js';
+import { clearCounts, setAttempts } from './scripts.js';
 
 /** Under a queue's rate limit, BullMQ answers at once that it has no job. */
 const IDLE_MS = 5;
+const RETRY_MS = 100;
 
 interface Settings {
   name: string;
@@ -33,18 +41,20 @@ interface Settings {
 
 export class BullTap implements Tap {
   readonly #worker: ClaimingWorker;
-  /** The claims whose locks are renewed, oldest first. */
-  readonly #held = new Map<Claim, Delivery>();
+  readonly #connection: Connection;
+  readonly #locks: Locks;
+  readonly #maxBytes = maxHeldBytes();
   /** The claims that are about to go back, each with what sends it. */
   readonly #leaving = new Map<Claim, () => void>();
   readonly #writes = new Pending<Claim>();
   /** Resolves when every claim that has been asked for so far has been delivered. */
   #arrived = Promise.resolve();
-  readonly #renewal: Unsubscribable;
   #window: number;
   #taken = 0;
   #isPaused = true;
   #isFilling = false;
+  /** The sink has been told that Redis is unavailable. */
+  #isWaiting = false;
 
   constructor(
     private readonly settings: Settings,
@@ -60,13 +70,28 @@ export class BullTap implements Tap {
       // `maxCrashes` decides instead.
       maxStalledCount: Number.MAX_SAFE_INTEGER,
     };
-    const onError = (error: unknown): void => void (isOutage(error) || this.#fail(error));
-    this.#worker = new ClaimingWorker(name, options, (claim) => this.#expect(claim));
-    this.#worker.on('error', onError);
-    this.#worker.startStalledCheckTimer().catch(onError);
-    this.#renewal = interval(leaseMs / 4)
-      .pipe(exhaustMap(() => this.#renew().catch(onError)))
-      .subscribe();
+    this.#worker = new ClaimingWorker(name, options, {
+      isHeldUp: () => this.#isHeldUp,
+      onClaim: (claim) => this.#expect(claim),
+    });
+    this.#connection = new Connection(this.#worker, this.#onError);
+    this.#worker.startStalledCheckTimer().catch(this.#onError);
+    this.#locks = new Locks(this.#worker, leaseMs, sink, {
+      answered: () => {
+        this.#answered();
+        void this.#fill();
+      },
+      failed: this.#onError,
+      silent: () => this.#wait(this.#connection.whySilent, 'disconnected'),
+    });
+  }
+
+  get isStale(): boolean {
+    return this.#locks.isStale;
+  }
+
+  get isLimited(): boolean {
+    return this.#locks.isLimited === true;
   }
 
   resume(): void {
@@ -92,7 +117,7 @@ export class BullTap implements Tap {
       } while (this.#writes.size > 0);
     }
     await whenClosable(this.#worker);
-    this.#renewal.unsubscribe();
+    this.#locks.unsubscribe();
     await this.#worker.close(true);
   }
 
@@ -101,8 +126,39 @@ export class BullTap implements Tap {
     return !this.#isPaused && this.#taken <= this.#window;
   }
 
+  /** Until the first renewal, it is not known whether the queue has limits. */
   get #mayClaim(): boolean {
-    return this.#isWanted && this.#leaving.size === 0;
+    const { bytes, isLimited } = this.#locks;
+    const hasRoom = this.#isWanted && bytes < this.#maxBytes;
+    return hasRoom && this.#leaving.size === 0 && isLimited !== undefined;
+  }
+
+  /** A stop would have to wait for a claim that the driver kept until Redis is back. */
+  get #isHeldUp(): boolean {
+    return this.#connection.isAway || this.isStale;
+  }
+
+  readonly #onError = (error: unknown): void => {
+    if (this.#worker.closing) return;
+    if (isNotice(error)) {
+      const message = `"${this.settings.name}": ${(error as Error).message}`;
+      this.sink.advise({ code: 'STORE_NOTICE', message });
+    } else if (this.#isPassing(error)) this.#wait(error);
+    else this.#fail(error);
+  };
+
+  #isPassing(error: unknown): boolean {
+    return isPassing(error) && !this.#connection.isClosed;
+  }
+
+  #wait(error: unknown, reason?: 'disconnected'): void {
+    this.#isWaiting = true;
+    this.sink.unavailable(storeError(this.settings.name, error, reason));
+  }
+
+  #answered(): void {
+    if (this.#isWaiting) this.sink.available();
+    this.#isWaiting = false;
   }
 
   #fail(error: unknown): void {
@@ -120,7 +176,10 @@ export class BullTap implements Tap {
       await (misses > 1 ? sleep(IDLE_MS) : nextTurn());
       if (!this.#mayClaim || this.#taken >= this.#window) break;
       this.#taken++;
-      const job = await this.#worker.getNextJob(randomUUID()).catch((error) => this.#fail(error));
+      const job = await this.#worker.getNextJob(randomUUID()).catch((error) => {
+        this.#onError(error);
+        return sleep(RETRY_MS);
+      });
       if (!job) this.#taken--;
       misses = job ? 0 : misses + 1;
     }
@@ -131,13 +190,13 @@ export class BullTap implements Tap {
     // A wait for a job cannot be called off, so it may end in a claim long after a pause.
     const isLate = !this.#isWanted;
     const answer = request.catch(noop);
+    if (this.#isWaiting) request.then(() => this.#answered(), noop);
     this.#arrived = this.#arrived.then(async () => {
       const claim = await answer;
       if (!claim) return;
       const delivery = this.#delivery(claim);
-      this.#held.set(claim, delivery);
-      // A plain worker's stall limit, or a failed child, leaves the failing to the next worker.
-      const { deferredFailure } = claim.job;
+      this.#locks.add(claim, delivery);
+      const { deferredFailure } = claim;
       if (isLate) void this.#release(claim);
       else if (deferredFailure) void this.#write(claim, () => this.#bury(claim, deferredFailure));
       else this.sink.deliver(delivery);
@@ -156,12 +215,15 @@ export class BullTap implements Tap {
       redelivered: job.attemptsStarted > 1,
       crashes: stalls,
       attempts: job.attemptsMade,
-      acknowledge: (result) => this.#write(claim, () => this.#complete(claim, storable(result))),
+      retry: retryOf(job),
+      acknowledge: (result) => {
+        const value = returnValueOf(job, result);
+        return this.#write(claim, () => this.#complete(claim, value));
+      },
       postpone: (delayMs, attempts) =>
         this.#write(claim, () => this.#postpone(claim, delayMs, attempts)),
       release: () => this.#release(claim),
-      bury: (letter) =>
-        this.#write(claim, () => this.#bury(claim, failedReasonOf(letter), letter.stack)),
+      bury: (letter) => this.#write(claim, () => this.#bury(claim, failedReasonOf(letter), letter)),
     };
   }
 
@@ -169,12 +231,18 @@ export class BullTap implements Tap {
   async #write(claim: Claim, move: () => Promise<boolean>): Promise<boolean> {
     this.#writes.add(claim);
     try {
-      return await move();
-    } catch (error) {
-      if (!isOvertaken(error)) this.#fail(error);
+      while (!this.#worker.closing && !(this.isStale && this.#connection.isAway)) {
+        try {
+          return await move();
+        } catch (error) {
+          if (!isOvertaken(error)) this.#onError(error);
+          if (!this.#isPassing(error) || this.isStale) break;
+          await sleep(RETRY_MS);
+        }
+      }
       return false;
     } finally {
-      this.#held.delete(claim);
+      this.#locks.delete(claim);
       this.#writes.delete(claim);
       if (--this.#taken < this.#window) void this.#fill();
     }
@@ -182,7 +250,7 @@ export class BullTap implements Tap {
 
   async #complete(claim: Claim, result: unknown): Promise<boolean> {
     try {
-      if (this.#mayClaim) {
+      if (this.#mayClaim && !this.#isHeldUp) {
         const next = this.#worker.completeAndClaim(claim, result);
         this.#expect(next);
         // The next job inherits the place.
@@ -196,21 +264,20 @@ export class BullTap implements Tap {
     }
   }
 
-  async #postpone({ job, token }: Claim, delayMs: number, attempts: number): Promise<boolean> {
+  async #postpone(claim: Claim, delayMs: number, attempts: number): Promise<boolean> {
     const dueAt = Date.now() + delayMs;
-    // Only the owner of the lock may write the count.
-    if (!(await job.extendLock(token, this.settings.leaseMs))) return false;
-    await setAttempts(this.#worker, job.id as string, attempts);
-    await job.moveToDelayed(dueAt, token);
+    if (!(await setAttempts(this.#worker, claim, attempts))) return false;
+    await claim.job.moveToDelayed(dueAt, claim.token);
     return true;
   }
 
-  async #bury({ job, token }: Claim, failedReason: string, stack?: string): Promise<boolean> {
+  async #bury({ job, token }: Claim, failedReason: string, letter?: DeadLetter): Promise<boolean> {
+    const { stack, attempts = job.attemptsMade } = letter ?? {};
     // The stack of this place would tell nobody anything.
     const failure = Object.assign(new UnrecoverableError(failedReason), { stack });
     await job.moveToFailed(failure, token, false);
     // The job is buried, whatever becomes of this.
-    await clearCounts(this.#worker, job.id as string).catch((error) => this.#fail(error));
+    await clearCounts(this.#worker, job.id as string, attempts).catch(this.#onError);
     return true;
   }
 
@@ -225,26 +292,7 @@ export class BullTap implements Tap {
   async #sendBack(): Promise<void> {
     await nextTurn();
     await this.#allArrived();
-    for (const claim of [...this.#held.keys()].reverse()) this.#leaving.get(claim)?.();
+    for (const claim of [...this.#locks.held.keys()].reverse()) this.#leaving.get(claim)?.();
     this.#leaving.clear();
-  }
-
-  /** A claim whose lock is lost is revoked, since another worker may have its job by now. */
-  async #renew(): Promise<void> {
-    const { leaseMs } = this.settings;
-    const renewals = [...this.#held].map(async ([{ job, token }, delivery]) =>
-      (await job.extendLock(token, leaseMs)) ? [] : [delivery],
-    );
-    const lost = (await Promise.all(renewals)).flat();
-    if (lost.length > 0) this.sink.revoke(lost);
-  }
-}
-
-/** BullMQ would fail a job, whose work is done, for a result that JSON cannot hold. */
-function storable(result: unknown): unknown {
-  try {
-    return JSON.stringify(result) === undefined ? null : result;
-  } catch {
-    return null;
   }
 }
