@@ -87,9 +87,11 @@ it('warns of a repeatable job of BullMQ 5.7 that it cannot repeat, and handles a
   const seen = await takeItems(world.queue({ shutdown }), 11);
   expect(seen.map(({ item }) => item)).toEqual(['tick', ...range(10)]);
   shutdown.request();
+  const { ok, warnings = [] } = await shutdown.done;
   const warning = { code: 'STORE_NOTICE', message: expect.stringMatching('Legacy repeatable') };
-  const warnings = 'getBackend' in Queue.prototype ? [warning] : [];
-  expect(await shutdown.done).toMatchObject({ ok: true, warnings });
+  expect(ok).toBe(true);
+  // BullMQ 5 repeats it.
+  expect(warnings).toMatchObject('getBackend' in Queue.prototype ? [warning] : []);
 });
 
 describe("The queue's global limit", () => {
@@ -140,7 +142,9 @@ describe("The queue's global limit", () => {
 it('takes over the job of a short lease beside a consumer with a long one', async () => {
   await world.fill([0]);
   const { connection } = world.client;
+  // Early versions of BullMQ 5 start to run as they close.
   const dead = new Worker(world.name, null, { connection, lockDuration: 300 });
+  dead.run = async () => {};
   await dead.getNextJob('token');
   await dead.close(true);
   const slow = world.queue({ leaseMs: 600_000 });

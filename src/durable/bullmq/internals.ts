@@ -100,7 +100,11 @@ export class ClaimingWorker extends Worker {
  */
 export async function whenClosable(owner: Queue | Worker): Promise<void> {
   if ((owner as Partial<Queue>).getBackend) return;
-  const ask = async (): Promise<unknown> => (await clientOf(owner)).hget(owner.toKey('meta'), 'x');
+  const ask = async (): Promise<void> => {
+    const client = await clientOf(owner);
+    // The driver would keep the request through an outage, and the closing behind it.
+    if (client.status === 'ready') await client.hget(owner.toKey('meta'), 'x');
+  };
   await Promise.race([
     owner.waitUntilReady().then(ask).catch(noop),
     sleep(1_000, null, { ref: false }),
