@@ -3,6 +3,7 @@
 #
 #   Run      bullmq   ioredis   amqplib   RabbitMQ
 #   oldest   5.41.0   5         0.10.0    3.10, the system's
+#   bullmq5  5        5         (only BullMQ's tests)
 #   newest   latest   latest    latest    4, from conda-forge
 #
 # It needs `npm ci`, micromamba, and Debian's rabbitmq-server and redis-server. All else goes into a
@@ -32,11 +33,13 @@ suites() {
 }
 
 prepare oldest bullmq@5.41.0 ioredis@5 amqplib@0.10.0
+prepare bullmq5 bullmq@5 ioredis@5
 prepare newest bullmq@latest ioredis@latest amqplib@latest
 micromamba create -qy -p "$work/rabbitmq" -c conda-forge 'rabbitmq-server=4' >/dev/null
 
 status=0
 suites oldest "$@" || status=1
+suites bullmq5 "$@" --passWithNoTests --testMatch '**/bullmq*.test.ts' || status=1
 PATH=$work/rabbitmq/bin:$PATH RABBITMQ_SERVER=$work/rabbitmq/lib/rabbitmq/sbin/rabbitmq-server \
   suites newest "$@" || status=1
 exit $status
