@@ -78,6 +78,17 @@ describe('RabbitQueue and its broker', () => {
     }
   });
 
+  it('works at once on a new queue that several connections declare', async () => {
+    const lines = await Promise.all(range(4).map(() => world.line()));
+    for (const round of range(10)) {
+      const name = `${world.name}-${round}`;
+      const [consumer, ...producers] = lines.map(({ client }) => world.queue({ name }, client));
+      await Promise.all([...producers.map((queue) => queue.put(round)), takeItems(consumer, 3)]);
+      await Promise.all(producers.map((queue) => queue.close()));
+      await world.client.remove(name);
+    }
+  });
+
   it('sends no acknowledgement that could start a delivery behind its cancel', async () => {
     await world.fill([0]);
     const events = [];

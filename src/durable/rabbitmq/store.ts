@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Message } from 'amqplib';
 import { StoreError } from '../errors.js';
 import { Pending } from '../pending.js';
@@ -19,6 +20,8 @@ const BATCH = 32;
 const PATIENCE_SECONDS = 10;
 /** A stalled queue takes a quarter of a second for each. */
 const COUNT_TRIES = 4;
+/** The broker refuses messages while another process creates the queue, or it has no leader yet. */
+const REFUSAL_WAITS_MS = [20, 80, 400, 1_500];
 
 export class RabbitStore implements Store {
   readonly backend = 'RabbitMQ';
@@ -59,11 +62,14 @@ export class RabbitStore implements Store {
       messageId: id,
       contentType: 'application/json',
     } as const;
-    const isTaken = await this.#puts.watch(
-      this.#publisher.publish(name, Buffer.from(body), options, this.#sender),
-    );
-    if (isTaken || capacity !== undefined) return isTaken;
-    throw this.#refusal();
+    const content = Buffer.from(body);
+    for (let tries = 0; ; tries++) {
+      const sent = this.#publisher.publish(name, content, options, this.#sender);
+      const isTaken = await this.#puts.watch(sent);
+      if (isTaken || capacity !== undefined) return isTaken;
+      if (tries === REFUSAL_WAITS_MS.length) throw this.#refusal();
+      await sleep(REFUSAL_WAITS_MS[tries]);
+    }
   }
 
   open(window: number, sink: Sink): Tap {

@@ -37,6 +37,15 @@ export function limits(world, server) {
     await expect(world.queue({ capacity: 8 }).put(0)).rejects.toThrow('x-max-length');
   });
 
+  it("fails a put in the end that the broker's own policy refuses", async () => {
+    const queue = await world.fill(range(2));
+    const policy = [`^${world.name}$`, '{"max-length": 1, "overflow": "reject-publish"}'];
+    await server.ctl('set_policy', world.name, ...policy, '--apply-to', 'queues');
+    let refusal;
+    await until(() => queue.put(2).then(undefined, (error) => (refusal = error)));
+    expect(refusal.message).toMatch('The broker refused the message');
+  });
+
   it('names the permissions that its user lacks, and needs no others', async () => {
     const allow = (ends) => {
       const queues = `^${world.name}(${ends})?$`;

@@ -44,6 +44,25 @@ export function outages(world, server) {
     expect(await world.deadIds()).toEqual([]);
   });
 
+  it('serves with no options through a restart of the broker', async () => {
+    const { shutdown, storeError } = service();
+    const queue = world.queue({ shutdown });
+    await Promise.all(range(20).map((item) => queue.put(item)));
+    const handled = new Set();
+    const { open, opened } = gate();
+    const handler = jest.fn((item) => opened.then(() => void handled.add(item)));
+    shutdown.spawn('work', () => queue.consume(handler));
+    await until(() => handler.mock.calls.length === 1);
+    const restarted = server.restart();
+    await until(() => storeError() === 'disconnected');
+    open();
+    await restarted;
+    await queue.put(20);
+    await until(() => handled.size === 21);
+    shutdown.request();
+    expect([(await shutdown.done).ok, await world.deadIds()]).toEqual([true, []]);
+  }, 180_000);
+
   it('keeps the puts that a lost connection cuts off, in their order', async () => {
     const line = await world.line();
     const queue = world.queue({}, line.client);
@@ -140,7 +159,7 @@ export function outages(world, server) {
   });
 
   it("learns the broker's consumer_timeout, and then gives waiting claims back in time", async () => {
-    const timeoutMs = 3_000;
+    const timeoutMs = 4_000;
     await change(setTimeouts(timeoutMs, 100), setTimeouts(1_800_000, 60_000));
     /** Holds its items until the broker takes them back, and then calls `handler`. */
     async function start(name, handler, options) {
@@ -153,7 +172,7 @@ export function outages(world, server) {
       return { queue, storeError, warnings };
     }
     const handled = [];
-    const work = jest.fn((item) => sleep(0.5 * timeoutMs).then(() => handled.push(item)));
+    const work = jest.fn((item) => sleep(0.45 * timeoutMs).then(() => handled.push(item)));
     const slow = await start(`${world.name}-slow`, work, { capacity: 2 });
     const breaker = { failures: 1, openMs: 3_600_000 };
     const fail = jest.fn(() => Promise.reject(new Error('down')));

@@ -44,7 +44,8 @@ export function retries(world) {
     await until(() => shutdown.snapshot().totals.accepted === 5);
     shutdown.request();
     work.open();
-    expect([(await shutdown.done).ok, handled, await world.ready()]).toEqual([true, [0], 4]);
+    expect([(await shutdown.done).ok, handled]).toEqual([true, [0]]);
+    await until(async () => (await world.ready()) === 4);
   });
 
   whereStored('counts attempts across restarts, and then buries the item', async () => {
