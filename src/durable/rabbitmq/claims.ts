@@ -94,44 +94,44 @@ export class Claims {
   #claim(message: ConsumeMessage): Delivery {
     const id = idOf(message);
     const claim = { at: now(), excused: this.losses.excused.get(id) ?? 0, isSettled: false };
-    this.losses.excused.delete(id);
+    if (claim.excused > 0) this.losses.excused.delete(id);
     const counted = returnsOf(message);
-    const returns = Math.max(1, counted - claim.excused);
-    const settle = (send: () => Promise<boolean>): Promise<boolean> => {
-      claim.isSettled = true;
-      if (this.link.failure) return Promise.resolve(false);
-      return this.watchdog.watch(send()).then(
-        (isConfirmed) => isConfirmed && this.#claims.delete(delivery),
-        (error) => (void this.link.abandon(error), false),
-      );
-    };
-    const release = async (): Promise<boolean> => {
-      // Before a cancel, it would be sent straight back here, and be returned a second time.
-      await this.credit.followed();
-      if (counted === 0) return this.credit.settle(message, 'requeue');
-      return this.#inTurn(message, () => {
-        delivery.mayBeDoubled = true;
-        return this.#putBack(message, id, returns);
-      });
-    };
     const delivery: Delivery = {
       id,
       body: message.content,
       redelivered: counted > 0,
-      crashes: returns - 1,
+      crashes: Math.max(0, counted - claim.excused - 1),
       attempts: 0,
-      acknowledge: () => settle(() => this.credit.settle(message, 'acknowledge')),
-      release: () => settle(release),
-      bury: (letter) => settle(() => this.#inTurn(message, () => this.#bury(message, letter))),
+      acknowledge: () => this.#settle(delivery, () => this.credit.settle(message, 'acknowledge')),
+      release: () => this.#settle(delivery, () => this.#release(delivery, message)),
+      bury: (letter) =>
+        this.#settle(delivery, () => this.#inTurn(message, () => this.#bury(message, letter))),
     };
     this.#claims.set(delivery, claim);
     return delivery;
   }
 
-  async #putBack(message: ConsumeMessage, id: string, returns: number): Promise<boolean> {
+  #settle(delivery: Delivery, send: () => Promise<boolean>): Promise<boolean> {
+    (this.#claims.get(delivery) as Claim).isSettled = true;
+    if (this.link.failure) return Promise.resolve(false);
+    return this.watchdog.watch(send()).then(
+      (isConfirmed) => isConfirmed && this.#claims.delete(delivery),
+      (error) => (void this.link.abandon(error), false),
+    );
+  }
+
+  async #release(delivery: Delivery, message: ConsumeMessage): Promise<boolean> {
+    // Before a cancel, it would be sent straight back here, and be returned a second time.
+    await this.credit.followed();
+    if (!delivery.redelivered) return this.credit.settle(message, 'requeue');
+    return this.#inTurn(message, () => this.#putBack(delivery, message));
+  }
+
+  async #putBack(delivery: Delivery, message: ConsumeMessage): Promise<boolean> {
+    delivery.mayBeDoubled = true;
     const { link, publisher } = this;
     const isTaken = await sendBack(link.topology, (queue) =>
-      publisher.copy(link, message, queue, id, { [RETURNS]: returns }),
+      publisher.copy(link, message, queue, delivery.id, { [RETURNS]: delivery.crashes + 1 }),
     ).catch((error) => (error instanceof ItemTooLargeError ? false : Promise.reject(error)));
     return this.credit.settle(message, isTaken ? 'acknowledge' : 'requeue');
   }

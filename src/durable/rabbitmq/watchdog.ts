@@ -8,6 +8,8 @@ import { after } from '../../support/clock.js';
 export class Watchdog {
   /** Each unanswered request's `reject`. */
   readonly #waiting = new Set<(error: unknown) => void>();
+  /** Acknowledgements share one request, and so its watch. */
+  #latest: { request: unknown; answer: unknown } | undefined;
   #seconds = 0;
   #timer: Unsubscribable | undefined;
 
@@ -22,13 +24,16 @@ export class Watchdog {
   }
 
   watch<T>(request: Promise<T>): Promise<T> {
-    return new Promise((resolve, reject) => {
+    if (this.#latest?.request === request) return this.#latest.answer as Promise<T>;
+    const answer = new Promise<T>((resolve, reject) => {
       if (this.#waiting.add(reject).size === 1) this.#tick();
       request.then(
-        (answer) => (this.#forget(reject), resolve(answer)),
+        (value) => (this.#forget(reject), resolve(value)),
         (error) => (this.#forget(reject), reject(error)),
       );
     });
+    this.#latest = { request, answer };
+    return answer;
   }
 
   /** Rejects every request that still waits. */
