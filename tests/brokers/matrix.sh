@@ -27,9 +27,10 @@ prepare() {
   cp -r --parents src tests examples/{redis-stream,support} jest.config.js package.json tsconfig.json "$run"
 }
 
+# Silent, so that a failure is not lost among the warnings that the tests provoke.
 suites() {
   echo "== $1"
-  (cd "$work/$1" && "$work/node_modules/.bin/jest" --config tests/brokers/jest.config.js "${@:2}")
+  (cd "$work/$1" && "$work/node_modules/.bin/jest" --config tests/brokers/jest.config.js --silent "${@:2}")
 }
 
 prepare oldest bullmq@5.41.0 ioredis@5 amqplib@0.10.0
