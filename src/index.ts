@@ -41,7 +41,7 @@ export type { QueueStats } from './queue/stats.js';
 export type { WaitOptions } from './queue/waiting.js';
 export { WorkQueue } from './queue/work-queue.js';
 export { formatReport } from './shutdown/format-report.js';
-export type { Logger } from './shutdown/log.js';
+export type { Logger, TextLogger } from './shutdown/log.js';
 export type { Phase } from './shutdown/phases.js';
 export type { ItemReport, Problem, ShutdownReport, StageReport } from './shutdown/report.js';
 export type { StageOptions } from './shutdown/scope-of.js';

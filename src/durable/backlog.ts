@@ -24,7 +24,10 @@ export class Backlog implements Unsubscribable {
   #pausesLeft = 0;
   #timer: Unsubscribable | undefined = after(FIRST_MS, () => void this.#count());
 
-  constructor(private readonly store: Store) {}
+  constructor(
+    private readonly store: Store,
+    private readonly onCount: () => void,
+  ) {}
 
   read(): StoredCounts | undefined {
     this.#pausesLeft = 0;
@@ -43,6 +46,7 @@ export class Backlog implements Unsubscribable {
     this.#pausesLeft = UNREAD_TIMES;
     try {
       this.#latest = { stats: await this.store.stats(), at };
+      this.onCount();
     } catch {
       // The last count stays, and its age shows that it is old.
     }

@@ -76,7 +76,7 @@ export class StoreSource<T> implements Sink, Settled<T> {
     this.#waiting = new WaitingItems(stage, plan.options);
     const consumer = (this.#consumer = new Consumer(stage, subscriber, this.#compose(), true));
     // Only a shutdown has observers.
-    const backlog = scope && new Backlog(store);
+    const backlog = scope && new Backlog(store, () => stage.run());
     const stop = (): void => this.stop();
     stage.fillFrom({
       stop: () => this.#stopClaiming(),
@@ -156,6 +156,7 @@ export class StoreSource<T> implements Sink, Settled<T> {
   unavailable(error: StoreError): void {
     this.confirmations.blame(error);
     this.#trouble.unavailable(error);
+    this.stage.run();
   }
 
   available(): void {

@@ -50,6 +50,10 @@ export class StoredItem<T> extends Acknowledger implements Origin {
     return batchOf(entries).map(({ origin }) => origin as StoredItem<T>);
   }
 
+  get id(): string {
+    return this.delivery.id;
+  }
+
   result(value: unknown): void {
     this.lastResult = value;
   }

@@ -293,7 +293,7 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
     const { stage, chain, outlet } = this;
     const end = (own: Failure | undefined): void => {
       if (chain && !own) chain.whenQuiet(() => outlet.end(undefined));
-      else outlet.end(own);
+      else outlet.end(stage.supervisor?.endsQuietly ? undefined : own);
       chain?.awaitOperators();
     };
     const { ackSources } = stage.demand;

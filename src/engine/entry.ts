@@ -11,6 +11,8 @@ export type Wrapper = (run: () => void) => unknown;
  * told in the middle of a stage's work, so it must not call back.
  */
 export interface Origin extends Acknowledger {
+  /** The item's id in its store, if it comes from one. */
+  readonly id?: string;
   result(value: unknown): void;
   /** Another attempt begins, so the results so far were those of a failed one. */
   retried(): void;

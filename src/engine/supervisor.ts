@@ -37,6 +37,8 @@ export interface Supervisor {
   readonly isStopping: boolean;
   /** Emits the time until the deadline once the drain is requested, at once if it has been. */
   readonly deadline$: Observable<number>;
+  /** Whether an aborted stream completes, since its error would only be uncaught. The report has it. */
+  readonly endsQuietly: boolean;
   /** Whether it is too late for a stage to join. */
   readonly isPastConsumers: boolean;
   /** Whether `error` is how a `requestedSignal` ends a wait. */

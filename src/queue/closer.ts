@@ -3,6 +3,7 @@ import type { Consumer } from '../engine/consumer.js';
 import type { Stage } from '../engine/stage.js';
 import { returnQueued } from '../policies/return-queued.js';
 import { CONSUMERS, PRODUCERS } from '../shutdown/phases.js';
+import type { Member } from '../shutdown/member.js';
 import type { Scope } from '../shutdown/scope.js';
 import { reportHoldUps } from '../shutdown/stage-member.js';
 import { DrainAbortedError } from '../support/errors.js';
@@ -51,12 +52,24 @@ export class Closer<T> {
     if (scope === this.scope) return;
     const retire = (): unknown => this.scope?.isStopping || consumer.retire();
     consumer.onStop(scope.sequence.began$('consumers').subscribe(retire));
+    const leave = (): void => scope.leave(member);
+    const { name } = this.stage;
+    const member: Member = {
+      kind: 'consumer',
+      name,
+      phase: 'consumers',
+      takesFrom: this.stage,
+      giveUp: leave,
+    };
+    if (!scope.isPastConsumers) scope.join(member);
+    consumer.onStop(() => this.stage.soon(leave));
   }
 
   pause(): void {
     if (!this.mayPause || this.isPaused) return;
     this.isPaused = true;
     this.stage.halt();
+    this.stage.run();
   }
 
   resume(): void {

@@ -1,5 +1,6 @@
 import { Observable } from 'rxjs';
 import type { Counts } from '../engine/ledger.js';
+import { isPaused } from '../shutdown/controls.js';
 import type { Gate } from './gate.js';
 
 /** A queue's ledger, and what waits outside it. */
@@ -8,10 +9,12 @@ export interface QueueStats extends Counts {
   waiting: number;
   /** The size of the queued and the requeued items, by `sizeOf`. */
   bytes: number;
+  /** By `pause()`, or by the `paused$` of any consumer. */
+  paused: boolean;
 }
 
 export function readStats<T>({ stage, waiting }: Gate<T>): QueueStats {
-  return { ...stage.counts, waiting, bytes: stage.bytes };
+  return { ...stage.counts, waiting, bytes: stage.bytes, paused: isPaused(stage) };
 }
 
 /** The stats now and after each change, until the queue has ended. */

@@ -18,6 +18,7 @@ import type { BatchOptions, ConsumeOptions } from '../policies/options.js';
 import { batchPlan, itemPlan } from '../policies/plan.js';
 import { capacityFor, openStage } from '../policies/bound.js';
 import { ByPriority } from '../policies/priority.js';
+import { batchOf } from '../engine/entry.js';
 import type { Stage } from '../engine/stage.js';
 import { downstreamOf } from '../engine/relay.js';
 import { PULL } from '../operators/pull.js';
@@ -208,6 +209,21 @@ export class WorkQueue<T, R = unknown> implements Sender<T>, AsyncIterable<T> {
       (item) => !this.#returned.has(item) && this.#returned.add(item),
     );
     stage.leave(outer);
+    return items;
+  }
+
+  /**
+   * Removes the items that have not started, and leaves the queue open. They count as dropped, and
+   * a `submit` of one rejects with an `AbortError`.
+   *
+   * @returns Those items, oldest first.
+   */
+  clear(): T[] {
+    const stage = this.#stage;
+    const reason = new DOMException(`"${stage.name}" was cleared.`, 'AbortError');
+    const entries = batchOf(stage.oldest);
+    const items = entries.map(({ item }) => item);
+    stage.inside(() => entries.forEach((entry) => stage.cancel(entry, reason)));
     return items;
   }
 

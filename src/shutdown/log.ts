@@ -15,12 +15,24 @@ export interface Logger {
   warn(fields: object, message: string): void;
 }
 
+/** A logger that takes each line as one text, as that of NestJS does. */
+export interface TextLogger {
+  log(line: string): void;
+  warn(line: string): void;
+}
+
 /** A drain is slow from here on. It is logged each time that its age has doubled. */
 const SLOW_MS = 1_000;
 
-export function checkLogger(logger: Logger): void {
-  const valid = typeof logger?.info === 'function' && typeof logger.warn === 'function';
-  check(valid, 'logger', 'an object with info and warn methods', logger);
+export function checkLogger(logger: Logger | TextLogger): Logger {
+  const { info, log, warn } = Object(logger) as Partial<Logger & TextLogger>;
+  const valid = typeof (info ?? log) === 'function' && typeof warn === 'function';
+  check(valid, 'logger', 'an object with the methods warn, and info or log', logger);
+  if ('info' in logger) return logger;
+  return {
+    info: (fields, message) => logger.log(`${message} ${JSON.stringify(fields)}`),
+    warn: (fields, message) => logger.warn(`${message} ${JSON.stringify(fields)}`),
+  };
 }
 
 export function logTo(logger: Logger, scope: Scope): void {

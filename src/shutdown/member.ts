@@ -11,6 +11,8 @@ export interface Member {
   /** The phase that waits for it. */
   readonly phase: Phase;
   readonly stage?: Stoppable;
+  /** For a consumer: its queue, which is not this scope's to stop. */
+  readonly takesFrom?: Stoppable;
   readonly answers?: Answers;
   /** Whether it is a task whose end requests the shutdown, and has not ended. */
   readonly isMainAtWork?: boolean;

@@ -54,6 +54,8 @@ export class Scope implements Supervisor, Sequenced<Sequence> {
   readonly children = new Set<Scope>();
   /** The open members, by phase. */
   readonly open = PHASES.map(() => new Set<Member>());
+  /** Of a root: its host has gone, and with it whoever could take a stream's error. */
+  isOrphaned = false;
   private readonly stages = new Map<object, Member>();
   private readonly watchers = new Set<ScopeWatcher>();
   /** The timers of `giveUpSoon`. */
@@ -77,6 +79,10 @@ export class Scope implements Supervisor, Sequenced<Sequence> {
 
   get root(): Scope {
     return this.parent?.root ?? this;
+  }
+
+  get endsQuietly(): boolean {
+    return this.root.isOrphaned;
   }
 
   get graceMs(): number {

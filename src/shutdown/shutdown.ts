@@ -9,8 +9,9 @@ import {
   checkType,
 } from '../support/checks.js';
 import { DrainAbortedError } from '../support/errors.js';
+import { watchSnapshot, whenIdle } from './changes.js';
 import type { Hook } from './hooks.js';
-import { checkLogger, logTo, type Logger } from './log.js';
+import { checkLogger, logTo, type Logger, type TextLogger } from './log.js';
 import { PHASES, type Phase } from './phases.js';
 import type { ShutdownReport } from './report.js';
 import { Scope } from './scope.js';
@@ -32,7 +33,7 @@ export interface ShutdownOptions {
   /** A phase that takes longer has its own work aborted and reported, and the next one starts. */
   phaseLimitsMs?: Partial<Record<Phase, number>>;
   /** Gets a few structured lines about the shutdown, and any warning, but nothing per item. */
-  logger?: Logger;
+  logger?: Logger | TextLogger;
 }
 
 export const SHUTDOWN_OPTIONS = ['graceMs', 'cleanupMs', 'phaseLimitsMs', 'logger'];
@@ -79,12 +80,12 @@ export class Shutdown {
   readonly done: Promise<ShutdownReport>;
   readonly #scope: Scope;
   readonly #sequence: Sequence;
+  #snapshot$: Observable<ShutdownSnapshot> | undefined;
 
   constructor(options: ShutdownOptions = {}) {
     const { own, name, parent } = options instanceof Placed ? options : new Placed(options);
     const limits = checkLimits(own, parent?.limits);
-    const { logger } = own;
-    if (logger !== undefined) checkLogger(logger);
+    const logger = own.logger === undefined ? undefined : checkLogger(own.logger);
     // From here on the parent waits for this one, so nothing may throw.
     this.#scope = new Scope(limits, name, parent);
     this.#sequence = this.#scope.sequence;
@@ -204,6 +205,16 @@ export class Shutdown {
   /** The live picture, as plain JSON. */
   snapshot(): ShutdownSnapshot {
     return takeSnapshot(this.#scope);
+  }
+
+  /** The snapshot now and after each change, other than of its times. It completes at the end. */
+  get snapshot$(): Observable<ShutdownSnapshot> {
+    return (this.#snapshot$ ??= watchSnapshot(this.#scope));
+  }
+
+  /** Resolves once no stage of this shutdown or its children holds an item. It requests nothing. */
+  idle(): Promise<void> {
+    return whenIdle(this.#scope);
   }
 
   /** Requests the shutdown and waits for it, for `await using`. */

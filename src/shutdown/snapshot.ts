@@ -89,7 +89,7 @@ export function takeSnapshot(scope: Scope): ShutdownSnapshot {
     ...scope.tally.warnings.field,
   };
   const items = new Map(scope.tally.items);
-  for (const [{ kind, phase, stage, answers }, name] of scope.walk()) {
+  for (const [{ kind, phase, stage, answers, takesFrom }, name] of scope.walk()) {
     if (answers) {
       addItems(items, name.slice(0, name.lastIndexOf('/')), answers.items);
       // Until its stages have ended, it is they that are waited for.
@@ -98,7 +98,7 @@ export function takeSnapshot(scope: Scope): ShutdownSnapshot {
     } else if (stage) {
       snapshot.stages.push({ ...stageSnapshot(stage, name), ...controlsOf(stage, state) });
       addCounts(snapshot.totals, stage.counts);
-    } else snapshot.open.push({ kind, name, phase });
+    } else if (!takesFrom) snapshot.open.push({ kind, name, phase });
   }
   snapshot.items = listItems(items);
   return snapshot;

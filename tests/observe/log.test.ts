@@ -221,7 +221,7 @@ describe('logger', () => {
 
   it('is checked', () => {
     expect(() => new Shutdown({ logger: console.log as unknown as Logger })).toThrow(
-      'logger must be an object with info and warn methods',
+      'logger must be an object with the methods warn, and info or log',
     );
   });
 });
