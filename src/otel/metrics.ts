@@ -10,7 +10,7 @@ import * as api from '@opentelemetry/api';
 import type { Attributes, Histogram, Meter } from '@opentelemetry/api';
 import type { Entry } from '../engine/entry.js';
 import { noCounts, type Counts } from '../engine/ledger.js';
-import type { StageView } from '../engine/faces.js';
+import type { StageView, StoredCounts } from '../engine/faces.js';
 import type { Answers } from '../engine/supervisor.js';
 import {
   concurrencyOf,
@@ -67,6 +67,8 @@ interface Series {
   attributes: Attributes;
   live: Set<StageView>;
   ended: Counts;
+  /** The states of stored items that the last collection had. */
+  shownStates: Set<string>;
 }
 
 class Metrics {
@@ -108,11 +110,19 @@ class Metrics {
     // A gauge, which is not added up: every consumer, in every process, sees the same store.
     const stored = { description: "Items in a durable queue's store.", unit: '{item}', valueType };
     meter.createObservableGauge('rx_drain.store.items', stored).addCallback((result) => {
-      for (const { attributes, live } of this.#series.values()) {
-        const counts = [...live].map(({ intake }) => intake?.stored?.()).find(Boolean);
+      for (const { attributes, live, shownStates } of this.#series.values()) {
+        // One count for each queue, however many consumers it has.
+        const stores = new Map<string, StoredCounts>();
+        for (const { name, intake } of live) {
+          const counts = intake?.stored?.();
+          if (counts) stores.set(name, counts);
+        }
         for (const state of STATES) {
-          const count = counts?.[state] ?? undefined;
-          if (count !== undefined) result.observe(count, { ...attributes, [ITEM_STATE]: state });
+          const counts = [...stores.values()].flatMap((each) => each[state] ?? []);
+          const sum = counts.reduce((a, b) => a + b, 0);
+          // The SDK would repeat the last count for ever, so a store that has gone ends with a zero.
+          const isShown = counts.length > 0 ? shownStates.add(state) : shownStates.delete(state);
+          if (isShown) result.observe(sum, { ...attributes, [ITEM_STATE]: state });
         }
       }
     });
@@ -176,7 +186,12 @@ class Metrics {
     const name = nameIn(this.#series, wanted);
     let series = this.#series.get(name);
     if (!series) {
-      series = { attributes: { [STAGE_NAME]: name }, live: new Set(), ended: noCounts() };
+      series = {
+        attributes: { [STAGE_NAME]: name },
+        live: new Set(),
+        ended: noCounts(),
+        shownStates: new Set(),
+      };
       this.#series.set(name, series);
     }
     return series;

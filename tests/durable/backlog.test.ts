@@ -41,3 +41,26 @@ it("shows a store's backlog once, however many consumers it has, and follows it"
   shutdown.request();
   await shutdown.done;
 });
+
+it('adds up the backlogs of queues that share a label, and leaves no stale count', async () => {
+  const shutdown = new Shutdown({ graceMs: 0 });
+  const reader = new Reader();
+  const meterProvider = new MeterProvider({ readers: [reader] });
+  instrument(shutdown, { meterProvider, stageLabel: () => 'tenant' });
+  for (const backlog of [1, 500]) {
+    const queue = file.queue({ shutdown, name: `tenant-${backlog}` });
+    await Promise.all(range(backlog + 2).map((item) => queue.put(item)));
+    queue.consume(() => NEVER).subscribe({ error() {} });
+  }
+  async function ready() {
+    const { metrics } = (await reader.collect()).resourceMetrics.scopeMetrics[0];
+    const metric = metrics.find(({ descriptor }) => descriptor.name.endsWith('store.items'));
+    return metric?.dataPoints.find(({ attributes }) => Object.values(attributes).includes('ready'))
+      ?.value;
+  }
+  await until(() => shutdown.snapshot().stages.every(({ stored }) => stored?.claimed === 2));
+  expect(await ready()).toBe(501);
+  shutdown.request();
+  await shutdown.done;
+  expect(await ready()).toBe(0);
+});

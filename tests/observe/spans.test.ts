@@ -7,9 +7,11 @@ import {
   InMemorySpanExporter,
   SimpleSpanProcessor,
 } from '@opentelemetry/sdk-trace-base';
+import Database from 'libsql';
 import { NEVER, lastValueFrom } from 'rxjs';
 import { Shutdown, WorkQueue, boundedConcatMap, boundedMergeMap, pull } from 'rx-drain';
 import { instrument } from 'rx-drain/otel';
+import { SqliteQueue } from 'rx-drain/sqlite';
 
 beforeAll(
   () => void context.setGlobalContextManager(new AsyncLocalStorageContextManager().enable()),
@@ -157,14 +159,52 @@ describe('item spans', () => {
     );
   });
 
-  it("are one for each item of a batch, whose handler runs in the first's", async () => {
-    const { shutdown, within, paths } = traced();
+  it('are one for each item of a batch, and one for the batch, which links to them', async () => {
+    const { shutdown, within, paths, spans } = traced();
     const queue = new WorkQueue({ capacity: 2, name: 'q', shutdown });
     queue.consumeBatches(() => within('insert', () => {}), { size: 2 }).subscribe();
     for (const n of [0, 1]) within(`request ${n}`, () => queue.offer(n));
     await queue.join();
-    expect(paths('process')).toEqual(['request 0 > process q', 'request 1 > process q']);
-    expect(paths('insert')).toEqual(['request 0 > process q > insert']);
+    expect(paths('process')).toEqual([
+      'request 0 > process q',
+      'request 1 > process q',
+      'process q',
+    ]);
+    expect(paths('insert')).toEqual(['process q > insert']);
+    const [first, second, batch] = spans().filter(({ name }) => name === 'process q');
+    expect(batch.links.map((link) => link.context)).toEqual([
+      first.spanContext(),
+      second.spanContext(),
+    ]);
+    expect(batch.attributes).toMatchObject({
+      'messaging.system': 'rx-drain',
+      'messaging.operation.name': 'process',
+      'messaging.operation.type': 'process',
+      'messaging.destination.name': 'q',
+      'messaging.batch.message_count': 2,
+    });
+  });
+
+  it("begin a trace for each stored item, and give a stored retry's real error", async () => {
+    const { shutdown, within, paths, spans } = traced();
+    const queue = new SqliteQueue(new Database(':memory:'), { name: 'q', shutdown });
+    for (const id of ['a', 'b']) await queue.put(id, { id });
+    function handle(item, { attempt }) {
+      if (item === 'a' && attempt === 1) throw new RangeError('not yet');
+      if (item === 'a') shutdown.request();
+    }
+    const retry = { attempts: 2, delayMs: 1, requeue: true };
+    within('start-up', () => queue.consume(handle, { retry }).subscribe());
+    await shutdown.done;
+    expect(paths('process')).toEqual(['process q', 'process q', 'process q']);
+    const own = spans().filter(({ name }) => name === 'process q');
+    expect(
+      own.map(({ attributes }) => [attributes['messaging.message.id'], attributes['error.type']]),
+    ).toEqual([
+      ['a', 'RangeError'],
+      ['b', undefined],
+      ['a', undefined],
+    ]);
   });
 
   it('are off by default', async () => {
