@@ -7,6 +7,7 @@
  *   paused queue, or a batch that never fills, would hold up server rendering for ever.
  * - Timers wait outside Angular's zone. One that was set inside goes back in, but only to reach user
  *   code, which thus runs in the zone in which it would run under stock RxJS.
+ * - On a server, and in a test, no work outlives the application, whose services are gone with it.
  */
 import * as angular from '@angular/core';
 import {
@@ -14,19 +15,26 @@ import {
   ErrorHandler,
   InjectionToken,
   NgZone,
+  DestroyRef,
+  PLATFORM_ID,
   inject,
   type Injector,
 } from '@angular/core';
 import { Subscription } from 'rxjs';
 import type { After } from '../support/clock.js';
 import type { StageView } from '../engine/faces.js';
+import { DrainAbortedError } from '../support/errors.js';
 import { reportUnhandled } from '../support/user-code.js';
+import { formatReport } from '../shutdown/format-report.js';
+import type { ShutdownReport } from '../shutdown/report.js';
 import type { Scope } from '../shutdown/scope.js';
 
 /** It outlives a route's injector, and with it the drain that its end starts. */
 const APPLICATION_INJECTOR = new InjectionToken('rx-drain: the root injector', {
   factory: () => inject(EnvironmentInjector),
 });
+
+export const IS_TEST = new InjectionToken<boolean>('rx-drain: in a test', { factory: () => false });
 
 const hosts = new WeakMap<Scope, Host>();
 
@@ -48,15 +56,26 @@ export class Host {
   readonly #loaded = new Set<StageView>();
   readonly #injector: EnvironmentInjector;
   readonly #application: EnvironmentInjector;
+  readonly #root: Scope;
+  readonly #isTest: boolean;
+  readonly #endsWithApplication: boolean;
+  #errorHandler: ErrorHandler | null = null;
   #timers = 0;
   #finishTask: (() => void) | undefined;
 
   constructor(root: Scope, injector: EnvironmentInjector) {
     this.#injector = injector;
     this.#application = injector.get(APPLICATION_INJECTOR);
+    this.#root = root;
+    this.#isTest = injector.get(IS_TEST);
+    this.#endsWithApplication = this.#isTest || injector.get(PLATFORM_ID, null) === 'server';
+    // Looked up late, because an `ErrorHandler` may itself inject a queue to send errors through.
+    queueMicrotask(() => this.#findErrorHandler());
+    const forget = this.#application.get(DestroyRef).onDestroy(() => this.endIfOrphaned());
+    root.sequence.stopped.event$.subscribe(() => this.#application.destroyed || forget());
     root.useTimers(this.#outside(injector.get(NgZone), root.after));
     root.watch({
-      hears: 'failures',
+      hears: this.#isTest ? 'everything' : 'failures',
       adopted: (stage) => this.#watch(stage),
       joined: (member) => member.kind === 'shield' && this.#begin(member),
       left: (member) => this.#end(member),
@@ -70,7 +89,29 @@ export class Host {
   /** Keeps the application unstable from a new scope's request to its report, hooks included. */
   awaitDrain(scope: Scope): void {
     scope.sequence.requested.event$.subscribe(() => this.#begin(scope));
-    scope.sequence.stopped.event$.subscribe(() => this.#end(scope));
+    scope.sequence.stopped.event$.subscribe((report) => {
+      // A parent that is stopping has the same items in its own report.
+      if (!scope.parent?.isStopping) this.#tellOfLeftovers(report);
+      this.#end(scope);
+    });
+  }
+
+  /** Starts nothing more, and hands all back once the destroyed owners have sent their last items. */
+  endIfOrphaned(): void {
+    const root = this.#root;
+    if (!this.#endsWithApplication || !this.#application.destroyed || root.isOrphaned) return;
+    const error = new DrainAbortedError('the application was destroyed');
+    root.isOrphaned = true;
+    for (const [member] of root.walk()) member.halt?.(error);
+    queueMicrotask(() => root.sequence.abort('forced', error, 'destroyed'));
+  }
+
+  /** A `force` is the application's own doing, and so is the end of a test. */
+  #tellOfLeftovers(report: ShutdownReport): void {
+    const isCutShort = this.#root.isOrphaned ? !this.#isTest : report.outcome === 'timed-out';
+    if (!isCutShort || report.drainOk || !report.stages.some(({ handedBack }) => handedBack))
+      return;
+    this.#handleError(new Error(formatReport(report)));
   }
 
   #outside(zone: NgZone, after: After): After {
@@ -113,6 +154,8 @@ export class Host {
   }
 
   #isBusy(): boolean {
+    // A test must wait for an item that is about to start, and then answers its request itself.
+    if (this.#isTest) return [...this.#underWay].some((work) => work instanceof Subscription);
     if (this.#underWay.size > 0) return true;
     for (const stage of this.#loaded) if (this.#timers > 0 || isWorking(stage)) return true;
     return false;
@@ -133,9 +176,14 @@ export class Host {
     return this.#application.get(angular.PendingTasks).add();
   }
 
-  /** Looked up late, because an `ErrorHandler` may itself inject a queue to send errors through. */
+  /** It is kept, since a drain outlives its injector. */
+  #findErrorHandler(): ErrorHandler | null {
+    if (!this.#injector.destroyed) this.#errorHandler ??= this.#injector.get(ErrorHandler, null);
+    return this.#errorHandler;
+  }
+
   #handleError(error: unknown): void {
-    const handler = this.#injector.destroyed ? null : this.#injector.get(ErrorHandler, null);
+    const handler = this.#findErrorHandler();
     if (handler) handler.handleError(error);
     else reportUnhandled(error);
   }

@@ -11,4 +11,8 @@ export {
   type SignalWorkQueue,
 } from './inject-work-queue.js';
 export type { PageOptions, Unfinished } from './page.js';
-export { provideShutdown, type ProvideShutdownOptions } from './provide-shutdown.js';
+export {
+  provideShutdown,
+  provideShutdownTesting,
+  type ProvideShutdownOptions,
+} from './provide-shutdown.js';

@@ -47,12 +47,20 @@ export function ownShutdown(
   if (shutdown.state === 'stopped') return shutdown;
 
   const scope = scopeOf(shutdown);
-  hostOf(scope, injector).awaitDrain(scope);
+  const host = hostOf(scope, injector);
+  host.awaitDrain(scope);
   const page = watchPage(injector, options);
   if (page) scope.watch({ adopted: page.add, stopped: page.stop });
 
   const destroyRef = injector.get(DestroyRef);
-  const unregister = destroyRef.onDestroy(() => shutdown.request(REASON));
+  const unregister = destroyRef.onDestroy(() => {
+    host.endIfOrphaned();
+    // Queues close after the owner's other callbacks, as that of `takeUntilDestroyed`, which ends a debounce.
+    const hasQueue = [...scope.walk()].some(([{ stage }]) => stage?.intake?.senders);
+    if (hasQueue && shutdown.state === 'running')
+      shutdown.on('requests', REASON, () => Promise.resolve());
+    shutdown.request(REASON);
+  });
   shutdown.report$.subscribe(() => {
     if (!hasEnded(destroyRef)) unregister();
   });

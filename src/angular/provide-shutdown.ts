@@ -7,6 +7,7 @@ import {
 } from '@angular/core';
 import { checkKeys, checkOptional } from '../support/checks.js';
 import { SHUTDOWN_OPTIONS, Shutdown, type ShutdownOptions } from '../shutdown/shutdown.js';
+import { IS_TEST } from './host.js';
 import { ownShutdown } from './owner.js';
 import { PAGE_OPTIONS, checkPageOptions, type PageOptions } from './page.js';
 import { checkAngularVersion } from './version.js';
@@ -37,6 +38,19 @@ export function provideShutdown(options: ProvideShutdownOptions = {}): Environme
     // So that a bad limit fails at start-up, and not in the first component that needs it.
     angular.provideEnvironmentInitializer(() => void inject(Shutdown)),
   ]);
+}
+
+/**
+ * For `TestBed`. Work that is under way does not hold up `whenStable`, so a test can answer its
+ * requests, and whatever is left ends with the test, in silence.
+ *
+ * @example
+ * ```ts
+ * TestBed.configureTestingModule({ providers: [provideShutdownTesting()] });
+ * ```
+ */
+export function provideShutdownTesting(): EnvironmentProviders {
+  return makeEnvironmentProviders([{ provide: IS_TEST, useValue: true }]);
 }
 
 /** The limits are checked by the `Shutdown` itself. */

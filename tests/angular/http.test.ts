@@ -1,6 +1,5 @@
 import { mount, startApp } from './app.js';
 import { HttpClient, provideHttpClient, withFetch } from '@angular/common/http';
-import { VERSION } from '@angular/core';
 import { once } from 'node:events';
 import { createServer, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
@@ -52,28 +51,5 @@ it('cancels the request at an abort', async () => {
   expect((await shutdown.done).stages[0]?.abandonedItems).toEqual([
     { item: 'a', state: 'interrupted' },
     { item: 'b', state: 'queued' },
-  ]);
-});
-
-it('loses nothing to an HttpClient that was destroyed with its application', async () => {
-  const deadLetter = jest.fn();
-  // From Angular 22 such a client neither answers nor fails, so its items wait for the deadline.
-  const fallsSilent = Number(VERSION.major) >= 22;
-  const { app, shutdown } = await startSaving({ deadLetter }, fallsSilent ? { graceMs: 50 } : {});
-  const response = await nextRequest();
-
-  app.destroy();
-  response.end();
-
-  if (fallsSilent) {
-    expect((await shutdown.done).stages[0]?.abandonedItems).toEqual([
-      { item: 'a', state: 'interrupted' },
-      { item: 'b', state: 'queued' },
-    ]);
-    return;
-  }
-  expect((await shutdown.done).totals).toMatchObject({ completed: 1, failed: 1 });
-  expect(deadLetter.mock.calls).toMatchObject([
-    ['b', { message: expect.stringMatching(/^NG0205/) }],
   ]);
 });

@@ -1,4 +1,4 @@
-import { manualWork, mount, startApp } from './app.js';
+import { manualWork, mount, startApp, turns } from './app.js';
 import {
   Component,
   DestroyRef,
@@ -9,6 +9,7 @@ import {
   effect,
   inject,
   signal,
+  PLATFORM_ID,
 } from '@angular/core';
 import { DrainTimeoutError, Shutdown, boundedConcatMap } from 'rx-drain';
 import { injectShutdown, injectWorkQueue, provideShutdown } from 'rx-drain/angular';
@@ -94,7 +95,10 @@ describe('injectShutdown', () => {
 
 describe('provideShutdown', () => {
   it('drains when the application is destroyed, and reports on routes and components', async () => {
-    const { app } = await startApp(provideShutdown());
+    const { app } = await startApp(provideShutdown(), {
+      provide: PLATFORM_ID,
+      useValue: 'browser',
+    });
     const root = app.injector.get(Shutdown);
     const injector = createEnvironmentInjector([provideShutdown({ name: 'admin' })], app.injector);
     const shutdown = injectShutdown({ injector, name: 'editor' });
@@ -104,6 +108,7 @@ describe('provideShutdown', () => {
     queue.offer('a');
 
     app.destroy();
+    await turns();
     expect(queue.offer('b')).toBe('closed');
     await work.finish('a');
 
@@ -206,6 +211,7 @@ describe('injectWorkQueue', () => {
     ref.changeDetectorRef.detectChanges();
 
     ref.destroy();
+    await turns();
     expect(saves.offer('too late')).toBe('closed');
     await work.finish('last edit');
 

@@ -34,6 +34,7 @@ it('keeps its timers out of the zone, and lets them cause no change detection', 
   await work.started('a');
   await turns();
   zone.run(destroy);
+  await turns();
   checks.count = 0;
 
   expect(zone.hasPendingMacrotasks).toBe(false);
