@@ -4,7 +4,7 @@ import { createTypeScriptImportResolver } from 'eslint-import-resolver-typescrip
 import { importX } from 'eslint-plugin-import-x';
 import tseslint from 'typescript-eslint';
 
-const platforms = ['node', 'angular', 'testing', 'otel', 'cli'];
+const platforms = ['node', 'angular', 'nest', 'testing', 'otel', 'cli'];
 const features = ['operators', 'queue', 'durable'];
 const platformGlobals = [
   ...['process', 'Buffer', 'window', 'document', 'console'],

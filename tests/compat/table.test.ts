@@ -1,8 +1,9 @@
 import { read } from '../package/blocks.js';
-import { ANGULAR, FAKE_TIMERS, OTEL } from './versions.js';
+import { ANGULAR, FAKE_TIMERS, NEST, OTEL } from './versions.js';
 
 test.each([
   ['angular', ANGULAR],
+  ['nest', NEST],
   ['otel', OTEL.map(({ api }) => api)],
   ['testing', FAKE_TIMERS],
 ])('docs/support.md lists the versions that rx-drain/%s is run on', (entry, versions) => {
