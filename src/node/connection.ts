@@ -8,6 +8,8 @@
  *   session and the socket below a TLS one never are, once they have spoken. Node's own idea of
  *   idle includes an unflushed response.
  * - Once we have ended it, as after the last response or GOAWAY, it is idle if its client is silent.
+ * - It is not idle while its client may still be receiving. The client's next byte would reset a closed
+ *   connection, and with it all that is on the way.
  * - It is closed only when it has been idle for `idleMs`.
  */
 import type { IncomingMessage, ServerResponse } from 'node:http';
@@ -17,6 +19,12 @@ import { now } from '../support/clock.js';
 import { afterPoll } from './after-poll.js';
 import { closeIfLast } from './last-response.js';
 import { onRequestBegin } from './request-begin.js';
+import { hasUndelivered } from './send-queue.js';
+
+/** HTTP/2's first window, which every buffer on the way can take whole. */
+const SMALL_BYTES = 65_535;
+/** The slowest link that is waited for: about 256 kbit/s. */
+const BYTES_PER_MS = 32;
 
 export class Connection {
   readonly #isHttp1: boolean;
@@ -24,9 +32,13 @@ export class Connection {
   #hasHalfRequest = false;
   /** The newest response, until it has finished. Pipelined ones finish in order. */
   #newest: ServerResponse | undefined;
+  /** The request of the latest finished response, whose body may still be arriving. */
+  #answered: IncomingMessage | undefined;
   #last: ServerResponse | undefined;
   /** When the drain stops waiting for requests that were on their way. Unset before the drain. */
   #lastCallAt: number | undefined;
+  /** Under HTTP/2: the bytes of its answers so far, and when the slowest link would have them. */
+  #sent = { bytes: 0, deliveredAt: 0 };
   #idleTimer = Subscription.EMPTY;
 
   constructor(
@@ -53,13 +65,17 @@ export class Connection {
   }
 
   finish(request: IncomingMessage, response: ServerResponse): void {
-    const rest = (): void => {
-      if (this.#newest !== response) return;
-      this.#newest = undefined;
-      if (this.#lastCallAt !== undefined) this.#closeWhenIdle();
-    };
-    if (request.complete) rest();
-    else request.once('end', rest);
+    if (this.#newest !== response) return;
+    this.#newest = undefined;
+    this.#answered = request.complete ? undefined : request;
+    if (this.#lastCallAt !== undefined) this.#closeWhenIdle();
+  }
+
+  /** An HTTP/2 stream has closed. */
+  streamClosed(): void {
+    const bytes = this.socket.bytesWritten;
+    const from = Math.max(now(), this.#sent.deliveredAt);
+    this.#sent = { bytes, deliveredAt: from + (bytes - this.#sent.bytes) / BYTES_PER_MS };
   }
 
   drain(): void {
@@ -87,9 +103,24 @@ export class Connection {
     this.#idleTimer.unsubscribe();
     if (socket.destroyed) return;
     this.#idleTimer = afterPoll(this.idleMs).subscribe(() => {
-      if (socket.writableFinished && socket.bytesRead > bytesRead) this.#closeWhenIdle();
-      else if (socket.writableFinished || this.#isAtRest()) socket.destroy();
+      const isEnded = socket.writableFinished;
+      if (!isEnded && !this.#isAtRest()) return;
+      const request = this.#answered;
+      const isSending = (isEnded || request) && socket.bytesRead > bytesRead;
+      // A request that its handler has destroyed is not read to its end.
+      const isUnread = !isEnded && request && !request.complete && !request.destroyed;
+      if (isSending || isUnread || this.#mayBeReceiving()) this.#closeWhenIdle();
+      else socket.destroy();
     });
+  }
+
+  /**
+   * An HTTP/2 client keeps sending as it receives, also from a proxy's buffers, of which our kernel
+   * knows nothing. So after a large answer it is left to hang up, which it does at GOAWAY.
+   */
+  #mayBeReceiving(): boolean {
+    const leftBytes = (this.#sent.deliveredAt - now()) * BYTES_PER_MS;
+    return leftBytes > SMALL_BYTES || hasUndelivered(this.socket);
   }
 
   #isAtRest(): boolean {

@@ -7,11 +7,12 @@
  */
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import type { Http2Session } from 'node:http2';
+import type { Http2Session, Http2Stream } from 'node:http2';
 import type { Server, Socket } from 'node:net';
-import { Subscription, fromEvent, noop, takeUntil } from 'rxjs';
+import { Subject, Subscription, fromEvent, noop, takeUntil } from 'rxjs';
 import { afterPoll } from './after-poll.js';
 import { Connection } from './connection.js';
+import type { HangUps } from './hang-ups.js';
 import { override } from './override.js';
 
 /** What Node's HTTP channels publish. */
@@ -28,7 +29,9 @@ const REQUEST_EVENTS = ['request', 'checkContinue', 'checkExpectation', 'upgrade
 export class Connections {
   /** How many the server has accepted so far. */
   accepted = 0;
-  #open = 0;
+  /** How many of those have not closed. */
+  open = 0;
+  readonly closed$ = new Subject<void>();
   #isDraining = false;
   readonly #sockets = new Map<Socket, Connection>();
   readonly #sessions = new Set<Http2Session>();
@@ -36,6 +39,7 @@ export class Connections {
   constructor(
     private readonly server: Server,
     private readonly idleMs: number,
+    private readonly hangUps: HangUps,
   ) {}
 
   /** Follows the server until it is unsubscribed. */
@@ -51,12 +55,18 @@ export class Connections {
       subscribe(name, hear);
       watching.add(() => unsubscribe(name, hear));
     };
-    on('connection', (socket: Socket) => this.#accept(socket));
+    on('connection', (socket: Socket) => this.accept(socket));
     on('secureConnection', (socket: Socket) => this.#track(socket));
     on('session', (session: Http2Session) => this.#trackSession(session));
-    onChannel('http.server.request.start', ({ socket, request, response }) =>
-      this.#track(socket).begin(request, response),
-    );
+    const onHangUp = (request: IncomingMessage, response: ServerResponse): void =>
+      void response.on('close', () => this.hangUps.add(request, response));
+    const hasHttp2Requests =
+      'updateSettings' in this.server && this.server.listenerCount('request');
+    if (hasHttp2Requests) on('request', (args: Parameters<typeof onHangUp>) => onHangUp(...args));
+    onChannel('http.server.request.start', ({ socket, request, response }) => {
+      this.#track(socket).begin(request, response);
+      if (!hasHttp2Requests) onHangUp(request, response);
+    });
     onChannel('http.server.response.finish', ({ socket, request, response }) =>
       this.#sockets.get(socket)?.finish(request, response),
     );
@@ -67,28 +77,34 @@ export class Connections {
    * Closes the listener, and tells every client to leave: with `Connection: close`, with GOAWAY, or
    * by hanging up if idle.
    *
-   * @returns A function that leaves the server as it was, for when it has closed.
+   * @returns What leaves the server as it was, for when it has closed.
    */
-  drain(): () => void {
+  drain(): Subscription {
+    // Whoever else closes the server, as Fastify does its second, must not drop idle sockets either.
+    const draining = new Subscription(override(this.server, 'closeIdleConnections', noop));
     this.#closeListener();
     this.#isDraining = true;
     for (const session of this.#sessions) this.#goAway(session);
     for (const connection of this.#sockets.values()) connection.drain();
-    return this.#withholdLateRequests();
+    draining.add(this.#withholdLateRequests());
+    return draining;
   }
 
   /** @returns How many connections were still open. */
   destroy(): number {
-    const count = this.#open;
+    const count = this.open;
     this.#closeListener();
     for (const socket of this.#sockets.keys()) socket.destroy();
     return count;
   }
 
-  #accept(socket: Socket): void {
+  accept(socket: Socket): void {
     this.accepted++;
-    this.#open++;
-    socket.once('close', () => this.#open--);
+    this.open++;
+    socket.once('close', () => {
+      this.open--;
+      this.closed$.next();
+    });
     this.#track(socket);
   }
 
@@ -103,6 +119,11 @@ export class Connections {
   }
 
   #trackSession(session: Http2Session): void {
+    // A session shows only a stand-in for its socket, whose methods are those of the real one.
+    const connection = this.#track(session.socket.valueOf() as Socket);
+    session.on('stream', (stream: Http2Stream) =>
+      stream.on('close', () => connection.streamClosed()),
+    );
     this.#sessions.add(session);
     session.once('close', () => this.#sessions.delete(session));
     if (this.#isDraining) this.#goAway(session);
@@ -141,10 +162,7 @@ export class Connections {
    */
   #closeListener(): void {
     if (!this.server.listening) return;
-    const restorers = [
-      override(this.server, 'closeIdleConnections', () => {}),
-      ...Array.from(this.#sessions, (session) => override(session, 'close', () => {})),
-    ];
+    const restorers = Array.from(this.#sessions, (session) => override(session, 'close', noop));
     this.server.close();
     for (const restore of restorers) restore();
   }

@@ -1,15 +1,21 @@
-import { Server } from 'node:net';
-import { Subscription, concatMap, first, fromEvent, repeat, timer, type Observable } from 'rxjs';
+import { Server, type Socket } from 'node:net';
+import { concatMap, first, fromEvent, repeat, timer, type Observable } from 'rxjs';
 import { check, checkDuration, checkKeys, checkType } from '../support/checks.js';
 import { now } from '../support/clock.js';
+import type { Warning } from '../support/warning.js';
 import type { Member } from '../shutdown/member.js';
 import { scopeOf } from '../shutdown/scope-of.js';
 import type { Shutdown } from '../shutdown/shutdown.js';
 import { afterPoll } from './after-poll.js';
 import { Connections } from './connections.js';
+import { HangUps } from './hang-ups.js';
+import { twinsOf } from './twins.js';
 
 /** How long a listener that keeps getting connections may stay open, in the hope of a gap. */
 const BACKLOG_MS = 100;
+
+/** The servers that are being followed. A second call for one, as beside `DrainModule`, does nothing. */
+const followed = new WeakSet<Server>();
 
 export interface DrainServerOptions {
   /**
@@ -30,8 +36,8 @@ export class ConnectionsDestroyedError extends Error {
 
   constructor(readonly count: number) {
     super(
-      `Destroyed ${count} open connection${count === 1 ? '' : 's'}. End WebSockets and event ` +
-        "streams at phase$('requests'), or allow more time.",
+      `Destroyed ${count} open connection${count === 1 ? '' : 's'}, whose answers may be cut off. ` +
+        "Allow more time or, if they are WebSockets or event streams, end them at phase$('requests').",
     );
   }
 }
@@ -65,28 +71,60 @@ export function drainServer(
   checkDuration('idleMs', idleMs);
   checkType('name', name, 'string');
 
-  let following = Subscription.EMPTY;
-  const start = (): void => {
-    if (following.closed) following = follow(server, shutdown, { delayMs, idleMs, name });
-  };
+  const start = (): void => follow(server, shutdown, { delayMs, idleMs, name });
   server.prependListener('listening', start);
-  if (server.listening) start();
+  // It may never listen, and get its sockets from `emit('connection')`.
+  start();
 }
 
-/** Holds the `requests` phase from now until the server has closed, whoever closes it. */
+/**
+ * Holds the `requests` phase from now until the server has closed, whoever closes it.
+ *
+ * @param first - A connection that it has just accepted.
+ */
 function follow(
   server: Server,
   shutdown: Shutdown,
-  { delayMs, idleMs, name }: Required<DrainServerOptions>,
-): Subscription {
+  options: Required<DrainServerOptions>,
+  first?: Socket,
+): void {
+  if (followed.has(server)) return;
+  followed.add(server);
+  const { delayMs, idleMs, name } = options;
   const scope = scopeOf(shutdown);
-  const connections = new Connections(server, idleMs);
+  let isListenerOpen = false;
+  let isEnding = false;
+  const endIfDone = (): void => {
+    if (isEnding && !isListenerOpen && connections.open + hangUps.count === 0)
+      following.unsubscribe();
+  };
+  const hangUps = new HangUps(scope.graceMs / 2, (isAnswered) => {
+    if (!isAnswered && scope.isStopping && !following.closed) scope.advise(unanswered(name));
+    endIfDone();
+  });
+  const connections = new Connections(server, idleMs, hangUps);
   const following = connections.watch();
+  const onListening = (): void => {
+    [isListenerOpen, isEnding] = [true, false];
+    following.add(
+      twinsOf(server).subscribe(([twin, socket]) => follow(twin, shutdown, options, socket)),
+    );
+  };
+  const onClose = (): void => {
+    [isListenerOpen, isEnding] = [false, true];
+    endIfDone();
+  };
+  const drain = (): void => {
+    following.add(connections.drain());
+    isEnding = true;
+    endIfDone();
+  };
   const destroy = (): void => {
     if (following.closed) return;
     const count = connections.destroy();
     const error = new ConnectionsDestroyedError(count);
     if (count > 0) scope.addProblem({ kind: 'task', name, state: 'failed', error });
+    if (hangUps.count > 0) scope.advise(unanswered(name));
     following.unsubscribe();
   };
   // The same abort rejects what handlers await, such as a `submit`. They get one turn to answer.
@@ -96,18 +134,30 @@ function follow(
   if (delayMs > 0 && shutdown.state === 'running') {
     following.add(shutdown.on('traffic', name, ({ aborted }) => aborted || timer(delayMs)));
   }
-  following.add(fromEvent(server, 'close').subscribe(() => following.unsubscribe()));
+  following.add(() => followed.delete(server));
+  following.add(fromEvent(server, 'listening').subscribe(onListening));
+  following.add(fromEvent(server, 'close').subscribe(onClose));
+  // After the socket's other listeners, which may find a handler still at work.
+  following.add(connections.closed$.subscribe(() => queueMicrotask(endIfDone)));
+  if (server.listening) onListening();
+  if (first) connections.accept(first);
   following.add(
     shutdown
       .phase$('requests')
       .pipe(concatMap(() => backlogEmptied(connections)))
-      .subscribe(() => following.add(connections.drain())),
+      .subscribe(drain),
   );
   if (!scope.sequence.isOver('requests')) {
     scope.join(member);
     following.add(() => scope.leave(member));
   }
-  return following;
+}
+
+function unanswered(server: string): Warning {
+  const message =
+    `A client of "${server}" hung up, and its handler had not ended the response when the stop went ` +
+    'on. It may still have been at work. End the response even if the client has gone.';
+  return { code: 'UNANSWERED_REQUEST', message };
 }
 
 /** Closing a listener resets the connections that it has not accepted yet, so let those in first. */

@@ -5,6 +5,7 @@
  * - Every listener, timer and thread belongs to one subscription, so uninstalling leaves nothing.
  * - Only a second deliberate signal cuts a drain short. No error does.
  */
+import { isMainThread } from 'node:worker_threads';
 import {
   EMPTY,
   Observable,
@@ -58,7 +59,8 @@ export interface HandleSignalsOptions {
   flushMs?: number;
   /**
    * Whether a thread ends the process if the event loop is blocked past `graceMs + cleanupMs`. It
-   * starts only with the shutdown. The default is `true`.
+   * starts only with the shutdown. The default is `true`, except on Bun, which may crash when a
+   * thread ends.
    */
   watchdog?: boolean;
 }
@@ -98,12 +100,17 @@ export function handleSignals(shutdown: Shutdown, options: HandleSignalsOptions)
     onReport,
     signals = DEFAULT_SIGNALS,
     flushMs = 10_000,
-    watchdog: watches = true,
+    watchdog: watches = !process.versions.bun,
   } = options;
   checkOptional('function', { onReport });
   checkOptional('boolean', { watchdog: watches });
   checkDuration('flushMs', flushMs, 1);
   checkSignals(signals);
+  refuse(
+    !isMainThread,
+    'A worker thread gets no signals. Handle them in the main thread, and send the worker a ' +
+      'message on which it calls shutdown.request().',
+  );
   refuse(
     isInstalled,
     'handleSignals is already installed, and one shutdown would end the process under the other. ' +

@@ -21,10 +21,11 @@ function keepsAlive(name: unknown, value: unknown): boolean {
   return /^connection$/i.test(String(name)) && /^keep-alive$/i.test(String(value));
 }
 
-/** `writeHead` takes its headers as an object, or as one flat list of names and values. */
+/** `writeHead` takes its headers as an object, as a list of pairs, or as one flat list. */
 function closing(argument: unknown): unknown {
   if (typeof argument !== 'object' || argument === null) return argument;
   if (Array.isArray(argument)) {
+    if (Array.isArray(argument[0])) return argument.map(closing);
     return argument.map((value, at) => (keepsAlive(argument[at - 1], value) ? 'close' : value));
   }
   const headers = Object.entries(argument);

@@ -2,7 +2,10 @@ import { Worker } from 'node:worker_threads';
 import { Observable } from 'rxjs';
 import { MAX_DELAY_MS } from '../support/checks.js';
 
-/** How late the main thread may be, on a busy machine, before it counts as blocked. */
+/**
+ * How late the main thread may be, on a busy machine, before it counts as blocked. It is counted from
+ * when the watchdog finds the limit passed, since the whole process may have been suspended.
+ */
 const MARGIN_MS = 250;
 
 /*
@@ -21,8 +24,12 @@ let timer;
 parentPort.on('message', (dueAt) => {
   clearTimeout(timer);
   const leftMs = Number((dueAt - process.hrtime.bigint()) / 1000000n);
-  timer = setTimeout(bark, Math.min(Math.max(leftMs, 0), ${MAX_DELAY_MS}));
+  timer = setTimeout(allowMargin, Math.min(Math.max(leftMs, 0), ${MAX_DELAY_MS}));
 });
+
+function allowMargin() {
+  timer = setTimeout(bark, ${MARGIN_MS});
+}
 
 function bark() {
   setTimeout(() => process.kill(process.pid, 'SIGKILL'), ${MARGIN_MS});
@@ -60,7 +67,7 @@ export function watchdog(limitsMs: Observable<number>): Observable<never> {
     subscriber.add(() => void thread?.terminate());
     return limitsMs.subscribe({
       next(limitMs) {
-        const dueAt = process.hrtime.bigint() + BigInt(Math.ceil(limitMs + MARGIN_MS)) * 1_000_000n;
+        const dueAt = process.hrtime.bigint() + BigInt(Math.ceil(limitMs)) * 1_000_000n;
         try {
           thread ??= startThread().on('error', fail);
           thread.postMessage(dueAt);

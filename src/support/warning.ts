@@ -11,6 +11,7 @@ export interface Warning {
     | 'UNSETTLED_JOB'
     | 'QUEUE_CLOSED'
     | 'HANDLER_FAILED'
+    | 'UNANSWERED_REQUEST'
     | 'DEAD_LETTER'
     | 'STORE_UNAVAILABLE'
     | 'STORE_NOTICE'

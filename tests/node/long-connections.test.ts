@@ -48,7 +48,7 @@ describe('WebSocket', () => {
     expect(report).toMatchObject({ outcome: 'drained', ok: false, totals: { completed: 1 } });
     expect(report.problems).toEqual(destroyed(2));
     expect(report.problems[0]?.error).toBeInstanceOf(ConnectionsDestroyedError);
-    expect(formatReport(report)).toContain('Destroyed 2 open connections.');
+    expect(formatReport(report)).toContain('Destroyed 2 open connections,');
   });
 });
 

@@ -48,12 +48,4 @@ export function rawClient(target: number | Socket) {
   };
 }
 
-/** TLS with a pre-shared key, which needs no certificate. */
-const psk = Buffer.alloc(32, 1);
-const tls = { ciphers: 'PSK+HIGH', maxVersion: 'TLSv1.2' } as const;
-export const serverTls = { ...tls, pskCallback: () => psk };
-export const clientTls = {
-  ...tls,
-  pskCallback: () => ({ psk, identity: 'test' }),
-  checkServerIdentity: () => undefined,
-};
+export { clientTls, serverTls } from './slow-link.js';
