@@ -1,3 +1,4 @@
+import { ItemTooLargeError } from '../support/errors.js';
 import { summarize } from '../support/printable.js';
 import { hideSecrets } from './secrets.js';
 
@@ -8,7 +9,7 @@ const ADVICE = {
   'read-only': 'is read-only. Open it, and its folder, for writing',
   corrupt: 'is corrupt, or is not a database. Check the path, or restore a backup',
   incompatible: 'was set up in a way that this queue cannot use',
-  disconnected: 'is not connected. Reconnect, then put or subscribe again',
+  disconnected: 'is not connected',
   unconfirmed: 'did not confirm an item, which may have been stored. Put it again under its id',
   other: 'failed',
 };
@@ -60,15 +61,10 @@ export class DuplicateIdError extends Error {
   }
 }
 
-/** An item is larger, or more deeply nested, than a queue stores. Nothing was stored. */
-export class ItemTooLargeError extends RangeError {
-  override readonly name = 'ItemTooLargeError';
-  readonly code = 'ITEM_TOO_LARGE';
-
-  /** @param limit - What it exceeds, as in "64 MiB of JSON". */
-  constructor(limit: string) {
-    super(`The item exceeds the limit of ${limit}. Store it elsewhere, and put its address.`);
-  }
+/** @param limit - What the item exceeds, as in "64 MiB of JSON". */
+export function tooLarge(limit: string, item?: unknown): ItemTooLargeError {
+  const advice = 'Store it elsewhere, and put its address.';
+  return new ItemTooLargeError(`The item exceeds the limit of ${limit}. ${advice}`, item);
 }
 
 /** Items were handled, but the store never confirmed it, so they may be delivered again. */

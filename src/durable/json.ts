@@ -1,7 +1,7 @@
 /* Items as JSON text, for every store but IndexedDB. What JSON would lose in silence is refused. */
 import { check } from '../support/checks.js';
 import { cut } from '../support/printable.js';
-import { ItemTooLargeError } from './errors.js';
+import { tooLarge } from './errors.js';
 import type { Codec } from './store.js';
 
 const MAX_BYTES = 64 * 2 ** 20;
@@ -33,7 +33,7 @@ function checkValue(value: unknown, path: (string | number)[], holders: unknown[
   if (loss) refuseAt(path, loss);
   if (typeof value !== 'object' || value === null) return;
   if (holders.includes(value)) refuseAt(path, 'an object that contains itself');
-  if (holders.push(value) > MAX_DEPTH) throw new ItemTooLargeError(`${MAX_DEPTH} nested levels`);
+  if (holders.push(value) > MAX_DEPTH) throw tooLarge(`${MAX_DEPTH} nested levels`, holders[0]);
   for (const key of Array.isArray(value) ? value.keys() : Object.keys(value)) {
     const part = (value as Record<string, unknown>)[key];
     // A property that is left out reads as `undefined` again. In an array it would become `null`.
@@ -54,12 +54,11 @@ function refuseAt(path: (string | number)[], loss: string): never {
 }
 
 function stringify(item: unknown): string {
-  const limit = `${MAX_BYTES / 2 ** 20} MiB of JSON`;
   const body = JSON.stringify(item) as string | undefined;
   check(body !== undefined, 'item', 'a value that JSON can hold', item);
   // No UTF-16 unit takes more than three bytes.
   const fits = body.length * 3 <= MAX_BYTES || new Blob([body]).size <= MAX_BYTES;
-  if (!fits) throw new ItemTooLargeError(limit);
+  if (!fits) throw tooLarge(`${MAX_BYTES / 2 ** 20} MiB of JSON`, item);
   return body;
 }
 

@@ -9,7 +9,7 @@
  */
 import type { Observable, Subscriber } from 'rxjs';
 import { check, checkCount, checkKeys, checkOptional } from '../support/checks.js';
-import { QueueClosedError, QueueFullError } from '../support/errors.js';
+import { ItemTooLargeError, QueueClosedError, QueueFullError } from '../support/errors.js';
 import { downstreamOf } from '../engine/relay.js';
 import { optionalScopeOf, scopeAround } from '../shutdown/scope-of.js';
 import type { Scope } from '../shutdown/scope.js';
@@ -110,7 +110,10 @@ export abstract class StoreQueue<T, S = T> implements DurableQueue<T, S> {
         },
         (error) => {
           forget();
-          reject(error);
+          // A broker that refuses a body knows nothing of its item.
+          reject(
+            error instanceof ItemTooLargeError ? new ItemTooLargeError(error.message, item) : error,
+          );
         },
       );
     });

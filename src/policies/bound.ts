@@ -32,7 +32,10 @@ export function openStage<T>(
   const latestKeyOf = latestBy && keyChecker('latestBy', latestBy, () => stage);
   const bytesOf = (item: T): number => {
     const bytes = sizeOf ? checkCount("sizeOf's result", sizeOf(item), 0) : 0;
-    if (bytes > maxBytes) throw new ItemTooLargeError(name, item, bytes, maxBytes);
+    if (bytes > maxBytes) {
+      const message = `"${name}" holds ${maxBytes} bytes; an item has ${bytes}. Raise maxBytes.`;
+      throw new ItemTooLargeError(message, item);
+    }
     return bytes;
   };
   const labelOf =

@@ -129,14 +129,10 @@ export class QueueClosedError extends RefusalError {
   }
 }
 
-/** An item was refused because it is larger than the whole of `maxBytes`. */
+/** An item was refused because it is larger than the whole of `maxBytes`, or than a store takes. */
 export class ItemTooLargeError extends RefusalError {
   override readonly name = 'ItemTooLargeError';
   readonly code = 'ITEM_TOO_LARGE';
-
-  constructor(stage: string, item: unknown, bytes: number, maxBytes: number) {
-    super(`"${stage}" holds ${maxBytes} bytes; an item has ${bytes}. Raise maxBytes.`, item);
-  }
 }
 
 /** What `submit` rejects with when a newer item has pushed its own out. */

@@ -1,5 +1,6 @@
 import Database from 'libsql';
-import { ItemTooLargeError, SqliteQueue } from 'rx-drain/sqlite';
+import { ItemTooLargeError } from 'rx-drain';
+import { SqliteQueue } from 'rx-drain/sqlite';
 import { takeItems } from './backend';
 
 const newQueue = () => new SqliteQueue(new Database(':memory:'), { name: 'orders' });

@@ -1,6 +1,6 @@
 import type { ConnectionOptions } from 'bullmq';
 import { check, checkDuration, checkOptional, refuse } from '../../support/checks.js';
-import type { DurableQueueOptions } from '../port.js';
+import type { Decoding, DurableQueue, DurableQueueOptions, Stored } from '../port.js';
 import { StoreQueue, checkDurableOptions } from '../queue.js';
 import { checkBullVersion } from './internals.js';
 import { BullStore } from './store.js';
@@ -26,8 +26,14 @@ export interface BullQueueOptions<T> extends DurableQueueOptions<T> {
  * shutdown.spawn('save', () => queue.consume(save, { concurrency: 4 }));
  * ```
  */
-export class BullQueue<T> extends StoreQueue<T> {
-  constructor(connection: ConnectionOptions, options: BullQueueOptions<T>) {
+export type BullQueue<T, S = T> = DurableQueue<T, S>;
+
+/** Makes a `BullQueue` on an ioredis client, or on a connection of its own. */
+export const BullQueue: {
+  new <T>(connection: ConnectionOptions, options: BullQueueOptions<T> & Decoding<T>): BullQueue<T>;
+  new <T>(connection: ConnectionOptions, options: BullQueueOptions<T>): BullQueue<T, Stored<T>>;
+} = class BullQueue<T, S> extends StoreQueue<T, S> {
+  constructor(connection: ConnectionOptions, options: BullQueueOptions<S>) {
     checkBullVersion();
     // BullMQ would take a URL for options that set nothing, and connect to its default address.
     const isConnection = Object(connection) === connection && !(connection instanceof URL);
@@ -41,7 +47,7 @@ export class BullQueue<T> extends StoreQueue<T> {
     const store = new BullStore(connection, { name, capacity, leaseMs, prefix, jobName });
     super(store, options);
   }
-}
+};
 
 /** The driver would add it to the keys that BullMQ names, but not to those that its scripts build. */
 function hasKeyPrefix(connection: object): boolean {

@@ -1,7 +1,9 @@
 /** @module rx-drain/bullmq */
-export { DuplicateIdError, ItemTooLargeError, StoreError, UnconfirmedAckError } from '../errors.js';
+export { DuplicateIdError, StoreError, UnconfirmedAckError } from '../errors.js';
 export type {
+  AfterJson,
   DeadLetter,
+  Decoding,
   DurableBatchContext,
   DurableBatchHandler,
   DurableBatchOptions,
@@ -12,6 +14,7 @@ export type {
   DurableQueue,
   DurableQueueOptions,
   DurableStats,
+  Stored,
   StoredDeadLetter,
 } from '../port.js';
 export { BullQueue, type BullQueueOptions } from './bull-queue.js';

@@ -1,5 +1,5 @@
 /** @module rx-drain/indexeddb */
-export { DuplicateIdError, ItemTooLargeError, StoreError, UnconfirmedAckError } from '../errors.js';
+export { DuplicateIdError, StoreError, UnconfirmedAckError } from '../errors.js';
 export type {
   DeadLetter,
   DurableBatchContext,

@@ -1,7 +1,13 @@
 import type { Pool } from 'pg';
 import { check, checkDuration, checkOptional } from '../../support/checks.js';
 import { leaseStore, timingOf } from '../lease/store.js';
-import type { DurablePutOptions, DurableQueueOptions } from '../port.js';
+import type {
+  Decoding,
+  DurablePutOptions,
+  DurableQueue,
+  DurableQueueOptions,
+  Stored,
+} from '../port.js';
 import { StoreQueue, checkDurableOptions } from '../queue.js';
 import { DEFAULT_SCHEMA } from './schema.js';
 import { PostgresTable } from './table.js';
@@ -49,11 +55,28 @@ function isPool(value: unknown): boolean {
  * await queue.put(order, { transaction: client });
  * ```
  */
-export class PostgresQueue<T> extends StoreQueue<T> {
+export interface PostgresQueue<T, S = T> extends DurableQueue<T, S> {
+  /**
+   * Resolves once the server has been reached and the schema is in place, or rejects with
+   * `StoreError`. Await it to find a wrong address or a missing privilege at start-up.
+   */
+  ready(): Promise<void>;
+  /**
+   * As on every durable queue. With a `transaction` it resolves once the item is part of that, and
+   * the item is durable when you have committed. A serialization failure or a deadlock is then thrown
+   * as your driver threw it, so that you retry the transaction as usual.
+   */
+  put(item: T, options?: PostgresPutOptions): Promise<void>;
+}
+
+/** Begins to set the schema up. Everything else waits for that. */
+export const PostgresQueue: {
+  new <T>(pool: Pool, options: PostgresQueueOptions<T> & Decoding<T>): PostgresQueue<T>;
+  new <T>(pool: Pool, options: PostgresQueueOptions<T>): PostgresQueue<T, Stored<T>>;
+} = class PostgresQueue<T, S> extends StoreQueue<T, S> {
   readonly #table: PostgresTable;
 
-  /** Begins to set the schema up. Everything else waits for that. */
-  constructor(pool: Pool, options: PostgresQueueOptions<T>) {
+  constructor(pool: Pool, options: PostgresQueueOptions<S>) {
     check(isPool(pool), 'pool', 'a Pool of pg', pool);
     checkDurableOptions('PostgresQueue', options, [
       'schema',
@@ -74,19 +97,10 @@ export class PostgresQueue<T> extends StoreQueue<T> {
     this.#table = table;
   }
 
-  /**
-   * Resolves once the server has been reached and the schema is in place, or rejects with
-   * `StoreError`. Await it to find a wrong address or a missing privilege at start-up.
-   */
   ready(): Promise<void> {
     return this.#table.ready();
   }
 
-  /**
-   * As on every durable queue. With a `transaction` it resolves once the item is part of that, and
-   * the item is durable when you have committed. A serialization failure or a deadlock is then thrown
-   * as your driver threw it, so that you retry the transaction as usual.
-   */
   override async put(item: T, options?: PostgresPutOptions): Promise<void> {
     const transaction = options?.transaction;
     if (transaction !== undefined && typeof transaction !== 'function') {
@@ -96,4 +110,4 @@ export class PostgresQueue<T> extends StoreQueue<T> {
     }
     return super.put(item, options);
   }
-}
+};

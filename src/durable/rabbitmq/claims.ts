@@ -11,7 +11,8 @@
 import type { ConsumeMessage } from 'amqplib';
 import { now } from '../../support/clock.js';
 import { MAX_WINDOW } from '../consume-options.js';
-import { ItemTooLargeError, type StoreError } from '../errors.js';
+import { ItemTooLargeError } from '../../support/errors.js';
+import type { StoreError } from '../errors.js';
 import type { DeadLetter } from '../port.js';
 import type { Delivery } from '../store.js';
 import { ATTEMPTS, ERROR, REASON, RETURNS, STACK, idOf, returnsOf } from './copy.js';

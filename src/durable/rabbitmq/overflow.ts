@@ -7,7 +7,7 @@
 import type { Message } from 'amqplib';
 import type { Unsubscribable } from 'rxjs';
 import { after } from '../../support/clock.js';
-import { ItemTooLargeError } from '../errors.js';
+import { ItemTooLargeError } from '../../support/errors.js';
 import { RETURNS, carriedReturns, idOf } from './copy.js';
 import type { Link } from './link.js';
 import type { Publisher } from './publisher.js';

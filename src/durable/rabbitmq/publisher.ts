@@ -9,7 +9,7 @@
  */
 import type { Message } from 'amqplib';
 import { noop } from 'rxjs';
-import { ItemTooLargeError } from '../errors.js';
+import { tooLarge } from '../errors.js';
 import { Pending } from '../pending.js';
 import { copyOptions } from './copy.js';
 import type { LazyLink } from './lazy-link.js';
@@ -75,5 +75,5 @@ export class Publisher {
 
 function explain(error: Error): Error {
   const [, limit] = /is larger than (?:configured )?max size (\d+)/.exec(error.message) ?? [];
-  return limit ? new ItemTooLargeError(`${limit} bytes, the broker's max_message_size`) : error;
+  return limit ? tooLarge(`${limit} bytes, the broker's max_message_size`) : error;
 }

@@ -1,5 +1,5 @@
 import { check } from '../../support/checks.js';
-import type { DurableQueueOptions } from '../port.js';
+import type { Decoding, DurableQueue, DurableQueueOptions, Stored } from '../port.js';
 import { StoreQueue, checkDurableOptions } from '../queue.js';
 import type { RabbitConnection } from './link.js';
 import { RabbitStore } from './store.js';
@@ -20,12 +20,21 @@ import { topologyOf } from './topology.js';
  * shutdown.spawn('save', () => queue.consume(save));
  * ```
  */
-export class RabbitQueue<T> extends StoreQueue<T> {
-  constructor(connection: RabbitConnection, options: DurableQueueOptions<T>) {
+export type RabbitQueue<T, S = T> = DurableQueue<T, S>;
+
+/** Makes a `RabbitQueue`, which opens its own channels on the connection. */
+export const RabbitQueue: {
+  new <T>(
+    connection: RabbitConnection,
+    options: DurableQueueOptions<T> & Decoding<T>,
+  ): RabbitQueue<T>;
+  new <T>(connection: RabbitConnection, options: DurableQueueOptions<T>): RabbitQueue<T, Stored<T>>;
+} = class RabbitQueue<T, S> extends StoreQueue<T, S> {
+  constructor(connection: RabbitConnection, options: DurableQueueOptions<S>) {
     const open = (connection as Partial<RabbitConnection> | null)?.createConfirmChannel;
     check(typeof open === 'function', 'connection', "what amqplib's connect gives", connection);
     checkDurableOptions('RabbitQueue', options);
     const { name, capacity } = options;
     super(new RabbitStore(connection, topologyOf(name, capacity)), options);
   }
-}
+};

@@ -1,5 +1,5 @@
 /** @module rx-drain/sqlite */
-export { DuplicateIdError, ItemTooLargeError, StoreError, UnconfirmedAckError } from '../errors.js';
+export { DuplicateIdError, StoreError, UnconfirmedAckError } from '../errors.js';
 export type {
   AfterJson,
   DeadLetter,
