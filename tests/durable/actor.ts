@@ -6,7 +6,6 @@
 import { appendFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { formatReport, Shutdown } from 'rx-drain';
-import { retry } from 'rxjs';
 import { writeInParts } from './parts';
 import { can, connect } from './targets';
 
@@ -70,7 +69,7 @@ async function main() {
   shutdown.defer('connection', () => client.close());
   const queue = client.queue({ ...options, shutdown });
   if (role === 'worker') {
-    shutdown.spawn('work', () => work(queue).pipe(retry({ delay: 100 })));
+    shutdown.spawn('work', () => work(queue));
   } else {
     for (const lane of [0, 1, 2, 3]) shutdown.spawn('put', () => produce(queue, lane));
   }

@@ -190,7 +190,7 @@ test.each([
     /"q" is closed\. To send/,
   ],
   [
-    new drain.ItemTooLargeError('Raise maxBytes.', 'secret'),
+    new drain.ItemTooLargeError('"q" holds 8 bytes; an item has 9.', 'secret'),
     'ItemTooLargeError',
     'ITEM_TOO_LARGE',
     /"q" holds 8 bytes; an item has 9/,
