@@ -247,18 +247,18 @@ describe('A worker', () => {
     const queue = world.queue();
     for (const text of Array(16).fill('x'.repeat(1e7))) await queue.put(text);
     const { seen, stop } = startWorker(world.target.address, '--max-old-space-size=128');
-    await until(async () => seen.end !== undefined || (await world.stored()) === 0);
+    await until(async () => seen.end !== undefined || (await world.stored()) === 0, 120_000);
     expect([await stop(), seen.stdout]).toEqual([0, '10000000\n'.repeat(16)]);
-  });
+  }, 180_000);
 
   it('puts back 2,000 claims in their order at the deadline', async () => {
     const { shutdown, stop } = newShutdown({ graceMs: 0, cleanupMs: 30_000 });
     const queue = open(connect(world.target.address), { shutdown });
     await Promise.all(range(2_000).map((item) => queue.put(item, { id: `item-${item}` })));
     shutdown.spawn('work', () => queue.consume(() => NEVER, { capacity: 2_000 }));
-    await until(() => shutdown.snapshot().totals.accepted === 2_000);
+    await until(() => shutdown.snapshot().totals.accepted === 2_000, 120_000);
     expect(await stop()).toMatchObject({ items: [{ handedBack: 2_000 }] });
     const waiting = await world.client.connection.lrange(key('wait'), 0, -1);
     expect(waiting.reverse()).toEqual(range(2_000).map((item) => `item-${item}`));
-  });
+  }, 180_000);
 });

@@ -2,10 +2,12 @@
  * All that the adapter takes from BullMQ beyond its public API, which has no other way to see a
  * claim in flight, or to read a job whose data is not JSON:
  * - the worker's protected `moveToActive` and `nextJobFromJobData`;
+ * - BullMQ 5's `connection` and `blockingConnection`;
  * - the fields of a job's hash in Redis, and the names of a queue's keys.
  *
  * tests/brokers/bullmq-internals.test.ts pins each of them.
  */
+import type { EventEmitter } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Job, Worker, type JobJson, type Queue, type WorkerOptions } from 'bullmq';
 import { noop } from 'rxjs';
@@ -109,6 +111,12 @@ export async function whenClosable(owner: Queue | Worker): Promise<void> {
     owner.waitUntilReady().then(ask).catch(noop),
     sleep(1_000, null, { ref: false }),
   ]);
+}
+
+/** A closed BullMQ 5 connection that was never ready emits its last error, with no listener left. */
+export function ignoreLateErrors(owner: Queue | Worker): void {
+  const { connection, blockingConnection } = owner as unknown as Record<string, EventEmitter>;
+  for (const closed of [connection, blockingConnection]) closed?.on('error', noop);
 }
 
 type BullClient = Awaited<ReturnType<Queue['getBackend']>['client']>;

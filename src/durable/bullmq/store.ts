@@ -6,7 +6,7 @@ import type { Parcel, PutAnswer, Sink, Store, Tap } from '../store.js';
 import { Adder } from './adder.js';
 import { FailedJobs } from './failed-jobs.js';
 import { jobIdsOf } from './ids.js';
-import { whenClosable, type Client } from './internals.js';
+import { ignoreLateErrors, whenClosable, type Client } from './internals.js';
 import { JOB_CODEC } from './jobs.js';
 import { Requests } from './requests.js';
 import { withhold } from './scripts.js';
@@ -111,6 +111,7 @@ export class BullStore implements Store {
   async close(): Promise<void> {
     await whenClosable(this.#queue);
     await this.#queue.close().catch(noop);
+    ignoreLateErrors(this.#queue);
   }
 
   /** BullMQ has no bound, so this counts first. Puts that the count may have missed are added. */

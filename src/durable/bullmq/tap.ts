@@ -22,7 +22,7 @@ import { Connection } from './connection.js';
 import { isFlowFault, isNotice, isOvertaken, isPassing, storeError } from './errors.js';
 import { failedReasonOf } from './failed-jobs.js';
 import { fromJobId } from './ids.js';
-import { ClaimingWorker, whenClosable, type Claim } from './internals.js';
+import { ClaimingWorker, ignoreLateErrors, whenClosable, type Claim } from './internals.js';
 import { retryOf, returnValueOf } from './jobs.js';
 import { Locks } from './locks.js';
 import { clearCounts, setAttempts } from './scripts.js';
@@ -119,6 +119,7 @@ export class BullTap implements Tap {
     await whenClosable(this.#worker);
     this.#locks.unsubscribe();
     await this.#worker.close(true);
+    ignoreLateErrors(this.#worker);
   }
 
   /** Whether a job for a place that is already taken is still of use. */
