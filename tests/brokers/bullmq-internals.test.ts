@@ -50,13 +50,13 @@ describe("BullMQ's internals", () => {
   it("keep a lock, the suspects of a stall and the queue's limits in keys of these names", async () => {
     const { connection } = world.client;
     const key = (name) => `bull:${world.name}:${name}`;
-    const worker = await manualWorker({ stalledInterval: 60_000 });
+    const worker = await manualWorker({ stalledInterval: 200 });
     await worker.getNextJob('token');
     await worker.startStalledCheckTimer();
     await until(() => connection.sismember(key('stalled'), 'one'));
     await plain((queue) => queue.setGlobalConcurrency(4));
     expect(await connection.get(key('one:lock'))).toBe('token');
-    expect(await connection.pttl(key('stalled-check'))).toBeGreaterThan(0);
+    await until(async () => (await connection.pttl(key('stalled-check'))) > 0);
     expect(await connection.hget(key('meta'), 'concurrency')).toBe('4');
     expect(await hash()).toMatchObject({ name: 'a', ats: '1' });
   });

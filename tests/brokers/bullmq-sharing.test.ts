@@ -60,10 +60,10 @@ describe('A result', () => {
 
   it('reaches a plain producer, also one whose jobs are removed once complete', async () => {
     const events = new QueueEvents(world.name, {
-      connection: world.client.connection.duplicate(),
+      connection: { url: world.target.address },
       lastEventId: '0',
     });
-    world.defer(() => events.close().then(() => events.opts.connection.disconnect()));
+    world.defer(() => events.close());
     const completed = new Promise((resolve) => events.once('completed', resolve));
     await plain((queue) => queue.add('a', 2, { removeOnComplete: true }));
     const queue = world.queue();
