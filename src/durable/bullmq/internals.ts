@@ -60,6 +60,12 @@ export class ClaimingWorker extends Worker {
   /** Some versions of BullMQ 5 call this as they close, and it would reject for want of a processor. */
   override async run(): Promise<void> {}
 
+  /** If a check for stalled jobs ends after this, BullMQ 5 still starts the timer for the next. */
+  override close(force?: boolean): Promise<void> {
+    this.opts.stalledInterval = 1;
+    return super.close(force);
+  }
+
   /** Completes a job and claims the next in one request, as BullMQ's own loop does. */
   async completeAndClaim({ job, token }: Claim, result: unknown): Promise<Claim | undefined> {
     const [json, id] = (await job.moveToCompleted(result, token, true)) ?? [];
