@@ -63,8 +63,9 @@ export function drainApp(app: INestApplicationContext, options: DrainAppOptions 
   const uninstall = handleSignals(shutdown, { ...options, kind: 'service', onReport });
 
   /** The program has closed the application itself, and goes on from there. */
-  function closeByHand(): Promise<void> {
-    return (closed ??= shutdown.state === 'running' ? close().finally(uninstall) : close());
+  function closeByHand(signal?: string): Promise<void> {
+    return (closed ??=
+      shutdown.state === 'running' ? close(signal).finally(uninstall) : close(signal));
   }
   // Nest's own listeners would run the hooks a second time, and then raise the signal again.
   internals.unsubscribeFromProcessSignals();

@@ -1,18 +1,20 @@
+import type { ServerResponse } from 'node:http';
 import { Server } from 'node:net';
+import type { Readable } from 'node:stream';
 import {
   Logger,
+  type CanActivate,
   type DynamicModule,
   type FactoryProvider,
   type ModuleMetadata,
-  type NestInterceptor,
   type Type,
 } from '@nestjs/common';
-import { APP_INTERCEPTOR, HttpAdapterHost, ModulesContainer } from '@nestjs/core';
-import { takeUntil } from 'rxjs';
+import { APP_GUARD, HttpAdapterHost, ModulesContainer } from '@nestjs/core';
+import { delayWhen, fromEvent, takeUntil } from 'rxjs';
 import { drainServer, type DrainServerOptions } from '../node/drain-server.js';
 import { SHUTDOWN_OPTIONS, Shutdown, shutdownOptionsOf } from '../shutdown/shutdown.js';
 import type { ShutdownOptions } from '../shutdown/shutdown.js';
-import { checkKeys, checkType } from '../support/checks.js';
+import { checkKeys, checkType, refuse } from '../support/checks.js';
 
 /** The options of the application's `Shutdown`. The default `logger` is Nest's. */
 export interface DrainModuleOptions extends ShutdownOptions {
@@ -57,9 +59,9 @@ export class DrainModule {
       imports: [...imports, drainingAt(Farthest, Infinity), drainingAt(Nearest, -1)],
       providers: [
         { provide: OPTIONS, inject, useFactory },
-        { provide: Shutdown, inject: [OPTIONS], useFactory: shutdownOf },
+        { provide: Shutdown, inject: [OPTIONS, ModulesContainer], useFactory: shutdownOf },
         { provide: 'server', inject: [Shutdown, OPTIONS, HttpAdapterHost], useFactory: serverHook },
-        { provide: APP_INTERCEPTOR, inject: [Shutdown], useFactory: endingEventStreams },
+        { provide: APP_GUARD, inject: [Shutdown], useFactory: endingEventStreams },
       ],
       exports: [Shutdown],
     };
@@ -84,7 +86,9 @@ function drainingAt(module: Type, distance: number): DynamicModule {
   return { module, providers: [hook] };
 }
 
-function shutdownOf(options: DrainModuleOptions): Shutdown {
+function shutdownOf(options: DrainModuleOptions, modules: ModulesContainer): Shutdown {
+  const roots = [...modules.values()].filter(({ providers }) => providers.has(OPTIONS));
+  refuse(roots.length > 1, 'Import DrainModule.forRoot() once, in the root module. It is global.');
   checkKeys('DrainModule', options, [...SHUTDOWN_OPTIONS, 'server']);
   const { logger = new Logger('Drain') } = options;
   return new Shutdown({ ...shutdownOptionsOf(options), logger });
@@ -104,12 +108,32 @@ function serverHook(
   };
 }
 
-/** An event stream never ends by itself, and its client reconnects. */
-function endingEventStreams(shutdown: Shutdown): NestInterceptor {
+/** What Nest pipes into the response of an `@Sse()` route. From Nest 11 it may hold back the head. */
+type EventStream = Readable & { commitHeaders?(): void };
+
+/**
+ * An event stream never ends by itself, and its client reconnects. Under an interceptor, Nest would
+ * answer 200 before an async handler could refuse, so this is a guard that lets everyone pass.
+ */
+function endingEventStreams(shutdown: Shutdown): CanActivate {
+  function endAtStop(response: ServerResponse): void {
+    fromEvent(response, 'pipe', (stream: EventStream) => stream)
+      .pipe(
+        delayWhen(() => shutdown.phase$('requests')),
+        takeUntil(fromEvent(response, 'close')),
+      )
+      .subscribe((stream) => {
+        stream.commitHeaders?.();
+        stream.unpipe(response);
+        response.end();
+      });
+  }
   return {
-    intercept: (context, next) =>
-      Reflect.getMetadata(IS_SSE, context.getHandler())
-        ? next.handle().pipe(takeUntil(shutdown.phase$('requests')))
-        : next.handle(),
+    canActivate(context): boolean {
+      if (!Reflect.getMetadata(IS_SSE, context.getHandler())) return true;
+      const reply = context.switchToHttp().getResponse<ServerResponse & { raw?: ServerResponse }>();
+      endAtStop(reply.raw ?? reply);
+      return true;
+    },
   };
 }
