@@ -26,6 +26,15 @@ const SMALL_BYTES = 65_535;
 /** The slowest link that is waited for: about 256 kbit/s. */
 const BYTES_PER_MS = 32;
 
+export interface Patience {
+  /** How long a request that is on its way is waited for. */
+  idleMs: number;
+  /** How long a silent HTTP/2 client is waited for, which may be receiving or may not read at all. */
+  silentMs: number;
+  /** Such a client is waited for no longer. */
+  onSilent(): void;
+}
+
 export class Connection {
   readonly #isHttp1: boolean;
   /** Whether a request has begun whose head is not whole. After an upgrade it stays so. */
@@ -43,7 +52,7 @@ export class Connection {
 
   constructor(
     private readonly socket: Socket,
-    private readonly idleMs: number,
+    private readonly patience: Patience,
   ) {
     this.#isHttp1 = onRequestBegin(socket, () => (this.#hasHalfRequest = true));
     socket.once('close', () => this.#idleTimer.unsubscribe());
@@ -79,7 +88,10 @@ export class Connection {
   }
 
   drain(): void {
-    this.#lastCallAt = now() + this.idleMs;
+    this.#lastCallAt = now() + this.patience.idleMs;
+    // Node would close the socket once the kernel has its last response. The client's next byte would
+    // then reset the connection, and with it whatever the kernel had not delivered yet.
+    this.socket.destroySoon = () => void this.socket.end();
     if (this.#newest) this.#offerAsLast(this.#newest);
     this.socket.once('finish', () => this.#closeWhenIdle());
     this.#closeWhenIdle();
@@ -89,38 +101,41 @@ export class Connection {
   #offerAsLast(response: ServerResponse): void {
     closeIfLast(response, () => {
       if (this.#newest === response && !this.#hasHalfRequest) this.#last ??= response;
-      if (this.#last !== response) return false;
-      // Node would close the socket once the kernel has the response. The client's next byte would
-      // then reset the connection, and with it whatever the kernel had not delivered yet.
-      this.socket.destroySoon = () => void this.socket.end();
-      return true;
+      return this.#last === response;
     });
   }
 
-  #closeWhenIdle(): void {
+  #closeWhenIdle(silentSince = now()): void {
     const { socket } = this;
     const { bytesRead } = socket;
     this.#idleTimer.unsubscribe();
     if (socket.destroyed) return;
-    this.#idleTimer = afterPoll(this.idleMs).subscribe(() => {
+    this.#idleTimer = afterPoll(this.patience.idleMs).subscribe(() => {
       const isEnded = socket.writableFinished;
       if (!isEnded && !this.#isAtRest()) return;
       const request = this.#answered;
       const isSending = (isEnded || request) && socket.bytesRead > bytesRead;
       // A request that its handler has destroyed is not read to its end.
       const isUnread = !isEnded && request && !request.complete && !request.destroyed;
-      if (isSending || isUnread || this.#mayBeReceiving()) this.#closeWhenIdle();
-      else socket.destroy();
+      const isReceiving = hasUndelivered(socket, silentSince);
+      // Node's keep-alive timeout has run since the kernel took the answer.
+      if (isReceiving) socket.setTimeout(0);
+      if (isSending || isUnread || isReceiving) return this.#closeWhenIdle();
+      if (this.#mayBeReceiving()) {
+        if (now() - silentSince < this.patience.silentMs) return this.#closeWhenIdle(silentSince);
+        this.patience.onSilent();
+      }
+      socket.destroy();
     });
   }
 
   /**
    * An HTTP/2 client keeps sending as it receives, also from a proxy's buffers, of which our kernel
-   * knows nothing. So after a large answer it is left to hang up, which it does at GOAWAY.
+   * knows nothing. So after a large answer it is left to hang up, which it does at GOAWAY,
+   * unless it reads only when it has a request to make.
    */
   #mayBeReceiving(): boolean {
-    const leftBytes = (this.#sent.deliveredAt - now()) * BYTES_PER_MS;
-    return leftBytes > SMALL_BYTES || hasUndelivered(this.socket);
+    return (this.#sent.deliveredAt - now()) * BYTES_PER_MS > SMALL_BYTES;
   }
 
   #isAtRest(): boolean {

@@ -9,9 +9,9 @@ import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Http2Session, Http2Stream } from 'node:http2';
 import type { Server, Socket } from 'node:net';
-import { Subject, Subscription, fromEvent, noop, takeUntil } from 'rxjs';
+import { Subject, Subscription, fromEvent, noop, take, takeUntil } from 'rxjs';
 import { afterPoll } from './after-poll.js';
-import { Connection } from './connection.js';
+import { Connection, type Patience } from './connection.js';
 import type { HangUps } from './hang-ups.js';
 import { override } from './override.js';
 
@@ -38,7 +38,7 @@ export class Connections {
 
   constructor(
     private readonly server: Server,
-    private readonly idleMs: number,
+    private readonly patience: Patience,
     private readonly hangUps: HangUps,
   ) {}
 
@@ -60,12 +60,19 @@ export class Connections {
     on('session', (session: Http2Session) => this.#trackSession(session));
     const onHangUp = (request: IncomingMessage, response: ServerResponse): void =>
       void response.on('close', () => this.hangUps.add(request, response));
-    const hasHttp2Requests =
-      'updateSettings' in this.server && this.server.listenerCount('request');
-    if (hasHttp2Requests) on('request', (args: Parameters<typeof onHangUp>) => onHangUp(...args));
+    const onRequest = ([request, response]: Parameters<typeof onHangUp>): void => {
+      if (request.httpVersionMajor === 2) onHangUp(request, response);
+    };
+    // By its first session, an HTTP/2 server has its handler.
+    const firstSession$ = fromEvent(this.server, 'session').pipe(take(1));
+    watching.add(
+      firstSession$.subscribe(() => {
+        if (this.server.listenerCount('request') > 0) on('request', onRequest);
+      }),
+    );
     onChannel('http.server.request.start', ({ socket, request, response }) => {
       this.#track(socket).begin(request, response);
-      if (!hasHttp2Requests) onHangUp(request, response);
+      onHangUp(request, response);
     });
     onChannel('http.server.response.finish', ({ socket, request, response }) =>
       this.#sockets.get(socket)?.finish(request, response),
@@ -111,7 +118,7 @@ export class Connections {
   #track(socket: Socket): Connection {
     const known = this.#sockets.get(socket);
     if (known) return known;
-    const connection = new Connection(socket, this.idleMs);
+    const connection = new Connection(socket, this.patience);
     this.#sockets.set(socket, connection);
     socket.once('close', () => this.#sockets.delete(socket));
     if (this.#isDraining) connection.drain();
@@ -136,7 +143,7 @@ export class Connections {
    */
   #goAway(session: Http2Session): void {
     if (session.destroyed) return;
-    afterPoll(this.idleMs)
+    afterPoll(this.patience.idleMs)
       .pipe(takeUntil(fromEvent(session, 'close')))
       .subscribe(() => session.close());
     session.ping((error) => error || setImmediate(() => session.close()));

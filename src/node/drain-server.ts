@@ -1,5 +1,5 @@
 import { Server, type Socket } from 'node:net';
-import { concatMap, first, fromEvent, repeat, timer, type Observable } from 'rxjs';
+import { concatMap, first, fromEvent, of, repeat, timer, type Observable } from 'rxjs';
 import { check, checkDuration, checkKeys, checkType } from '../support/checks.js';
 import { now } from '../support/clock.js';
 import type { Warning } from '../support/warning.js';
@@ -98,11 +98,14 @@ function follow(
     if (isEnding && !isListenerOpen && connections.open + hangUps.count === 0)
       following.unsubscribe();
   };
-  const hangUps = new HangUps(scope.graceMs / 2, (isAnswered) => {
+  // The other half is for the queues.
+  const silentMs = (scope.graceMs - delayMs) / 2;
+  const hangUps = new HangUps(silentMs, (isAnswered) => {
     if (!isAnswered && scope.isStopping && !following.closed) scope.advise(unanswered(name));
     endIfDone();
   });
-  const connections = new Connections(server, idleMs, hangUps);
+  const onSilent = (): void => scope.advise(unconfirmed(name));
+  const connections = new Connections(server, { idleMs, silentMs, onSilent }, hangUps);
   const following = connections.watch();
   const onListening = (): void => {
     [isListenerOpen, isEnding] = [true, false];
@@ -144,7 +147,7 @@ function follow(
   following.add(
     shutdown
       .phase$('requests')
-      .pipe(concatMap(() => backlogEmptied(connections)))
+      .pipe(concatMap(() => (server.listening ? backlogEmptied(connections) : of(0))))
       .subscribe(drain),
   );
   if (!scope.sequence.isOver('requests')) {
@@ -157,6 +160,13 @@ function unanswered(server: string): Warning {
   const message =
     `A client of "${server}" hung up, and its handler had not ended the response when the stop went ` +
     'on. It may still have been at work. End the response even if the client has gone.';
+  return { code: 'UNANSWERED_REQUEST', message };
+}
+
+function unconfirmed(server: string): Warning {
+  const message =
+    `An HTTP/2 client of "${server}" stayed silent after a large answer, and the stop went on. ` +
+    'If it was still receiving through a proxy, that answer may be cut off. Raise graceMs.';
   return { code: 'UNANSWERED_REQUEST', message };
 }
 

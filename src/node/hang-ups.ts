@@ -26,7 +26,7 @@ export class HangUps {
       clearTimeout(timer);
       if (this.#timers.delete(timer)) this.onEnd(isAnswered);
     };
-    const timer = setTimeout(forget, this.limitMs, false);
+    const timer = setTimeout(forget, this.limitMs, false).unref();
     this.#timers.add(timer);
     for (const name of ['end', 'destroy'] as const) {
       const method = response[name].bind(response) as (...args: unknown[]) => unknown;

@@ -22,8 +22,9 @@ function busyIn(table: string): string[] {
   }
 }
 
-export function hasUndelivered({ localPort, remotePort }: Socket): boolean {
-  if (now() - latest.at > FRESH_MS) {
+/** @param since - A time after the socket's last write. An earlier reading would miss that. */
+export function hasUndelivered({ localPort, remotePort }: Socket, since: number): boolean {
+  if (latest.at <= since || now() - latest.at > FRESH_MS) {
     latest = { busy: new Set(['tcp', 'tcp6'].flatMap(busyIn)), at: now() };
   }
   return latest.busy.has(`${localPort} ${remotePort}`);

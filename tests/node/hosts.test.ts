@@ -28,17 +28,38 @@ test("a server that gets its sockets by emit('connection') is drained", async ()
   primary.close();
 });
 
-test('an answer that only the kernel has is waited for, or reported', async () => {
-  const server = http.createServer((_, response) => response.end(Buffer.alloc(1e6)));
-  const limits = { graceMs: 1_000, logger: quiet };
-  const { shutdown, port } = await serve(server, { idleMs: 10 }, limits);
+test.each([
+  ['past the keep-alive timeout', GET],
+  ['on a connection that ends with it', 'GET / HTTP/1.0\r\n\r\n'],
+])('an answer that only the kernel has is waited for, or reported: %s', async (_, request) => {
+  const server = http.createServer((_, response) => response.flushHeaders());
+  // Node adds up to a second.
+  server.keepAliveTimeout = 300;
+  const limits = { graceMs: 2_000, logger: quiet };
+  const { shutdown, port, stopListening } = await serve(server, { idleMs: 10 }, limits);
+  const socket = connect(port, '127.0.0.1').on('error', () => {});
+  socket.pause().write(request);
+  const [, response] = await once(server, 'request');
+  await stopListening();
+  response.end(Buffer.alloc(1e6));
+  const { problems } = await shutdown.done;
+  socket.destroy();
+  expect(problems).toMatchObject([{ error: { count: 1 } }]);
+});
+
+test('an answer is not judged by what the kernel held before it was written', async () => {
+  const server = http.createServer();
+  const { shutdown, port } = await serve(server, { idleMs: 1 }, { graceMs: 1_000, logger: quiet });
+  connect(port, '127.0.0.1');
+  const [idle] = await once(server, 'connection');
   const socket = connect(port, '127.0.0.1').on('error', () => {});
   socket.pause().write(GET);
   const [, response] = await once(server, 'request');
-  await Promise.race([once(response, 'finish'), sleep(500)]);
+  idle.on('close', () => response.end(Buffer.alloc(1e6)));
   shutdown.request();
-  expect((await shutdown.done).problems).toMatchObject([{ error: { count: 1 } }]);
+  const { problems } = await shutdown.done;
   socket.destroy();
+  expect(problems).toMatchObject([{ error: { count: 1 } }]);
 });
 
 test('a connection is idle once the body that its handler threw on has arrived', async () => {
@@ -73,7 +94,7 @@ test('keep-alive in a list of pairs becomes close', async () => {
 
 describe.each(['HTTP/1', 'HTTP/2'])('a handler whose client has hung up, over %s', (protocol) => {
   async function hangUp(graceMs) {
-    const server = (protocol === 'HTTP/1' ? http : http2).createServer(() => {});
+    const server = (protocol === 'HTTP/1' ? http : http2).createServer();
     const { shutdown, port } = await serve(server, {}, { graceMs, logger: quiet });
     const url = `http://127.0.0.1:${port}`;
     const client = protocol === 'HTTP/1' ? http.get(url) : http2.connect(url);
@@ -94,6 +115,15 @@ describe.each(['HTTP/1', 'HTTP/2'])('a handler whose client has hung up, over %s
     response.end();
     const report = await shutdown.done;
     expect([report.ok, report.warnings]).toEqual([true, undefined]);
+  });
+
+  test('does not keep the process alive', async () => {
+    const started = jest.spyOn(globalThis, 'setTimeout');
+    await hangUp(20_000);
+    const at = started.mock.calls.findIndex(([, delayMs]) => delayMs === 10_000);
+    const timer = started.mock.results[at].value;
+    started.mockRestore();
+    expect(timer.hasRef()).toBe(false);
   });
 
   test('is reported if it never answers, and leaves the queues their time', async () => {
@@ -130,4 +160,36 @@ test("Fastify's second server for localhost is drained", async () => {
   answer('answer');
   expect(await client.closed).toMatch(/Connection: close[^]*answer/i);
   expect((await shutdown.done).ok).toBe(true);
+});
+
+test('an HTTP/2 client that reads no more after a large answer leaves the queues their time', async () => {
+  const server = http2.createServer((_, response) => response.end(Buffer.alloc(1e6)));
+  const { shutdown, port } = await serve(server, { idleMs: 10 }, { graceMs: 3_000, logger: quiet });
+  // As in a pool that looks at a connection only when it has a request for it.
+  const far = connect(port, '127.0.0.1').on('error', () => {});
+  const relay = createServer((near) =>
+    near
+      .on('error', () => {})
+      .pipe(far)
+      .pipe(near),
+  );
+  await once(relay.listen(0, '127.0.0.1'), 'listening');
+  const client = http2.connect(`http://127.0.0.1:${(relay.address() as AddressInfo).port}`);
+  await once(client.request().resume(), 'end');
+  far.unpipe().pause();
+  shutdown.request();
+  const report = await shutdown.done;
+  for (const each of [client, far]) each.destroy();
+  relay.close();
+  expect(report).toMatchObject({ ok: true, warnings: [{ code: 'UNANSWERED_REQUEST' }] });
+});
+
+test('a server that does not listen needs no timer to stop', async () => {
+  jest.useFakeTimers({ doNotFake: ['setImmediate'] });
+  const shutdown = new Shutdown();
+  drainServer(http.createServer(), shutdown);
+  shutdown.request();
+  await new Promise(setImmediate);
+  jest.useRealTimers();
+  expect(shutdown.state).toBe('stopped');
 });
