@@ -4,7 +4,8 @@
  * Invariants:
  * - Only unfinished items are listed, each with the last finished one behind it. So a slow item
  *   holds back the checkpoint, and no more than one item for each unfinished one is kept.
- * - An item that was handed back never leaves the list, so no checkpoint passes it.
+ * - An item that was handed back never leaves the list, so no checkpoint passes it. A stored one whose
+ *   claim was lost takes its old place if it comes again.
  * - Calls of one callback never overlap, even from several consumers or subscriptions.
  */
 import type { Unsubscribable } from 'rxjs';
@@ -30,13 +31,16 @@ class Gap<T> extends Acknowledger implements Link<Gap<T>> {
     private readonly frontier: Frontier<T>,
     readonly item: T,
     ack: Acknowledger | undefined,
+    readonly storedId: string | undefined,
   ) {
     super(ack ? { ...ack.traits, isStrict: true } : TRAITS, ack && [ack]);
   }
 
   protected override answer(): void {
     const { outcome, frontier } = this;
-    frontier.source.count(this.verdict);
+    const isLost = this.isCancelled && this.storedId !== undefined;
+    frontier.source.count(isLost ? 'handedBack' : this.verdict);
+    if (isLost) return frontier.lose(this);
     // A failure that someone takes does not end the stream, so it must not block for ever.
     if (outcome === 'failed') this.whenTaken((isTaken) => frontier.close(this, isTaken));
     else frontier.close(this, outcome === 'completed');
@@ -49,6 +53,7 @@ class Frontier<T> {
   readonly source: AckSource;
   readonly committers = new Set<Committer<T>>();
   private readonly gaps = new List<Gap<T>>();
+  private readonly lost = new Map<string | undefined, Gap<T>>();
   /** An item came back before there was a checkpoint, so there will be none. */
   private readonly isBlocked: boolean;
 
@@ -68,6 +73,11 @@ class Frontier<T> {
   /** Whether the stage has ended, and no item of it is under way. */
   get isFinal(): boolean {
     return this.stage.isSpent && this.source.items.unacknowledged === 0;
+  }
+
+  lose(gap: Gap<T>): void {
+    this.lost.set(gap.storedId, gap);
+    this.close(gap, false);
   }
 
   close(gap: Gap<T>, isDone: boolean): void {
@@ -92,11 +102,16 @@ class Frontier<T> {
   };
 
   private open(entry: Entry<T>): void {
-    const gap = new Gap(this, entry.item, entry.ack).retain();
+    const gap = new Gap(this, entry.item, entry.ack, entry.origin?.id).retain();
+    const old = this.lost.get(gap.storedId);
     this.source.join(this.stage.supervisor);
     this.source.open();
-    this.gaps.push(gap);
+    this.gaps.insertAfter(old ?? this.gaps.last, gap);
     entry.ack = gap;
+    if (!old) return;
+    gap.behind = old.behind;
+    this.gaps.remove(old);
+    this.lost.delete(gap.storedId);
   }
 
   private end(): void {

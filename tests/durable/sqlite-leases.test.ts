@@ -1,3 +1,4 @@
+import { from } from 'rxjs';
 import { gate, outcomeOf, range, until } from './helpers';
 import { drivers } from './sqlite-client';
 import { useFile } from './sqlite-world';
@@ -41,6 +42,24 @@ describe.each(drivers)('the leases of a SqliteQueue on %s', (driver) => {
     await until(() => rows() === 0);
     await Promise.all([queue.close(), outcome]);
     expect(sizes).toEqual([2_500]);
+  });
+
+  it('once lost, keep a checkpoint from passing their item until it has come again', async () => {
+    const queue = file.queue({ leaseMs: 100 });
+    for (const item of range(3)) await queue.put(item);
+    const [{ open, opened }, signals, checkpoints] = [gate(), [], []];
+    const handler = (item, { signal }) => (item > 0 ? [] : (signals.push(signal), from(opened)));
+    const options = { concurrency: 3, onCheckpoint: (item) => void checkpoints.push(item) };
+    const outcome = outcomeOf(queue.consume(handler, options));
+    await until(() => rows() === 1);
+    file.database.exec("UPDATE rx_drain_items SET state = 'ready', lease = NULL, due_at = 9e15");
+    await until(() => signals[0].aborted);
+    file.database.exec('UPDATE rx_drain_items SET due_at = NULL');
+    await until(() => signals.length === 2);
+    expect(checkpoints).toEqual([]);
+    open();
+    await Promise.all([queue.close(), outcome]);
+    expect(checkpoints).toEqual([2]);
   });
 
   it('once known to be lost, interrupt what runs and start nothing that waits', async () => {
