@@ -1,5 +1,5 @@
 import type { INestApplicationContext } from '@nestjs/common';
-import { EMPTY, concat, defer, type Observable } from 'rxjs';
+import { EMPTY, concat, concatMap, defer, from, throwError, type Observable } from 'rxjs';
 import { PROCESS_OPTIONS, handleSignals } from '../node/handle-signals.js';
 import type { HandleSignalsOptions } from '../node/handle-signals.js';
 import type { ShutdownReport } from '../shutdown/report.js';
@@ -55,10 +55,13 @@ export function drainApp(app: INestApplicationContext, options: DrainAppOptions 
 
   function onReport(report: ShutdownReport): Observable<unknown> {
     const signal = /^SIG[A-Z\d]+$/.exec(typeof report.reason === 'string' ? report.reason : '');
-    return concat(
-      (closed ??= close(signal?.[0])),
-      defer(() => awaitable(options.onReport?.(report)) ?? EMPTY),
+    const reported$ = defer(() => awaitable(options.onReport?.(report)) ?? EMPTY);
+    const failure = (closed ??= close(signal?.[0])).then(
+      () => EMPTY,
+      (error) => throwError(() => error),
     );
+    // A hook that fails must not keep the report from being told.
+    return from(failure).pipe(concatMap((failed$) => concat(reported$, failed$)));
   }
   const uninstall = handleSignals(shutdown, { ...options, kind: 'service', onReport });
 

@@ -11,10 +11,11 @@ import {
 } from '@nestjs/common';
 import { APP_GUARD, HttpAdapterHost, ModulesContainer } from '@nestjs/core';
 import { delayWhen, fromEvent, takeUntil } from 'rxjs';
-import { drainServer, type DrainServerOptions } from '../node/drain-server.js';
+import { IDLE_MS, drainServer, type DrainServerOptions } from '../node/drain-server.js';
 import { SHUTDOWN_OPTIONS, Shutdown, shutdownOptionsOf } from '../shutdown/shutdown.js';
 import type { ShutdownOptions } from '../shutdown/shutdown.js';
 import { checkKeys, checkType, refuse } from '../support/checks.js';
+import { endWebSockets } from './web-sockets.js';
 
 /** The options of the application's `Shutdown`. The default `logger` is Nest's. */
 export interface DrainModuleOptions extends ShutdownOptions {
@@ -103,7 +104,10 @@ function serverHook(
   return {
     onModuleInit(): void {
       const server: unknown = host.httpAdapter?.getHttpServer();
-      if (server instanceof Server) drainServer(server, shutdown, options.server);
+      if (!(server instanceof Server)) return;
+      drainServer(server, shutdown, options.server);
+      const { idleMs = IDLE_MS } = options.server ?? {};
+      server.once('listening', () => endWebSockets(server, shutdown, idleMs));
     },
   };
 }

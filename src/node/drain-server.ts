@@ -13,6 +13,7 @@ import { twinsOf } from './twins.js';
 
 /** How long a listener that keeps getting connections may stay open, in the hope of a gap. */
 const BACKLOG_MS = 100;
+export const IDLE_MS = 500;
 
 /** The servers that are being followed. A second call for one, as beside `DrainModule`, does nothing. */
 const followed = new WeakSet<Server>();
@@ -64,7 +65,7 @@ export function drainServer(
   check(server instanceof Server, 'server', takes, server);
   const { graceMs } = scopeOf(shutdown).limits;
   checkKeys('drainServer', options, ['delayMs', 'idleMs', 'name']);
-  const { delayMs = 0, idleMs = 500, name = 'server' } = options;
+  const { delayMs = 0, idleMs = IDLE_MS, name = 'server' } = options;
   checkDuration('delayMs', delayMs);
   const fits = delayMs === 0 || delayMs < graceMs;
   check(fits, 'delayMs', `less than graceMs, ${graceMs}, of which it is a part`, delayMs, 'number');

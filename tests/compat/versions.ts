@@ -1,6 +1,6 @@
 /** The versions that the suites here run. docs/support.md lists the same, and a test checks that. */
 export const ANGULAR = ['19.0.0', '19.2.25', '20.0.0', '22.3.4'];
-export const NEST = ['10.4.22', '12.7.0'];
+export const NEST = ['10.4.22', '12.6.3'];
 export const FAKE_TIMERS = ['11.3.0', '15.5.0'];
 
 /** Each API with an SDK of its time. */
