@@ -11,46 +11,51 @@ const utf8 = new TextDecoder('utf-8', { fatal: true });
 
 type Body = string | Uint8Array;
 
-/** The name of a value that JSON cannot hold, or nothing. */
-function lossOf(value: unknown): string | undefined {
-  if (typeof value === 'number') return Number.isFinite(value) ? undefined : String(value);
-  if (typeof value === 'string' || typeof value === 'boolean' || value === null) return undefined;
-  if (typeof value !== 'object') return `a value of type ${typeof value}`;
-  // Unlike `instanceof`, the tag also tells the objects of another realm.
-  const tag = Object.prototype.toString.call(value);
-  if (tag === '[object Object]' || tag === '[object Array]') return undefined;
-  return `a value of type ${tag.slice('[object '.length, -1)}`;
+/** A value that JSON cannot hold, and the keys that lead to it, innermost first. */
+interface Loss {
+  what: string;
+  keys: (string | number)[];
 }
 
-/** @param path - The keys that lead to the value from the item. `holders` are the objects on the way. */
-function checkValue(value: unknown, path: (string | number)[], holders: unknown[]): void {
+const lossOf = (what: string): Loss => ({ what, keys: [] });
+
+/** @param holders - The objects on the way to the value. */
+function findLoss(value: unknown, holders: unknown[]): Loss | undefined {
+  if (typeof value === 'string' || typeof value === 'boolean' || value === null) return undefined;
+  if (typeof value === 'number') return Number.isFinite(value) ? undefined : lossOf(String(value));
   if (typeof (value as Date | undefined)?.toJSON === 'function') {
-    const isDate = Object.prototype.toString.call(value) === '[object Date]';
-    if (isDate && Number.isNaN((value as Date).getTime())) refuseAt(path, 'an invalid Date');
-    return;
+    const isInvalid = typeOf(value) === 'Date' && Number.isNaN((value as Date).getTime());
+    return isInvalid ? lossOf('an invalid Date') : undefined;
   }
-  const loss = lossOf(value);
-  if (loss) refuseAt(path, loss);
-  if (typeof value !== 'object' || value === null) return;
-  if (holders.includes(value)) refuseAt(path, 'an object that contains itself');
+  if (typeof value !== 'object') return lossOf(`a value of type ${typeof value}`);
+  const isArray = Array.isArray(value);
+  if (!isArray && value.constructor !== Object && typeOf(value) !== 'Object') {
+    return lossOf(`a value of type ${typeOf(value)}`);
+  }
+  if (holders.includes(value)) return lossOf('an object that contains itself');
   if (holders.push(value) > MAX_DEPTH) throw tooLarge(`${MAX_DEPTH} nested levels`, holders[0]);
-  for (const key of Array.isArray(value) ? value.keys() : Object.keys(value)) {
-    const part = (value as Record<string, unknown>)[key];
+  const parts: unknown[] = isArray ? value : Object.values(value);
+  for (let at = 0; at < parts.length; at++) {
     // A property that is left out reads as `undefined` again. In an array it would become `null`.
-    if (typeof part === 'string' || (part === undefined && typeof key === 'string')) continue;
-    path.push(key);
-    checkValue(part, path, holders);
-    path.pop();
+    const loss = parts[at] === undefined && !isArray ? undefined : findLoss(parts[at], holders);
+    loss?.keys.push(isArray ? at : (Object.keys(value)[at] as string));
+    if (loss) return loss;
   }
   holders.pop();
+  return undefined;
 }
 
-function refuseAt(path: (string | number)[], loss: string): never {
-  const steps = path.map((key) =>
+/** Unlike `instanceof`, it also tells the objects of another realm. */
+function typeOf(value: unknown): string {
+  return Object.prototype.toString.call(value).slice('[object '.length, -1);
+}
+
+function refusalOf({ what, keys }: Loss): TypeError {
+  const steps = keys.map((key) =>
     /^[a-z_$][\w$]*$/i.test(String(key)) ? `.${key}` : `[${JSON.stringify(key)}]`,
   );
-  const place = cut(`item${steps.join('')}`, 200);
-  throw new TypeError(`${place} must be a value that JSON can hold; got ${loss}.`);
+  const place = cut(`item${steps.reverse().join('')}`, 200);
+  return new TypeError(`${place} must be a value that JSON can hold; got ${what}.`);
 }
 
 function stringify(item: unknown): string {
@@ -68,7 +73,8 @@ function decode(body: Body): unknown {
 
 export const JSON_CODEC: Codec<Body> = {
   encode(item) {
-    checkValue(item, [], []);
+    const loss = findLoss(item, []);
+    if (loss) throw refusalOf(loss);
     return stringify(item);
   },
   decode,

@@ -73,7 +73,7 @@ describe.each(drivers)('a SqliteQueue on %s', (driver) => {
     file.database.exec('VACUUM');
     const limit = file.value('PRAGMA page_count');
     file.database.exec(`PRAGMA max_page_count = ${limit}`);
-    await expect(queue.put('more')).rejects.toMatchObject({ reason: 'full' });
+    await expect(queue.put('x'.repeat(1e4))).rejects.toMatchObject({ reason: 'full' });
     expect(await takeItems(queue, 2_000, { capacity: 500 })).toHaveLength(2_000);
     expect(file.value('PRAGMA max_page_count')).toBeLessThan(limit + 8);
     await file.queue().put('more');

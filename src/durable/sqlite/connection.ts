@@ -32,11 +32,10 @@ interface Write {
   input: unknown;
 }
 
-/** SQLite's default is this or more. */
 const NO_PAGE_LIMIT = 2 ** 30 - 1;
 const LEAST_SPARE_PAGES = 8;
-const SPARE_PAGES = `SELECT iif(max_page_count >= ${NO_PAGE_LIMIT}, max_page_count, max_page_count
-  - (SELECT * FROM pragma_page_count) + (SELECT * FROM pragma_freelist_count)) FROM pragma_max_page_count`;
+const SPARE_PAGES = `SELECT max_page_count - page_count + freelist_count
+  FROM pragma_max_page_count, pragma_page_count, pragma_freelist_count`;
 
 const connections = new WeakMap<SqliteDatabase, Connection>();
 
@@ -57,6 +56,7 @@ export class Connection {
   readonly listeners = new Set<(queue: string) => void>();
   readonly #database: SqliteDatabase;
   readonly #statements = new Map<string, SqliteStatement>();
+  #hasPassedLimit = false;
   readonly #group = new GroupCommit<Write>({
     defer: (flush) => setImmediate(flush),
     commit: (writes) => this.#commit(writes),
@@ -98,13 +98,14 @@ export class Connection {
     return Number(this.#statement(sql).run(...parameters).changes);
   }
 
-  /** Fails a put that has left too few pages under the user's `max_page_count` to claim an item. */
+  /** Once a claim has needed more than the user's `max_page_count`, puts leave room for the next. */
   checkSparePages(): void {
-    if (this.number(SPARE_PAGES) < LEAST_SPARE_PAGES) throw new Error('database or disk is full');
+    const isShort = this.#hasPassedLimit && this.number(SPARE_PAGES) < LEAST_SPARE_PAGES;
+    if (isShort) throw new Error('database or disk is full');
   }
 
-  /** For a file that is full all the same. No put can use the pages that this adds to it. */
   withoutPageLimit<R>(work: () => R): R {
+    this.#hasPassedLimit = true;
     const limit = readNumber(this.#database.prepare('PRAGMA max_page_count'));
     this.#database.exec(`PRAGMA max_page_count = ${NO_PAGE_LIMIT}`);
     try {

@@ -192,7 +192,7 @@ export class Rows {
     const start = now();
     if (start < this.#leasesFineUntil) return false;
     if (this.connection.number(SQL.hasOddLease, this.options.name, time, time) > 0) return true;
-    this.#leasesFineUntil = start + Math.min((now() - start) * PAUSE_PER_MS, 2_000);
+    this.#leasesFineUntil = start + Math.min((now() - start + 1) * PAUSE_PER_MS, 2_000);
     return false;
   }
 
