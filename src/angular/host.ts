@@ -36,6 +36,9 @@ const APPLICATION_INJECTOR = new InjectionToken('rx-drain: the root injector', {
 
 export const IS_TEST = new InjectionToken<boolean>('rx-drain: in a test', { factory: () => false });
 
+/** More than a test answers by hand. An endless source still has to yield in the end. */
+const TEST_STEPS = 10_000;
+
 const hosts = new WeakMap<Scope, Host>();
 
 export function findHost(scope: Scope | undefined): Host | undefined {
@@ -68,6 +71,7 @@ export class Host {
     this.#application = injector.get(APPLICATION_INJECTOR);
     this.#root = root;
     this.#isTest = injector.get(IS_TEST);
+    if (this.#isTest) root.sparedSteps = TEST_STEPS;
     this.#endsWithApplication = this.#isTest || injector.get(PLATFORM_ID, null) === 'server';
     // Looked up late, because an `ErrorHandler` may itself inject a queue to send errors through.
     queueMicrotask(() => this.#findErrorHandler());

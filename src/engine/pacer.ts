@@ -5,6 +5,12 @@ import { SLICE_MS, Slice, currentSlice } from './slice.js';
 /** Stands in before a stage's first step, and under marbles, whose time stands still during work. */
 const NO_SLICE = /* @__PURE__ */ new Slice();
 
+interface Paced {
+  readonly after: After;
+  readonly supervisor?: { readonly sparedSteps: number } | undefined;
+  run(): void;
+}
+
 /** One stage's share in the time slice. It keeps the stage from starving timers, signals and I/O. */
 export class Pacer {
   private slice = NO_SLICE;
@@ -15,8 +21,9 @@ export class Pacer {
   private probe: Unsubscribable | undefined = undefined;
   private wait: Unsubscribable | undefined = undefined;
   private overruns = 0;
+  private spared = 0;
 
-  constructor(private readonly owner: { readonly after: After; run(): void }) {}
+  constructor(private readonly owner: Paced) {}
 
   /** The time of the latest step, exact to about one slice. */
   get time(): number {
@@ -79,6 +86,7 @@ export class Pacer {
     const { slice, owner } = this;
     // A new pipeline starts in its subscriber's call, unless others are waiting already.
     if (!slice.isSpent || (!slice.hasWaiters && slice.time - this.bornAt < SLICE_MS)) return true;
+    if (this.spared++ < (owner.supervisor?.sparedSteps ?? 0)) return true;
     this.wait ??= owner.after(
       (resume) => slice.wait(resume),
       () => {

@@ -39,6 +39,8 @@ export interface Supervisor {
   readonly deadline$: Observable<number>;
   /** Whether an aborted stream completes, since its error would only be uncaught. The report has it. */
   readonly endsQuietly: boolean;
+  /** How many steps a stage may take past its time slices, so that a test's outcome is not its speed's. */
+  readonly sparedSteps: number;
   /** Whether it is too late for a stage to join. */
   readonly isPastConsumers: boolean;
   /** Whether `error` is how a `requestedSignal` ends a wait. */

@@ -56,6 +56,7 @@ export class Scope implements Supervisor, Sequenced<Sequence> {
   readonly open = PHASES.map(() => new Set<Member>());
   /** Of a root: its host has gone, and with it whoever could take a stream's error. */
   isOrphaned = false;
+  sparedSteps: number;
   private readonly stages = new Map<object, Member>();
   private readonly watchers = new Set<ScopeWatcher>();
   /** The timers of `giveUpSoon`. */
@@ -69,6 +70,7 @@ export class Scope implements Supervisor, Sequenced<Sequence> {
     readonly parent?: Scope,
   ) {
     this.startTimer = parent?.after ?? after;
+    this.sparedSteps = parent?.sparedSteps ?? 0;
     this.sequence = new Sequence(this);
     parent?.children.add(this);
   }

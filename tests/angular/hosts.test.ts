@@ -118,6 +118,17 @@ describe('under TestBed', () => {
     expect(tests).toHaveLength(1);
   });
 
+  it('starts the next request within the answer to the last, however slow the machine', async () => {
+    const { http } = await start(1, 2, 3, 4, 5, 6);
+    const urls = [1, 2, 3, 4, 5, 6].map((id) => {
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 20);
+      const request = http.expectOne(`/api/mails/${id}/archive`);
+      request.flush(null);
+      return request.request.url;
+    });
+    expect(urls).toHaveLength(6);
+  });
+
   it('ends a request that is never flushed with its test, in silence', async () => {
     await start(1, 2, 3, 4);
     const root = TestBed.inject(Shutdown);
