@@ -13,6 +13,7 @@ export function closedQueue<T>(name: string, advice: string): IndexedDbQueue<T> 
     consumeBatches: () => EMPTY,
     list: async () => [],
     remove: async () => false,
+    join: async () => {},
     stats: async () => noCounts(),
     stats$: of(noCounts()),
     deadLetters: async () => [],

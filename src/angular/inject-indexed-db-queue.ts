@@ -105,7 +105,7 @@ function guard<T>(queue: IndexedDbQueue<T>, border: ZoneBorder): void {
 }
 
 const METHODS = [
-  ...(['put', 'remove', 'list', 'stats', 'close', 'deadLetters'] as const),
+  ...(['put', 'remove', 'list', 'join', 'stats', 'close', 'deadLetters'] as const),
   ...(['requeueDeadLetter', 'requeueDeadLetters'] as const),
   ...(['deleteDeadLetter', 'deleteDeadLetters'] as const),
 ];

@@ -9,6 +9,7 @@
 import type { Unsubscribable } from 'rxjs';
 import type { StoredCounts } from '../engine/faces.js';
 import { after, now } from '../support/clock.js';
+import type { StoreError } from './errors.js';
 import type { DurableStats } from './port.js';
 import type { Store } from './store.js';
 
@@ -17,6 +18,24 @@ const FIRST_MS = 100;
 const LEAST_PAUSE_MS = 1_000;
 const PAUSE_PER_MS = 20;
 const UNREAD_TIMES = 10;
+const LEAST_POLL_MS = 25;
+
+/** Counts a store again and again until `isOver` says so. A count that a wait may mend is left out. */
+export async function countUntil(
+  store: Store,
+  isOver: (stats: DurableStats | undefined) => boolean,
+): Promise<void> {
+  while (!isOver(undefined)) {
+    const at = now();
+    const stats = await store.stats().catch((error: StoreError) => {
+      if (error.reason !== 'disconnected' && error.reason !== 'locked') throw error;
+      return undefined;
+    });
+    if (isOver(stats)) return;
+    const pauseMs = Math.min(LEAST_POLL_MS + (now() - at) * PAUSE_PER_MS, LEAST_PAUSE_MS);
+    await new Promise<void>((resolve) => after(pauseMs, resolve));
+  }
+}
 
 export class Backlog implements Unsubscribable {
   #latest: { stats: DurableStats; at: number } | undefined;

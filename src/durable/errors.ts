@@ -56,7 +56,7 @@ export class DuplicateIdError extends Error {
   ) {
     super(
       `"${queue}" has a different item or dead letter with the id ${JSON.stringify(id)}. ` +
-        "Use another id, delete that one first, or keep it with ifExists: 'ignore'.",
+        "Use another id, or keep that one with ifExists: 'ignore'. Only one that has not been claimed can be removed.",
     );
   }
 }

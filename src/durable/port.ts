@@ -44,6 +44,11 @@ export interface DurableQueue<T, S = T> {
     handler: DurableBatchHandler<S, R>,
     options?: DurableBatchOptions<S>,
   ): Observable<R>;
+  /**
+   * Resolves once the store holds nothing but dead letters, so that a job can end. It waits for delayed
+   * items and retries too. It also resolves when the queue closes, or a stop is requested.
+   */
+  join(): Promise<void>;
   /** Counts the items in the store, whichever process put or holds them. */
   stats(): Promise<DurableStats>;
   /** Lists dead letters, oldest first and 100 at a time by default. */

@@ -13,6 +13,7 @@ import { ItemTooLargeError, QueueClosedError, QueueFullError } from '../support/
 import { downstreamOf } from '../engine/relay.js';
 import { optionalScopeOf, scopeAround } from '../shutdown/scope-of.js';
 import type { Scope } from '../shutdown/scope.js';
+import { countUntil } from './backlog.js';
 import { checkLabel, codecOf } from './encoding.js';
 import { DuplicateIdError, StoreError } from './errors.js';
 import { lacks } from './features.js';
@@ -73,6 +74,8 @@ export abstract class StoreQueue<T, S = T> implements DurableQueue<T, S> {
   readonly #puts = new Pending<(error: unknown) => void>();
   readonly #consumers = new Pending<StoreSource<S>>();
   readonly #scope: Scope | undefined;
+  /** The shutdown that it closes with. */
+  #root: Scope | undefined;
   #removeHook: (() => void) | undefined;
   #isOpen = true;
   #closed: Promise<void> | undefined;
@@ -155,6 +158,14 @@ export abstract class StoreQueue<T, S = T> implements DurableQueue<T, S> {
     });
   }
 
+  join(): Promise<void> {
+    return countUntil(this.#store, (stats) => {
+      if (!this.#isOpen || this.#root?.isStopping) return true;
+      if (!stats || [...this.#consumers].some(({ claimed }) => claimed > 0)) return false;
+      return stats.ready + stats.delayed + (stats.claimed ?? 0) === 0;
+    });
+  }
+
   async stats(): Promise<DurableStats> {
     return this.#store.stats();
   }
@@ -215,12 +226,13 @@ export abstract class StoreQueue<T, S = T> implements DurableQueue<T, S> {
   }
 
   /** The hooks of this phase end before any deferred resource, such as the connection, is closed. */
-  #closeWith({ sequence }: Scope): void {
+  #closeWith(scope: Scope): void {
     const run = (signal: AbortSignal): Promise<void> => {
       signal.addEventListener('abort', () => this.#giveUp());
       return this.close();
     };
-    this.#removeHook = sequence.on('resources', { name: this.#options.name, run });
+    this.#root = scope;
+    this.#removeHook = scope.sequence.on('resources', { name: this.#options.name, run });
   }
 
   async #close(): Promise<void> {

@@ -18,12 +18,12 @@ import type { Task } from '../engine/task.js';
 import { compose } from '../policies/compose.js';
 import type { Scope } from '../shutdown/scope.js';
 import type { Warning } from '../support/warning.js';
-import { Backlog } from './backlog.js';
+import { Backlog, countUntil } from './backlog.js';
 import { Confirmations } from './confirmations.js';
 import type { ConsumePlan } from './consume-options.js';
 import { codecOf } from './encoding.js';
 import type { StoreError } from './errors.js';
-import type { DeadLetter, DurableQueueOptions } from './port.js';
+import type { DeadLetter, DurableQueueOptions, DurableStats } from './port.js';
 import { Settler, type Settled } from './settler.js';
 import type { Codec, Delivery, Sink, Store, Tap } from './store.js';
 import { StoredItem, withStoredContext } from './stored-item.js';
@@ -84,6 +84,7 @@ export class StoreSource<T> implements Sink, Settled<T> {
       finish: stop,
       isStopping: () => stage.isClosed,
       stored: () => backlog?.read(),
+      caughtUp: () => countUntil(store, (stats) => this.#isCaughtUp(stats)),
       storeError: () => this.#trouble.outage?.reason,
     });
     this.source.lifetime.add(backlog);
@@ -200,6 +201,16 @@ export class StoreSource<T> implements Sink, Settled<T> {
     this.#acquit(delivery);
     if (this.stage.isEnded) this.#closeIfAnswered();
     else if (this.#size !== this.#wantedSize || this.window.isPaused) this.stage.run();
+  }
+
+  /** RabbitMQ does not count claims, so those of this consumer stand in. */
+  get claimed(): number {
+    return this.source.items.unacknowledged;
+  }
+
+  #isCaughtUp(stats: DurableStats | undefined): boolean {
+    if (this.stage.isClosed || this.#consumer.status.isPaused) return true;
+    return stats !== undefined && stats.ready + (stats.claimed ?? this.claimed) === 0;
   }
 
   get #wantedSize(): number {

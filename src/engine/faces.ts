@@ -40,7 +40,8 @@ export interface StageView<T = unknown> {
   readonly openPermits: number;
   readonly oldest: Entry<T> | undefined;
   readonly consumers: readonly ConsumerView<T>[];
-  readonly intake: Pick<Intake, 'senders' | 'blocked' | 'stored' | 'storeError'> | undefined;
+  readonly intake:
+    Pick<Intake, 'senders' | 'blocked' | 'stored' | 'storeError' | 'caughtUp'> | undefined;
   readonly isPaused: boolean;
   /** Nothing more is accepted, except by permit. */
   readonly isClosed: boolean;
@@ -126,6 +127,8 @@ export interface Intake {
   blocked?(): string[];
   /** The latest count of the store that it takes from, once there is one. */
   stored?(): StoredCounts | undefined;
+  /** Resolves once that store has nothing for it to start now. */
+  caughtUp?(): Promise<void>;
   /** The `reason` of the `StoreError` that it is waiting out. */
   storeError?(): string | undefined;
 }

@@ -60,9 +60,13 @@ function holdsItems(member: Member): boolean {
   return stage.counts.queued + stage.counts.running > 0 || stage.isHandingBack;
 }
 
-export function whenIdle(scope: Scope): Promise<void> {
+export async function whenIdle(scope: Scope): Promise<void> {
   const isIdle = (): boolean => ![...scope.walk()].some(([member]) => holdsItems(member));
   // A moment later, so that an item on its way between two stages has arrived.
   const settled$ = changesOf(scope).pipe(audit(() => Promise.resolve()));
-  return firstValueFrom(settled$.pipe(first(isIdle, undefined)));
+  const idle = (): Promise<void> => firstValueFrom(settled$.pipe(first(isIdle, undefined)));
+  await idle();
+  // What was put in a store reaches its consumer only with the next claim.
+  const stores = [...scope.walk()].flatMap(([{ stage }]) => stage?.intake?.caughtUp?.() ?? []);
+  if (stores.length > 0) await Promise.all(stores).then(idle);
 }

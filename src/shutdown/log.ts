@@ -80,10 +80,17 @@ export function logTo(logger: Logger, scope: Scope): void {
       log('warn', 'shutdown aborting', fields);
     },
     stopped(report) {
-      const { outcome, ok, durationMs, totals, stages, problems, earlier } = report;
+      const { outcome, ok, durationMs, totals, items, stages, problems, earlier } = report;
       timer?.unsubscribe();
       const lines = linesOf({ stages, problems, unlisted: earlier.unlisted });
-      const fields = { outcome, ok, durationMs, totals, problems: abridge(lines) };
+      const fields = {
+        outcome,
+        ok,
+        durationMs,
+        totals,
+        ...(items.length > 0 && { items }),
+        problems: abridge(lines),
+      };
       if (ok) log('info', 'shutdown done', fields);
       else log('warn', 'shutdown done', { ...fields, ...explain(report, heldBy) });
     },

@@ -127,6 +127,34 @@ export function steering(world) {
     subscription.unsubscribe();
   });
 
+  it('joins once all is finished, retries too, and lets a job end with its work done', async () => {
+    const queue = await world.fill(range(20));
+    const [shutdown, handled] = [new Shutdown(), []];
+    async function handler(item, { attempt }) {
+      if (item === 19 && attempt === 1) throw new Error('not yet');
+      await sleep(item === 19 ? 300 : 0);
+      handled.push(item);
+    }
+    const retry = { attempts: 2, delayMs: 300, requeue: can(world.target, 'delay') };
+    shutdown.spawn('work', () => queue.consume(handler, { retry }));
+    await queue.join();
+    expect(sorted(handled)).toEqual(range(20));
+    await queue.put(20);
+    await shutdown.idle();
+    expect(handled).toHaveLength(21);
+    shutdown.request();
+    expect((await shutdown.done).ok).toBe(true);
+  });
+
+  it('ends a join at a stop, and leaves the rest stored', async () => {
+    await world.fill(range(3));
+    const shutdown = new Shutdown();
+    const joined = world.queue({ shutdown }).join();
+    shutdown.request();
+    await joined;
+    expect(await world.ready()).toBe(3);
+  });
+
   it('stops one consumer at until, and leaves the queue open', async () => {
     const queue = await world.fill(range(6));
     const stop$ = new Subject();
