@@ -31,6 +31,10 @@ export function pack<B>(store: Store, item: unknown, options: DurablePutOptions)
   if (runAt !== undefined) {
     need(store, 'delay', 'runAt');
     refuse(delayMs !== undefined, 'Give delayMs or runAt, not both.');
+    refuse(
+      runAt instanceof Date && Number.isNaN(runAt.getTime()),
+      'runAt must be a valid Date; got Invalid Date.',
+    );
     const valid = runAt instanceof Date && runAt.getTime() <= Date.now() + MAX_DELAY_MS;
     check(valid, 'runAt', 'a valid Date, at most 100 years ahead', runAt);
   }

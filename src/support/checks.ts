@@ -6,7 +6,6 @@ export const MAX_DELAY_MS = 2 ** 31 - 1;
 
 /** Text is shown only where text is expected, and never as a URL: either may be a secret. */
 function describe(value: unknown, expectsText: boolean): string {
-  if (value instanceof Date && Number.isNaN(value.getTime())) return 'an invalid Date';
   if (typeof value !== 'string') {
     return Object(value) === value ? `a value of type ${typeof value}` : String(value);
   }
