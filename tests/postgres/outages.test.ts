@@ -166,3 +166,15 @@ it('fails at once with settings that no wait would mend', async () => {
     expect(await outcomeOf(queue.consume(() => {}))).toEqual({ error: failure('other') });
   }
 });
+
+it('does not confirm a put that the synchronous replica lacks', async () => {
+  const queue = world.queue({ timeoutMs: 3_000 });
+  await queue.ready();
+  async function awaitReplicas(names) {
+    await rows(`ALTER SYSTEM SET synchronous_standby_names = '${names}'`);
+    await servers.postgres.restart();
+  }
+  world.defer(() => awaitReplicas(''));
+  await awaitReplicas('absent');
+  await expect(queue.put(1)).rejects.toEqual(failure('unconfirmed'));
+});

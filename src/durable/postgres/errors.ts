@@ -7,6 +7,9 @@ export class SilenceError extends Error {}
 /** Only ever seen as the `cause` of a `StoreError`. */
 export class SchemaError extends Error {}
 
+/** The primary has committed a put, but no replica has. Only ever seen as a `cause`. */
+export class UnreplicatedError extends Error {}
+
 type Reason = StoreError['reason'];
 
 /** By SQLSTATE. `RXD01` is the schema's own, for another version. */
@@ -47,6 +50,7 @@ export function sqlStateOf(error: unknown): string | undefined {
 
 export function reasonOf(error: unknown): Reason {
   if (error instanceof SchemaError) return 'incompatible';
+  if (error instanceof UnreplicatedError) return 'unconfirmed';
   const state = sqlStateOf(error) ?? '08';
   const reason = REASONS.find(([pattern]) => pattern.test(state))?.[1] ?? 'other';
   return reason === 'disconnected' && BAD_SETTINGS.test(String(error)) ? 'other' : reason;

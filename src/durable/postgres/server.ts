@@ -10,7 +10,7 @@
 import type { ClientBase, Pool, PoolClient } from 'pg';
 import { noop } from 'rxjs';
 import { borrow } from './connection.js';
-import { SchemaError, reasonOf, sqlStateOf } from './errors.js';
+import { SchemaError, UnreplicatedError, reasonOf, sqlStateOf } from './errors.js';
 import { contentsSql, identifierOf, postgresSchemaSql } from './schema.js';
 import { INSPECT, MISSING_GRANTS, callSql, type Call, type Fields } from './sql/calls.js';
 import { VERSION } from './sql/terms.js';
@@ -30,6 +30,26 @@ interface Inspection {
   hasSchema: boolean;
   /** 0 if the schema is missing or empty. */
   version: number;
+}
+
+type Work<R> = (client: PoolClient) => Promise<R>;
+
+/**
+ * A commit that is cancelled while it waits for a synchronous replica succeeds, with a warning. No
+ * second try would tell more: it would find the item stored, and wait for nothing.
+ */
+function replicated<R>(work: Work<R>): Work<R> {
+  return async (client) => {
+    let isLocal = false;
+    const hear = ({ routine }: { routine?: string }): void => {
+      isLocal ||= routine === 'SyncRepWaitForLSN';
+    };
+    client.on('notice', hear);
+    const result = await work(client).finally(() => client.off('notice', hear));
+    if (isLocal)
+      throw new UnreplicatedError('No synchronous replica confirmed the commit in time.');
+    return result;
+  };
 }
 
 export class Server {
@@ -92,7 +112,7 @@ export class Server {
       return rows;
     };
     const onSlow = (): void => void this.#longerMs.set(name, Math.min(waitMs * 2, timeoutMs));
-    return this.#borrow(work, waitMs, onSlow);
+    return this.#borrow(name === 'put' ? replicated(work) : work, waitMs, onSlow);
   }
 
   async putIn(transaction: PostgresTransaction, values: (string | null)[]): Promise<Fields[]> {
@@ -153,11 +173,7 @@ export class Server {
     return { isolation: isolation as string, hasSchema: !!schema, version: Number(version) };
   }
 
-  #borrow<R>(
-    work: (client: PoolClient) => Promise<R>,
-    waitMs = this.#options.timeoutMs,
-    onSlow = noop,
-  ): Promise<R> {
+  #borrow<R>(work: Work<R>, waitMs = this.#options.timeoutMs, onSlow = noop): Promise<R> {
     const wasClosed = this.#isClosed;
     const isAbandoned = (): boolean => this.#isClosed && !wasClosed;
     return borrow(this.#pool, work, { waitMs, isAbandoned, onSlow });
