@@ -3,8 +3,10 @@
  * and such a page gets no further turn. So they are also added to the inbox, blindly and at once.
  *
  * Invariants:
- * - While the page is hidden, every unanswered put is in the inbox, in order. A closing page cannot
+ * - While the page may be closing, every unanswered put is in the inbox, in order. A closing page cannot
  *   write a file, so a put with one stays out, and so do the later ones, which would pass it.
+ * - A page that hears the inbox's answer lives on, until its next event says otherwise. Each sending
+ *   interrupts the other transactions, so under a stream of puts none of them would ever end.
  * - Whichever transaction next stores puts takes the inbox first, so no older item follows a newer.
  */
 import { Subscription, noop } from 'rxjs';
@@ -32,7 +34,7 @@ export class Inbox {
   /** The unanswered puts. One that was sent to the inbox has its key, once it is there. */
   readonly #unsent = new Set<Put>();
   readonly #sent = new Map<Put, Promise<IDBValidKey | undefined>>();
-  #isInView = true;
+  #mayBeClosing = false;
   #watching = Subscription.EMPTY;
 
   constructor(private readonly connection: Connection) {}
@@ -41,7 +43,7 @@ export class Inbox {
   async keep<R>(put: Put, answer: Promise<R>): Promise<R> {
     this.#unsent.add(put);
     if (this.#watching.closed) this.#watching = whenInView().subscribe(this.#onView);
-    else this.#onView(this.#isInView);
+    else if (this.#mayBeClosing) this.#onView(false);
     try {
       return await answer;
     } finally {
@@ -67,7 +69,7 @@ export class Inbox {
 
   /** The puts of one event share a transaction, since a closing page loses those that have to wait. */
   readonly #onView = (isInView: boolean): void => {
-    this.#isInView = isInView;
+    this.#mayBeClosing = !isInView;
     if (!isInView) queueMicrotask(() => this.#send());
   };
 
@@ -83,6 +85,7 @@ export class Inbox {
     this.count++;
     // If it fails, each put's own transaction still tries, and tells the cause.
     const added = add(database, puts).catch(() => []);
+    void added.then(() => (this.#mayBeClosing = false));
     for (const [index, put] of puts.entries()) {
       const key = added.then((keys) => keys[index]);
       this.#unsent.delete(put);
