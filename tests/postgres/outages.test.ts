@@ -1,6 +1,7 @@
+import { rmSync } from 'node:fs';
 import { NEVER } from 'rxjs';
 import { takeItems } from '../durable/backend';
-import { gate, outcomeOf, range, until } from '../durable/helpers';
+import { gate, newFolder, outcomeOf, range, until } from '../durable/helpers';
 import { failure, query, usePostgres } from './backend';
 import { openRelay } from './relay';
 import { usePools } from './world';
@@ -160,11 +161,21 @@ it('does not blame the server for a stall of its own event loop', async () => {
 
 it('fails at once with settings that no wait would mend', async () => {
   const stranger = Object.assign(new URL(servers.url), { username: 'stranger' }).href;
-  for (const options of [{ connectionString: stranger }, { ssl: true }]) {
+  const malformed = { connectionString: 'postgres://127.0.0.1:99999' };
+  for (const options of [{ connectionString: stranger }, { ssl: true }, malformed]) {
     const queue = world.queue({ timeoutMs: 600_000 }, world.newPool(options));
     await expect(queue.put(1)).rejects.toEqual(failure('other'));
     expect(await outcomeOf(queue.consume(() => {}))).toEqual({ error: failure('other') });
   }
+});
+
+it('takes no word in the address of a server that is away for a fault of the settings', async () => {
+  const folder = newFolder();
+  world.defer(() => rmSync(folder, { recursive: true }));
+  const pool = world.newPool({ connectionString: undefined, host: `${folder}/certificates` });
+  await expect(world.queue({ timeoutMs: 300 }, pool).put(1)).rejects.toEqual(
+    failure('disconnected'),
+  );
 });
 
 it('does not confirm a put that the synchronous replica lacks', async () => {

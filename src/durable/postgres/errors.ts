@@ -53,7 +53,9 @@ export function reasonOf(error: unknown): Reason {
   if (error instanceof UnreplicatedError) return 'unconfirmed';
   const state = sqlStateOf(error) ?? '08';
   const reason = REASONS.find(([pattern]) => pattern.test(state))?.[1] ?? 'other';
-  return reason === 'disconnected' && BAD_SETTINGS.test(String(error)) ? 'other' : reason;
+  // A socket's error quotes the server's address, which may hold any word.
+  if (reason !== 'disconnected' || Object(error).syscall) return reason;
+  return BAD_SETTINGS.test(String(error)) ? 'other' : reason;
 }
 
 export function storeError(queue: string, error: unknown, reason = reasonOf(error)): StoreError {

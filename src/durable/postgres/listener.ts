@@ -7,7 +7,7 @@
  * - What is sent while it does not listen is lost, so it wakes everybody each time that it begins.
  * - It only saves time: consumers also poll, and they report the server's failures.
  */
-import type { Pool } from 'pg';
+import type { Client, Pool } from 'pg';
 import type { Unsubscribable } from 'rxjs';
 import { after } from '../../support/clock.js';
 import { newClient, socketOf } from './connection.js';
@@ -44,7 +44,13 @@ export class Listener {
   }
 
   #connect(): void {
-    const client = newClient(this.pool);
+    let client: Client;
+    try {
+      client = newClient(this.pool);
+    } catch {
+      // The pool's settings are malformed. A round says so, without the password.
+      return;
+    }
     let isOpen = true;
     const close = (): void => {
       isOpen = false;
