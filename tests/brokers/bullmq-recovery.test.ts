@@ -262,3 +262,9 @@ describe('A worker', () => {
     expect(waiting.reverse()).toEqual(range(2_000).map((item) => `item-${item}`));
   }, 180_000);
 });
+
+it("takes none of the queue's own keys for a job to remove", async () => {
+  const queue = await world.fill(range(1));
+  const answers = await Promise.all(['wait', 'events', 'id'].map((id) => queue.remove(id)));
+  expect([answers, await world.stored()]).toEqual([[false, false, false], 1]);
+});

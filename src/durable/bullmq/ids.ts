@@ -21,5 +21,6 @@ export function fromJobId(jobId: string): string {
 
 /** A plain producer's job may have an id, such as "7", that `put` would have escaped. */
 export function jobIdsOf(id: string): string[] {
-  return [...new Set([toJobId(id), id])].filter((jobId) => fromJobId(jobId) === id);
+  const isItsJob = (jobId: string): boolean => fromJobId(jobId) === id && !RESERVED.has(jobId);
+  return [...new Set([toJobId(id), id])].filter(isItsJob);
 }
