@@ -25,7 +25,10 @@ function findLoss(value: unknown, holders: unknown[]): Loss | undefined {
   if (typeof value === 'number') return Number.isFinite(value) ? undefined : lossOf(String(value));
   if (typeof (value as Date | undefined)?.toJSON === 'function') {
     const isInvalid = typeOf(value) === 'Date' && Number.isNaN((value as Date).getTime());
-    return isInvalid ? lossOf('an invalid Date') : undefined;
+    if (isInvalid) return lossOf('an invalid Date');
+    const standIn: unknown = (value as Date).toJSON();
+    // To return nothing is how a value asks to be left out.
+    if (standIn !== value) return standIn === undefined ? undefined : findLoss(standIn, holders);
   }
   if (typeof value !== 'object') return lossOf(`a value of type ${typeof value}`);
   const isArray = Array.isArray(value);

@@ -24,13 +24,17 @@ function tagOf(value: unknown): string {
   return Object.prototype.toString.call(value);
 }
 
-/** What tells an object from another of its type. A file is not read, since it may be huge. */
+/**
+ * What tells an object from another of its type. A file may be huge, so it goes by its name, size and
+ * time. What cannot be looked into, as a bare `Blob`, is like nothing else.
+ */
 function partsOf(value: object): unknown[] | Uint8Array {
-  if (value instanceof Blob) {
-    return [value.size, value.type, (value as File).name, (value as File).lastModified];
-  }
+  if (value instanceof File) return [value.name, value.size, value.type, value.lastModified];
   if (value instanceof ArrayBuffer) return new Uint8Array(value);
+  if (ArrayBuffer.isView(value))
+    return new Uint8Array(value.buffer, value.byteOffset, value.byteLength);
   if (Symbol.iterator in value) return [...(value as Iterable<unknown>)];
-  if (tagOf(value) !== '[object Object]') return [String(value), Number(value)];
+  if (tagOf(value) === '[object Date]') return [Number(value)];
+  if (tagOf(value) !== '[object Object]') return [Symbol()];
   return Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1));
 }

@@ -283,15 +283,15 @@ export class StoreSource<T> implements Sink, Settled<T> {
     if (isPaused && stage.oldest && !this.plan.keepsOrder) this.recall([...this.#items.keys()]);
   }
 
-  #pause(): Promise<void> {
+  #pause(isStop = false): Promise<void> {
     if (this.#state === 'claiming') this.#state = 'paused';
-    return this.#tap.pause();
+    return this.#tap.pause(isStop);
   }
 
   #stopClaiming(): void {
     this.confirmations.beginStop();
     this.window.unsubscribe();
-    void this.#pause();
+    void this.#pause(true);
     if (this.#isSuspectWaiting) this.confirmations.release(this.#suspect as Delivery);
     this.#isSuspectWaiting = false;
     for (const delivery of this.#settler.waiting.keys()) this.#settler.release(delivery);

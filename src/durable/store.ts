@@ -96,7 +96,7 @@ export interface Tap {
   /** Changes the window. A smaller one takes back nothing. */
   resize(window: number): void;
   /** Claims nothing more. Resolves once the claims in flight have been delivered. */
-  pause(): Promise<void>;
+  pause(isStop?: boolean): Promise<void>;
   /** Ends a paused tap. With `force` it starts no wait, and takes effect after a plain `close`. */
   close(force: boolean): Promise<void>;
 }

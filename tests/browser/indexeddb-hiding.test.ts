@@ -15,16 +15,18 @@ it.each([
   for (const visit of range(12)) {
     const page = await world.open();
     // Other queues see to it that the page's own, which is not used yet, has come to rest.
+    const countIn = async (store) =>
+      (await page.evaluate((store) => tab.recordsOf('jobs', store), store)).length;
     await until(
-      async () => (await page.evaluate(() => tab.recordsOf('jobs', 'inbox'))).length === 0,
+      async () => (await countIn('rows')) === visit * 2 && (await countIn('inbox')) === 0,
     );
-    expect(await page.evaluate(() => tab.recordsOf('jobs', 'rows'))).toHaveLength(visit * 2);
     await page.evaluate((visit) => {
       document.onvisibilitychange = () => void (tab.put(`${visit}a`), tab.put(`${visit}b`));
     }, visit);
     await leave(page);
   }
   const page = await world.open();
+  await until(async () => (await statsOf(page)).ready === 24);
   expect(await itemsOf(page)).toEqual(range(12).flatMap((visit) => [`${visit}a`, `${visit}b`]));
 });
 

@@ -19,6 +19,7 @@ it.each([
   [{ bytes: new Uint8Array(1) }, 'item.bytes', 'a value of type Uint8Array'],
   [{ user: Promise.resolve() }, 'item.user', 'a value of type Promise'],
   [{ done() {} }, 'item.done', 'a value of type function'],
+  [{ total: { toJSON: () => ({ cents: NaN }) } }, 'item.total.cents', 'NaN'],
   [circle, 'item.lines[0].order', 'an object that contains itself'],
 ])('refuses what JSON would lose, by its path: %#', async (item, path, got) => {
   const queue = newQueue();

@@ -1,7 +1,8 @@
 import { spawnSync } from 'node:child_process';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Shutdown } from 'rx-drain';
-import { NEVER } from 'rxjs';
+import { NEVER, Subject } from 'rxjs';
 import { takeItems } from './backend';
 import { bundle, gate, range, until } from './helpers';
 import { drivers } from './sqlite-client';
@@ -36,6 +37,23 @@ describe.each(drivers)('a SqliteQueue on %s', (driver) => {
     expect(shutdown.snapshot().stages[0]).not.toHaveProperty('storeError');
     shutdown.request();
     expect(await shutdown.done).toMatchObject({ ok: true, items: [{ done: 3, failed: 0 }] });
+  });
+
+  it('keeps the acknowledgement of a paused consumer through a long wait', async () => {
+    const queue = await fill(1, file.queue({ leaseMs: 100, lockTimeoutMs: 10 }));
+    const [paused$, other, work] = [new Subject(), file.open(), gate()];
+    const handler = jest.fn(() => work.opened);
+    const shutdown = new Shutdown({ logger: newLogger() });
+    shutdown.spawn('work', () => queue.consume(handler, { paused$ }));
+    await until(() => handler.mock.calls.length === 1);
+    other.exec('BEGIN IMMEDIATE');
+    paused$.next(true);
+    work.open();
+    await sleep(600);
+    other.exec('COMMIT');
+    await until(() => count('claimed') + count('ready') === 0, 10_000);
+    shutdown.request();
+    expect(await shutdown.done).toMatchObject({ ok: true, items: [{ done: 1 }] });
   });
 
   it('stops at once while it waits for a locked file, if it holds nothing', async () => {

@@ -25,8 +25,9 @@ it('takes a service with no options through a restart, in order and with no loss
   const outcome = outcomeOf(queue.consume((item) => void seen.add(item)));
   await queue.put(0);
   await until(async () => seen.size === 1 && (await queue.stats()).claimed === 0);
-  const restarted = servers.postgres.restart();
-  await until(() => world.pool.totalCount === 0);
+  let isBack = false;
+  const restarted = servers.postgres.restart().then(() => (isBack = true));
+  await until(() => world.pool.totalCount === 0 || isBack);
   await Promise.all([restarted, ...range(50).map((item) => queue.put(item + 1))]);
   await until(() => seen.size === 51);
   await queue.close();

@@ -10,8 +10,8 @@
  *   claims nothing while it leaves settlements to the next.
  * - A claim whose renewal is refused is revoked, since another worker may have its item by now.
  * - A table that cannot be reached is tried until it answers. Once the leases have run out, the claims
- *   are revoked, as other workers become free to take their items. A tap that still claims keeps its
- *   settlements for the table's return; any other gives them up then, so that a stop ends.
+ *   are revoked, as other workers become free to take their items. It keeps its settlements for the
+ *   table's return, unless it is stopping, so that a stop ends.
  */
 import { Subscription, interval, type Unsubscribable } from 'rxjs';
 import { MAX_DELAY_MS } from '../../support/checks.js';
@@ -65,7 +65,7 @@ export class LeaseTap<C extends Claim> implements Tap {
   readonly #claiming = new Pending<Plan<C>>();
   readonly #renewMs: number;
   readonly #watches = new Subscription();
-  #state: 'paused' | 'claiming' | 'closed' = 'paused';
+  #state: 'paused' | 'claiming' | 'stopping' | 'closed' = 'paused';
   #heldBytes = 0;
   /** A round is running, or waiting to be tried again. */
   #isRunning = false;
@@ -105,8 +105,9 @@ export class LeaseTap<C extends Claim> implements Tap {
     this.#wake();
   }
 
-  pause(): Promise<void> {
+  pause(isStop = false): Promise<void> {
     if (this.#state === 'claiming') this.#state = 'paused';
+    if (this.#state === 'paused' && isStop) this.#state = 'stopping';
     return this.#claiming.emptied();
   }
 
@@ -201,7 +202,7 @@ export class LeaseTap<C extends Claim> implements Tap {
   #waitOut(error: unknown): void {
     this.sink.unavailable(error as StoreError);
     if (this.isStale) this.#revoke(this.#held.keys());
-    if (this.isStale && this.#state === 'paused') {
+    if (this.isStale && this.#state === 'stopping') {
       for (const { confirm } of this.#settlements.splice(0)) confirm(false);
     }
     this.#retryMs = Math.min(this.#retryMs * 2 || FIRST_RETRY_MS, LAST_RETRY_MS);
