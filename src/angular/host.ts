@@ -26,7 +26,7 @@ import type { StageView } from '../engine/faces.js';
 import { DrainAbortedError } from '../support/errors.js';
 import { reportUnhandled } from '../support/user-code.js';
 import { formatReport } from '../shutdown/format-report.js';
-import type { ShutdownReport } from '../shutdown/report.js';
+import type { ShutdownReport, StageReport } from '../shutdown/report.js';
 import type { Scope } from '../shutdown/scope.js';
 
 /** It outlives a route's injector, and with it the drain that its end starts. */
@@ -113,8 +113,10 @@ export class Host {
   /** A `force` is the application's own doing, and so is the end of a test. */
   #tellOfLeftovers(report: ShutdownReport): void {
     const isCutShort = this.#root.isOrphaned ? !this.#isTest : report.outcome === 'timed-out';
-    if (!isCutShort || report.drainOk || !report.stages.some(({ handedBack }) => handedBack))
-      return;
+    // A durable queue's items are back in its store.
+    const isLeft = ({ name, handedBack }: StageReport): boolean =>
+      handedBack && !report.items.some((source) => source.name === name);
+    if (!isCutShort || report.drainOk || !report.stages.some(isLeft)) return;
     this.#handleError(new Error(formatReport(report)));
   }
 

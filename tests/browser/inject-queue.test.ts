@@ -158,16 +158,17 @@ describe.each([
   });
 
   it("lists and sends the docs' notes again after the storage has failed for a while", async () => {
-    const tab = await openTab();
+    const [tab, warnings] = [await openTab(), []];
+    tab.on('console', (line) => line.text().includes('STORE_UNAVAILABLE') && warnings.push(line));
     await call(tab, 'void (globalThis.reads = breakReads())');
     await call(tab, 'scenes.outbox()');
     await shows(tab, 'failed:');
-    await until(() => errors.length > 0);
+    await until(() => warnings.length > 0);
     await call(tab, 'reads.mend()');
     await call(tab, "outbox.send({ id: 'a', text: 'a' })");
     await shows(tab, 'open: a');
     await until(() => calls[0]);
-    expect(errors.splice(0)).toContainEqual(expect.stringContaining('StoreError'));
+    expect(calls[0].request.url).toBe('/api/notes/a');
   });
 
   it("sends each note of the docs' outbox once, past being offline, a closed tab and two more", async () => {

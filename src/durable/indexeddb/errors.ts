@@ -27,7 +27,9 @@ class StorageCleared extends Error {}
 
 /** Whether a wait may mend it. A cleared storage has lost the queue, which must not go unnoticed. */
 export function isPassing({ reason, cause }: StoreError): boolean {
-  return reason === 'full' || (reason === 'disconnected' && !(cause instanceof StorageCleared));
+  // The standard keeps this name for faults that pass, such as Safari's loss of its storage process.
+  if (reason === 'full' || (cause as Error | undefined)?.name === 'UnknownError') return true;
+  return reason === 'disconnected' && !(cause instanceof StorageCleared);
 }
 
 export function clearedError(queue: string): StoreError {

@@ -24,6 +24,8 @@ export class Outbox {
     name: 'edits',
     // An edit holds the whole text, so it replaces its session's last one, but never another tab's.
     latestBy: (edit) => edit.session,
+    // The editor shows a refused edit, so it is no error of the application.
+    onDeadLetter: () => this.stored$.next(),
     shutdown: injectShutdown({ name: 'editor', onPageHide: () => this.sendByBeacon() }),
   });
   private readonly typed = signal<Edit | undefined>(undefined);
