@@ -52,6 +52,7 @@ export class BullTap implements Tap {
   #window: number;
   #taken = 0;
   #isPaused = true;
+  #isClosing = false;
   #isFilling = false;
   /** The sink has been told that Redis is unavailable. */
   #isWaiting = false;
@@ -110,6 +111,7 @@ export class BullTap implements Tap {
   }
 
   async close(force: boolean): Promise<void> {
+    this.#isClosing = true;
     if (!force) {
       do {
         await this.#writes.emptied();
@@ -134,9 +136,12 @@ export class BullTap implements Tap {
     return hasRoom && this.#leaving.size === 0 && isLimited !== undefined;
   }
 
-  /** A stop would have to wait for a claim that the driver kept until Redis is back. */
+  /**
+   * A stop would have to wait for a claim that the driver kept until Redis is back. And one that is
+   * made as the worker closes could not be released, and would keep its job for a whole lease.
+   */
   get #isHeldUp(): boolean {
-    return this.#connection.isAway || this.isStale;
+    return this.#isClosing || this.#connection.isAway || this.isStale;
   }
 
   readonly #onError = (error: unknown): void => {

@@ -129,6 +129,20 @@ export function stopping(world) {
     await untilReady(1);
   });
 
+  it('leaves no item claimed that is put just as an idle consumer stops', async () => {
+    const producer = world.queue();
+    for (const round of range(20)) {
+      const queue = world.queue();
+      const outcome = outcomeOf(queue.consume(() => {}));
+      await until(async () => (await world.stored()) === 0);
+      await sleep(20);
+      const put = producer.put(round);
+      for (let turn = 0; turn < round % 4; turn++) await nextTurn();
+      await Promise.all([queue.close(), put, outcome]);
+      await until(async () => (await world.stored()) === (await world.ready()), 10_000);
+    }
+  });
+
   it('does not redeliver when the connection is closed right after the last item', async () => {
     await world.fill(range(100));
     const { client } = await world.line();
