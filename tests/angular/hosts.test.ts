@@ -3,7 +3,7 @@ import { run, sourceOf } from './docs.js';
 import { HttpClient, provideHttpClient, withFetch } from '@angular/common/http';
 import { HttpTestingController, provideHttpClientTesting } from '@angular/common/http/testing';
 import { DOCUMENT } from '@angular/common';
-import { inject } from '@angular/core';
+import { COMPILER_OPTIONS, inject } from '@angular/core';
 import { takeUntilDestroyed } from '@angular/core/rxjs-interop';
 import { TestBed, TestComponentRenderer } from '@angular/core/testing';
 import { ServerModule, platformServer } from '@angular/platform-server';
@@ -80,7 +80,9 @@ describe('under TestBed', () => {
   beforeAll(() => {
     // The server platform brings a DOM, but also advice to use `fetch`.
     jest.spyOn(console, 'warn').mockImplementation(() => {});
-    TestBed.initTestEnvironment(ServerModule, platformServer());
+    // Angular 19.0 needs these options to compile a component.
+    const platform = platformServer([{ provide: COMPILER_OPTIONS, useValue: [] }]);
+    TestBed.initTestEnvironment(ServerModule, platform);
   });
   function renderer() {
     const { body } = inject(DOCUMENT);
