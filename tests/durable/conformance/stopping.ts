@@ -130,7 +130,7 @@ export function stopping(world) {
   });
 
   it('leaves no item claimed that is put just as an idle consumer stops', async () => {
-    const producer = world.queue();
+    const producer = await world.fill(['first']);
     for (const round of range(20)) {
       const queue = world.queue();
       const outcome = outcomeOf(queue.consume(() => {}));
