@@ -220,7 +220,9 @@ describe('RabbitQueue and its broker', () => {
 
   it('logs that the broker has cancelled it, and consumes from a new queue', async () => {
     const { shutdown, warnings } = service();
-    const queue = await world.fill([0]);
+    await world.fill([0]);
+    // On a connection of its own, which the broker may close over a request that meets the deletion.
+    const queue = world.queue({}, (await world.line()).client);
     const handler = jest.fn();
     shutdown.spawn('work', () => queue.consume(handler));
     await until(() => handler.mock.calls.length === 1);
