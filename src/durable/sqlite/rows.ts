@@ -83,8 +83,13 @@ export class Rows {
     }
     if (limit === 0) return { lost, claimed: [], nextInMs: undefined };
     this.#makeReady(time);
-    const count = this.#countThatFits(Math.min(limit, most));
-    const claimed = this.#claim(count, time);
+    let count = Math.min(limit, most);
+    let ready = this.#ready(count, STEP_BYTES / count);
+    if (ready.some(({ body }) => body === null)) {
+      count = this.#countThatFits(count);
+      ready = this.#ready(count, Number.MAX_SAFE_INTEGER);
+    }
+    const claimed = this.#claim(ready, time);
     return { lost, claimed, nextInMs: claimed.length < count ? this.#nextInMs(time) : 0 };
   }
 
@@ -168,11 +173,16 @@ export class Rows {
     return bytes > STEP_BYTES ? this.#countThatFits(count >> 1) : count;
   }
 
-  #claim(limit: number, time: number): Row[] {
+  /** A row whose body is larger than `bytes` comes without it. */
+  #ready(count: number, bytes: number): Row[] {
+    return this.connection.rows<Row>(SQL.ready, bytes, bytes, bytes, this.options.name, count);
+  }
+
+  #claim(ready: Row[], time: number): Row[] {
     const { connection } = this;
     const { name, leaseMs } = this.options;
     const lease = `${leaseMs}ms:${crypto.randomUUID()}`;
-    const rows = connection.rows<Row>(SQL.ready, name, limit).map((row) => ({
+    const rows = ready.map((row) => ({
       seq: Number(row.seq),
       lease,
       id: row.id,

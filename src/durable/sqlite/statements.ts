@@ -12,6 +12,9 @@ const DELAYED = "queue = ? AND state = 'ready' AND blocked = 0";
 const READY = `${DELAYED} AND due_at IS NULL`;
 const DEAD = "queue = ? AND state = 'dead' AND blocked = 0 AND due_at IS NULL";
 
+/** Unlike `length`, this does not read the body, nor a column that lies behind a large one. */
+const ifSmall = (column: string): string => `iif(octet_length(body) <= ?, ${column}, NULL)`;
+
 export const SQL = {
   stored: 'SELECT total(stored) FROM rx_drain_queues WHERE name = ?',
   bodyOf: 'SELECT CAST(body AS TEXT) AS body FROM rx_drain_items WHERE queue = ? AND id = ?',
@@ -40,9 +43,9 @@ export const SQL = {
     WHERE queue = ? AND state = 'ready' AND blocked IN (0, 1) AND due_at > ?`,
   hasReady: `SELECT EXISTS (SELECT 1 FROM ${BY_STATE} WHERE ${READY})`,
   // SQLite compiles a statement anew for each value of a LIMIT that is a bare parameter.
-  ready: `SELECT seq, id, CAST(body AS TEXT) AS body, claims, crashes, attempts, key
+  ready: `SELECT seq, id, claims, crashes, ${ifSmall('CAST(body AS TEXT)')} AS body,
+      ${ifSmall('attempts')} AS attempts, ${ifSmall('key')} AS key
     FROM ${BY_STATE} WHERE ${READY} ORDER BY seq LIMIT +?`,
-  // Unlike `length`, it does not read the body.
   readyBytes: `SELECT total(bytes) FROM (
     SELECT octet_length(body) AS bytes FROM ${BY_STATE} WHERE ${READY} ORDER BY seq LIMIT +?)`,
   claim: `UPDATE ${BY_STATE} SET state = 'claimed', claims = claims + 1, lease = ?, lease_until = ?
