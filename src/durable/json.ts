@@ -49,7 +49,7 @@ function findLoss(value: unknown, holders: unknown[]): Loss | undefined {
 }
 
 /** Unlike `instanceof`, it also tells the objects of another realm. */
-function typeOf(value: unknown): string {
+export function typeOf(value: unknown): string {
   return Object.prototype.toString.call(value).slice('[object '.length, -1);
 }
 

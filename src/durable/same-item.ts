@@ -1,3 +1,4 @@
+import { typeOf } from './json.js';
 import type { Codec } from './store.js';
 
 /** Whether two bodies hold equal items, whatever the order of their properties. */
@@ -16,12 +17,8 @@ function isEqual(a: unknown, b: unknown, pairs: Map<unknown, unknown>): boolean 
   if (pairs.get(a) === b) return true;
   pairs.set(a, b);
   const [ours, theirs] = [partsOf(a as object), partsOf(b as object)];
-  const isAlike = tagOf(a) === tagOf(b) && ours.length === theirs.length;
+  const isAlike = typeOf(a) === typeOf(b) && ours.length === theirs.length;
   return isAlike && ours.every((part, at) => isEqual(part, theirs[at], pairs));
-}
-
-function tagOf(value: unknown): string {
-  return Object.prototype.toString.call(value);
 }
 
 /**
@@ -34,7 +31,7 @@ function partsOf(value: object): unknown[] | Uint8Array {
   if (ArrayBuffer.isView(value))
     return new Uint8Array(value.buffer, value.byteOffset, value.byteLength);
   if (Symbol.iterator in value) return [...(value as Iterable<unknown>)];
-  if (tagOf(value) === '[object Date]') return [Number(value)];
-  if (tagOf(value) !== '[object Object]') return [Symbol()];
+  if (typeOf(value) === 'Date') return [Number(value)];
+  if (typeOf(value) !== 'Object') return [Symbol()];
   return Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1));
 }
