@@ -28,7 +28,7 @@ import { Settler, type Settled } from './settler.js';
 import type { Codec, Delivery, Sink, Store, Tap } from './store.js';
 import { StoredItem, withStoredContext } from './stored-item.js';
 import { TroubleLog } from './trouble.js';
-import { WaitingItems } from './waiting-items.js';
+import { WaitingItems, isWaitingIn } from './waiting-items.js';
 import { ClaimWindow } from './window.js';
 
 /** One crash can happen to any item. After this many, it is tried apart from other suspects. */
@@ -143,15 +143,12 @@ export class StoreSource<T> implements Sink, Settled<T> {
   }
 
   recall(deliveries: Delivery[]): void {
-    const { status, tasks } = this.#consumer;
-    // An open breaker holds back the next attempts too, for as long as the outage lasts.
-    const parked = status.isBreakerOpen
-      ? tasks.filter((it) => it.isBackingOff && !it.isPending)
-      : [];
-    const held = new Set(parked.flatMap((task) => StoredItem.allOf(task)).map((it) => it.delivery));
-    const isRunning = (each: Delivery): boolean =>
-      !held.has(each) && (this.#items.get(each)?.entry?.state ?? 'queued') !== 'queued';
-    this.revoke(deliveries.filter((each) => !isRunning(each)));
+    const isWaiting = isWaitingIn(this.#consumer);
+    const mayLeave = (delivery: Delivery): boolean => {
+      const item = this.#items.get(delivery);
+      return item === undefined || isWaiting(item);
+    };
+    this.revoke(deliveries.filter(mayLeave));
   }
 
   unavailable(error: StoreError): void {

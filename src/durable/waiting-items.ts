@@ -11,6 +11,18 @@ import { PlannedEnd } from '../support/errors.js';
 import type { DurableConsumeOptions } from './port.js';
 import { StoredItem } from './stored-item.js';
 
+function isBetweenAttempts(task: { isBackingOff: boolean; isPending: boolean }): boolean {
+  return task.isBackingOff && !task.isPending;
+}
+
+/** Tells the items on which no work has begun, or can go on, so that they may go back at no cost. */
+export function isWaitingIn<T>({ status, tasks }: Consumer<T>): (item: StoredItem<T>) => boolean {
+  // An open breaker holds back the next attempts too, for as long as the outage lasts.
+  const held = status.isBreakerOpen ? tasks.filter(isBetweenAttempts) : [];
+  const items = new Set(held.flatMap((task) => StoredItem.allOf(task)));
+  return (item) => items.has(item) || (item.entry?.state ?? 'queued') === 'queued';
+}
+
 export class WaitingItems<T> {
   /** When each task that has waited between two attempts was due. */
   readonly #dueAt = new WeakMap<Task<T>, number>();
@@ -52,7 +64,7 @@ export class WaitingItems<T> {
     if (!stage.isClosed || stage.isAborted) return;
     const isHeld = isPaused || isBreakerOpen || nextStartAt >= this.#deadlineAt;
     for (const task of consumer.tasks) {
-      const dueAt = task.isBackingOff && !task.isPending ? this.#dueAt.get(task) : undefined;
+      const dueAt = isBetweenAttempts(task) ? this.#dueAt.get(task) : undefined;
       if (dueAt !== undefined && (isHeld || dueAt >= this.#deadlineAt)) {
         consumer.giveBack(task, new PlannedEnd('it cannot start before the deadline', true));
       }
