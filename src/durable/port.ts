@@ -13,9 +13,10 @@ import type { Shutdown } from '../shutdown/shutdown.js';
 export interface DurableQueue<T, S = T> {
   /**
    * Resolves once the item is durable. It never waits for room. It rejects with `QueueFullError`,
-   * `QueueClosedError`, `DuplicateIdError` or `ItemTooLargeError`, and then nothing was stored. After
-   * a `StoreError` or an aborted signal the item may have been stored, so send it again under the
-   * same `id`.
+   * `QueueClosedError`, `DuplicateIdError` or `ItemTooLargeError`, and then nothing was stored.
+   * After a `StoreError` or an aborted signal the item may have been stored, so send it again under
+   * the same `id`. An item has up to 64 MiB of JSON, nested up to 1,000 deep. A value that JSON
+   * would lose, such as a `Map` or `NaN`, is refused with a `TypeError`.
    */
   put(item: T, options?: DurablePutOptions): Promise<void>;
   /**
@@ -34,12 +35,24 @@ export interface DurableQueue<T, S = T> {
    * when the store has confirmed that. If it is aborted or unsubscribed, unfinished items go back
    * to the queue. It waits for a store that is away, locked or full, and fails with `StoreError`
    * only if no wait would help.
+   *
+   * A stop puts back at once, and is still clean, what it cannot finish: items that were claimed
+   * ahead for later stages, that a pause, a breaker or the rate holds, or whose retry is due too
+   * late. They spend no attempt. If the store does not confirm, it fails with
+   * `UnconfirmedAckError`.
+   *
+   * After five failed items in a row it claims one at a time, until one succeeds. An item that
+   * failed in a later stage, and is filtered out on its retry, fails again, or `distinct` would
+   * have it deleted unwritten. So skip what is already written in the handler, not in a `filter`.
    */
   consume<R = never>(
     handler: DurableHandler<S, R>,
     options?: DurableConsumeOptions<S>,
   ): Observable<R>;
-  /** Like `consume`, for up to `size` items at once. After a failure each is tried alone. */
+  /**
+   * Like `consume`, for up to `size` items at once. After a failure each is tried alone. With
+   * `ordered` or `onCheckpoint`, the batch is first retried as a whole.
+   */
   consumeBatches<R = never>(
     handler: DurableBatchHandler<S, R>,
     options?: DurableBatchOptions<S>,
@@ -54,7 +67,8 @@ export interface DurableQueue<T, S = T> {
   /** Lists dead letters, oldest first and 100 at a time by default. */
   deadLetters(page?: { limit?: number; offset?: number }): Promise<StoredDeadLetter[]>;
   /**
-   * Puts a dead letter back in the queue with a fresh start, even beyond `capacity`.
+   * Puts a dead letter back in the queue with a fresh start, even beyond `capacity`. It goes before
+   * the later items of its `key`, except one that is claimed.
    *
    * @returns Whether there was such a dead letter.
    */
@@ -120,7 +134,10 @@ export interface DurableStats {
 
 /** The options that every durable queue takes. */
 export interface DurableQueueOptions<T> {
-  /** Names the queue in the store, and its consumers in reports, errors and metrics. */
+  /**
+   * Names the queue in the store, and its consumers in reports, errors and metrics. Up to 200
+   * bytes.
+   */
   name: string;
   /** How many items the store may hold, dead letters aside. By default there is no bound. */
   capacity?: number;
@@ -132,11 +149,17 @@ export interface DurableQueueOptions<T> {
   shutdown?: Shutdown;
   /** How many puts may wait for the store. More are refused at once. The default is 10,000. */
   maxWaiting?: number;
-  /** An item becomes a dead letter once this many workers died holding it. At least 3; default 5. */
+  /**
+   * An item becomes a dead letter once this many workers died holding it. At least 3; default 5.
+   * After two crashes it is handled alone, so that it takes no good items with it.
+   */
   maxCrashes?: number;
   /** Checks or converts an item's parsed JSON. If it throws, the item becomes a dead letter. */
   decode?: (json: unknown) => T;
-  /** Hears of each dead letter that this queue's consumers have stored, whatever its reason. */
+  /**
+   * Hears of each dead letter that this queue's consumers have stored, whatever its reason. A crash
+   * at that moment skips the call, so base an alert on `stats().dead`.
+   */
   onDeadLetter?: (letter: DeadLetter) => void;
 }
 
@@ -151,7 +174,8 @@ export interface DurablePutOptions {
   ifExists?: 'reject' | 'ignore';
   /**
    * Items of one key are handled one at a time and in the order of their puts, across processes,
-   * retries and crashes. It is text, like `id`. BullMQ and RabbitMQ refuse it.
+   * retries and crashes. It is text, like `id`. BullMQ and RabbitMQ refuse it. An item that is
+   * delayed or waits for a retry holds up its key; a dead letter does not.
    */
   key?: string;
   /** Keeps the item from consumers for this long, up to 100 years. RabbitMQ refuses it. */
@@ -162,18 +186,25 @@ export interface DurablePutOptions {
   signal?: AbortSignal;
 }
 
-/** `WorkQueue`'s options for `consume`, and how far ahead to claim. */
+/**
+ * `WorkQueue`'s options for `consume`, and how far ahead to claim. Here `key`, `ordered` and
+ * `onCheckpoint` see only what this consumer has claimed, so they are refused with `retry.requeue`.
+ * Without them, a paused consumer leaves its waiting items to others.
+ */
 export interface DurableConsumeOptions<T> extends ConsumeOptions<T> {
   /**
    * How many claimed items may wait for a handler: the consumer holds at most this many plus
-   * `concurrency`. The default is `concurrency`.
+   * `concurrency`, and claims ahead for later stages up to twice what they have held at once. The
+   * default is `concurrency`. It never holds more than 65,535 items or, except on RabbitMQ and
+   * IndexedDB, more JSON than a tenth of Node's heap limit.
    */
   capacity?: number;
   /** With `'running'`, a stop puts the waiting items back at once. The default is `'all'`. */
   drain?: 'all' | 'running';
   /**
-   * The default is 12 attempts over about half an hour, with the waits spent in the store. Where they
-   * cannot be, as on RabbitMQ or with `key`, `ordered` or `onCheckpoint`, a wait is at most 30 s.
+   * The default is 12 attempts over about half an hour, with the waits spent in the store. Where
+   * they cannot be, as on RabbitMQ or with `key`, `ordered` or `onCheckpoint`, a wait is at most 30
+   * s. A `retry` of your own needs `requeue` for its waits and its count to be stored.
    */
   retry?: RetryOptions;
 }

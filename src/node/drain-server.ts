@@ -24,7 +24,11 @@ export interface DrainServerOptions {
    * that it is no longer ready. It is a part of `graceMs`. The default is 0.
    */
   delayMs?: number;
-  /** How long a connection waits for a request that is on its way. The default is 500. */
+  /**
+   * How long a connection waits for a request that is on its way. The default is 500. Keep it well
+   * above a client's round trip: a request that is sent just as it ends is reset. A client that is
+   * still receiving an answer is not idle, but for HTTP/1 only Linux tells of that.
+   */
   idleMs?: number;
   /** Names the server in reports. The default is `'server'`. */
   name?: string;
@@ -49,6 +53,13 @@ export class ConnectionsDestroyedError extends Error {
  *
  * Requests in flight finish, and can still enqueue. Connections that are left at the phase's limit
  * or the deadline are destroyed, and counted in the report.
+ *
+ * - A request that comes after `Connection: close` or GOAWAY does not run, so it is safe to send
+ *   again. Over HTTP/2 it fails with `REFUSED_STREAM`, which Node's own client does not retry.
+ * - A connection that arrives just as the listener closes is reset. `delayMs` avoids that.
+ * - A handler whose client has hung up, and an HTTP/2 client that stays silent after a large
+ *   answer, are waited for during half of what `delayMs` leaves of `graceMs`. Then comes a warning.
+ * - A request that awaits `submit` can answer 503 at the deadline, but not at the phase's limit.
  *
  * @example
  * ```ts

@@ -61,6 +61,11 @@ export interface HandleSignalsOptions {
    * Whether a thread ends the process if the event loop is blocked past `graceMs + cleanupMs`. It
    * starts only with the shutdown. The default is `true`, except on Bun, which may crash when a
    * thread ends.
+   *
+   * It prints the stack that blocks, and exits with 1, or by SIGKILL from native code, which PID 1
+   * cannot do. It saves no work, and cannot help a loop that was blocked before the signal. Turn it
+   * off to debug a drain. Node's permission model must have `--allow-worker` for it, and
+   * `--allow-inspector` for the stack.
    */
   watchdog?: boolean;
 }
@@ -80,6 +85,11 @@ let isInstalled = false;
  * Drains on a signal, a crash or an empty event loop, and then ends the process, with the exit code
  * that suits its `kind`. A second signal forces, unless it is an echo of the first.
  * `runJob` and `runService` call this for you.
+ *
+ * Call it once, in the main thread. An echo is a signal within 500 ms of the last, as npm and tsx
+ * send. It also drains when the reader of stdout leaves, and a job then exits with 141. A
+ * `process.exitCode` other than 0 is kept. A job's end is that of its one task with `main: true`; a
+ * signal after that changes nothing. A file call that never returns holds up Node's exit.
  *
  * @returns A function that removes every listener, and calls off the exit.
  *

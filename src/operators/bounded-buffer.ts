@@ -19,7 +19,9 @@ import { STAGE_OPTIONS, stageOperator } from './stage-operator.js';
  * jobs      -a---b---c---|     each job is settled after 4
  * ```
  *
- * Settle each job with `run`, `done` or `fail`. `retry` and `timeoutMs` apply to `job.run`.
+ * Settle each job with `run`, `done` or `fail`. `retry` and `timeoutMs` apply to `job.run`. A job
+ * cannot be a later stage's item, and cannot be taken back, so `retry.requeue` and `breaker` are
+ * refused.
  *
  * @example
  * ```ts

@@ -18,6 +18,11 @@ import { STAGE_OPTIONS, stageOperator } from './stage-operator.js';
  * When the source completes or fails, the accepted items are drained first. Unsubscribing
  * interrupts the running item and hands it back with the queued ones.
  *
+ * If one item turns into many on its way here, all are admitted, up to 100,000 over the capacity. A
+ * source that cannot wait, merged with a paced one, has room for `capacity` more. An item on which
+ * an operator between two stages throws is in the report and in `abandonedItems`, but goes to no
+ * `onAbandon`. A chain has at most 256 stages, since each takes some of the call stack.
+ *
  * @example
  * ```ts
  * pull(readOrders).pipe(

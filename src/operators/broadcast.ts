@@ -29,7 +29,8 @@ const MAX_BRANCHES = 1_000;
  * ```
  *
  * All branches accept an item before any starts on it, so at any stop each one finishes it or hands
- * it back. When one branch fails, the stream fails, and the others hand back what they hold.
+ * it back. When one branch fails, the stream fails, and the others hand back what they hold. It
+ * takes up to 1,000 branches.
  *
  * @example
  * ```ts

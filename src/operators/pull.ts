@@ -29,7 +29,9 @@ export interface PullOptions<T> {
   name?: string;
   /**
    * Reading from some sources, such as a message queue, removes the item. This gets each item that
-   * was read but never emitted, so that you can put it back.
+   * was read but never emitted, so that you can put it back. It also gets what a stream had read
+   * ahead, but not what the stream's own source delivers after the close, so pull a message queue
+   * directly.
    */
   onUnsent?: (item: T) => unknown;
   /**
@@ -37,7 +39,10 @@ export interface PullOptions<T> {
    * that of the next stage.
    */
   shutdown?: Shutdown;
-  /** The stage's demand, where it cannot be found; `null` reads without waiting for any stage. */
+  /**
+   * The stage's demand, where it cannot be found; `null` reads without waiting for any stage. Give
+   * `null` to a side input, as of `withLatestFrom`, that must run while the stage is full.
+   */
   demand?: Demand | null;
 }
 
@@ -59,6 +64,10 @@ export const PULL = Symbol();
  * A function, which may be async, opens the source anew for each subscription. Unsubscribing aborts
  * its signal and closes the source. Put `takeUntil` directly after `pull`. With no stage to pace it,
  * it fails with `NoDemandError`.
+ *
+ * A stop waits for the source's clean-up until `cleanupMs` is over, and for a read that is under
+ * way for half of `cleanupMs`. An item that such a read brings still goes to the stage, unless
+ * there is an `onUnsent`. A source that stays idle is listed as open, but leaves the report `ok`.
  *
  * @example
  * ```ts

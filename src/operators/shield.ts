@@ -19,6 +19,9 @@ import type { Shutdown } from '../shutdown/shutdown.js';
  * Once the shutdown is past its consumers, it does not start, and fails with `DrainAbortedError`.
  * An error that comes after the subscriber has left goes to the report.
  *
+ * An aborted stage still hands the item back as `'interrupted'`; return `lastValueFrom` of the
+ * shielded work to have it counted as completed. A `pull` in that work needs its own stage there.
+ *
  * @example
  * ```ts
  * concat(debit(transfer), credit(transfer)).pipe(shield(shutdown, 'transfer'));

@@ -54,6 +54,10 @@ const TRAITS: Traits = {
  * The answers are awaited before the stream completes and before resources close, up to 64 at a time.
  * One that fails is reported. A stock operator that would hold an item fails the stream.
  *
+ * An item cannot be followed behind `share` or a hand-written operator either. One that `scan`,
+ * `pairwise` or `skipLast` keeps counts as passed on. An operator that throws on an item fails it,
+ * and `takeWhile` hands it back.
+ *
  * @example
  * ```ts
  * pull(messages).pipe(

@@ -15,7 +15,11 @@ export interface InstrumentOptions {
   meterProvider?: MeterProvider;
   /** The default is the global provider. */
   tracerProvider?: TracerProvider;
-  /** Whether each item gets a span, as a child of the context that sent it. The default is `false`. */
+  /**
+   * Whether each item gets a span, as a child of the context that sent it. The default is `false`.
+   * It is named `process STAGE`, covers all attempts, and has the attributes of the messaging
+   * conventions. A stored item begins a trace, and a batch's span links to those of its items.
+   */
   itemSpans?: boolean;
   /**
    * Gives the name under which a stage is reported; stages with the same one are added up. Use it
@@ -31,7 +35,8 @@ const LIBRARY = 'rx-drain';
  * so is whatever is made later, so call it once, on the root.
  *
  * The last figures are recorded as the report is made. Flush the SDK after that, in `onReport` or
- * after `done`: a resource that is closed by `defer` goes too early.
+ * after `done`: a resource that is closed by `defer` goes too early. Prometheus rarely scrapes in
+ * that moment, so use an exporter that pushes for them.
  *
  * @example
  * ```ts

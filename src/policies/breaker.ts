@@ -9,6 +9,11 @@ import { Repeater, type Brake, type Turnstile } from './turnstile.js';
  * After `failures` failed attempts in a row, on more than one item, the breaker opens: nothing
  * starts but one trial each `openMs`. A trial that succeeds closes it. One that fails spends no
  * attempt, unless `retry.when` rejects its error, and the next trial is another item's.
+ *
+ * It tells an outage from a bad item by comparing items. If only one can start, as under a single
+ * key, it stays closed. If all that can start are hopeless, they are tried until a good one comes,
+ * so have `retry.when` reject what no retry can mend. Set `timeoutMs`, or a trial that hangs keeps
+ * it open. A stop does not close it.
  */
 export interface BreakerOptions {
   failures: number;

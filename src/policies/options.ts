@@ -29,8 +29,9 @@ export interface BufferOptions<T> {
    */
   capacity?: number;
   /**
-   * What a shutdown finishes: `'all'` accepted items, the default, or only the `'running'` ones. The queued
-   * ones then go back at once, to `onAbandon` or whoever answers for them, and the stop is clean.
+   * What a shutdown finishes: `'all'` accepted items, the default, or only the `'running'` ones.
+   * The queued ones then go back at once, to `onAbandon` or whoever answers for them, and the stop
+   * is clean. An operator with no such taker fails with a `TypeError` when it is subscribed.
    */
   drain?: 'all' | 'running';
   /** Names the stage in reports, errors and metrics. An operator's default is its handler's name. */
@@ -41,15 +42,26 @@ export interface BufferOptions<T> {
    */
   overflow?: 'error' | 'drop-newest' | 'drop-oldest';
   /**
-   * A new item replaces the waiting one with the same key, compared as by `Map`. It takes that one's
-   * place, even in a full buffer, and the old one is dropped. A running item is never replaced.
+   * A new item replaces the waiting one with the same key, compared as by `Map`. It takes that
+   * one's place, even in a full buffer, and the old one is dropped. A running item is never
+   * replaced. Give the handler the same `key`, or a slow old version may land after a new one. A
+   * replacement of another `priority` joins the end of that line, and a larger one needs room under
+   * `maxBytes`. Only a permit or a `feed` can pass a waiting `put` of its key; the last accepted
+   * wins.
    */
   latestBy?: (item: T) => unknown;
   /** Gets, at once, each item that an overflow refused or pushed out, or that was replaced. */
   onDrop?: (item: T) => void;
-  /** Gets the unfinished items, oldest first. A `Shutdown` awaits a returned promise or Observable. */
+  /**
+   * Gets the unfinished items, oldest first, once for each abort, failure or unsubscription that
+   * leaves any. A `Shutdown` first gives interrupted promises a moment to settle, and awaits a
+   * returned promise or Observable before it closes any resource.
+   */
   onAbandon?: (items: Abandoned<T>[]) => unknown;
-  /** There is room only while the waiting items are smaller than this, so one may overshoot. */
+  /**
+   * There is room only while the waiting items are smaller than this, so one may overshoot. An item
+   * that is larger than all of it is refused with `ItemTooLargeError`.
+   */
   maxBytes?: number;
   /** Measures an item for `maxBytes`. */
   sizeOf?: (item: T) => number;
@@ -57,31 +69,57 @@ export interface BufferOptions<T> {
 
 /** How a handler is run. */
 export interface PolicyOptions<T> {
-  /** Tries a failed item again. It keeps its key while it waits, and its worker unless `requeue`. */
+  /**
+   * Tries a failed item again. It keeps its key while it waits, and its worker unless `requeue`.
+   * Results that a failed attempt emitted stay emitted. An error that the stop itself caused, such
+   * as a `QueueClosedError` or the abort of `requestedSignal`, is no failure: the item is handed
+   * back as `'interrupted'`, and under `key` or `ordered` the queued ones with it.
+   */
   retry?: RetryOptions;
-  /** Hears of each retry, before its delay. `attempt` is the one that failed. */
+  /**
+   * Hears of each retry, before its delay. `attempt` is the one that failed. If it throws, that is
+   * reported and the retry still happens. It needs `retry`.
+   */
   onRetry?: (item: T, error: unknown, attempt: number) => void;
   /** Stops starting attempts after a run of failures, so that an outage does not use them up. */
   breaker?: BreakerOptions;
-  /** Fails an attempt that takes longer. A timed-out promise keeps its slot until it settles. */
+  /**
+   * Fails an attempt that takes longer, and aborts its signal with `HandlerTimeoutError`. A promise
+   * keeps its worker and its key until it settles, and a retry waits for that. The time that a
+   * returned iterable waits to be read does not count.
+   */
   timeoutMs?: number;
-  /** Delays attempts so that at most `limit` start in any `perMs`. */
+  /**
+   * Delays attempts so that at most `limit` start in any `perMs`. Retries count, and it holds
+   * through a drain.
+   */
   rate?: RateOptions;
   /** New values for `rate`. */
   rate$?: Observable<RateOptions>;
-  /** While `true`, no attempt starts. A stop does not lift it: the deadline hands the items back. */
+  /**
+   * While `true`, no attempt starts, not even a retry. A stop does not lift it: the deadline hands
+   * the items back. Here and in `rate$` and `concurrency$`, a bad value or an error is reported,
+   * and the last good value holds.
+   */
   paused$?: Observable<boolean>;
   /**
    * When it emits, this consumer takes no more items, finishes those that it has, and completes. An
-   * operator has its whole buffer to finish.
+   * operator has its whole buffer to finish. It has no deadline of its own.
    */
   until?: ObservableInput<unknown>;
   /**
-   * Gets the last item up to which all are done, in the later stages too: an offset to commit. It is
-   * awaited, one call at a time, tried again if it fails, and called a last time before resources close.
+   * Gets the last item up to which all are done, in the later stages too: an offset to commit. It
+   * is awaited, one call at a time, tried again if it fails, and called a last time before
+   * resources close. Dead letters, dropped items and failures that a source or sender took count as
+   * done. It never passes an item that was handed back, so it is never called on a queue that
+   * handed one back before this consumer joined. Calls do not overlap even if stages share the
+   * function.
    */
   onCheckpoint?: (item: T) => unknown;
-  /** Takes an item that is out of attempts, so that the stream goes on. It is awaited. */
+  /**
+   * Takes an item that is out of attempts, so that the stream goes on. It is awaited. If it fails,
+   * the stream fails with its error, and the item is handed back.
+   */
   deadLetter?: (item: T, error: unknown) => unknown;
   /** The next stage's demand, where it cannot be found; `null` ignores the next stage. */
   demand?: Demand | null;
@@ -91,11 +129,22 @@ export interface PolicyOptions<T> {
 export interface ConsumeOptions<T> extends PolicyOptions<T> {
   /** How many handlers run at once. The default is 1, and 16 in `boundedMergeMap`. */
   concurrency?: number;
-  /** New values for `concurrency`. Lowering it interrupts nothing. */
+  /**
+   * New values for `concurrency`. Lowering it interrupts nothing. It is refused with `ordered` and
+   * `key` together, since a lower limit could leave no worker for the item that is next in order.
+   */
   concurrency$?: Observable<number>;
-  /** Emits results in input order. An early result keeps its slot: `concurrency` is the window. */
+  /**
+   * Emits results in input order. An early result keeps its slot: `concurrency` is the window. It
+   * covers one consumer. It is refused with `retry.requeue` or `breaker`, which let later items go
+   * first.
+   */
   ordered?: boolean;
-  /** Items with the same key, compared as by `Map`, run one at a time and in order. */
+  /**
+   * Items with the same key, compared as by `Map`, run one at a time and in order. Those that wait
+   * for their key count against `capacity`, so one busy key can fill the buffer. A queue's
+   * consumers share their keys.
+   */
   key?: (item: T) => unknown;
 }
 
@@ -104,8 +153,10 @@ export interface BatchOptions<T> extends Omit<ConsumeOptions<T>, 'key'> {
   /** The most items in a batch. At most `capacity`. The default is 100. */
   size?: number;
   /**
-   * How long an item waits for its batch to fill. It may be `Infinity`. The default is 1,000, but no
-   * time at all while something waits on an item: a `submit`, or the next stored item of its key.
+   * How long an item waits for its batch to fill. It may be `Infinity`. The default is 1,000, but
+   * no time at all while something waits on an item: a `submit`, or the next stored item of its
+   * key. A batch also starts once the buffer has no more room, or a drain is halfway to its
+   * deadline.
    */
   lingerMs?: number;
 }

@@ -21,7 +21,10 @@ export interface RetryOptions {
    * one. `maxDelayMs` and `jitter` do not apply to it.
    */
   delay?: (error: unknown, attempt: number) => number | undefined;
-  /** The item waits without a worker, in a place of the buffer, so that later items can pass it. */
+  /**
+   * The item waits without a worker, in a place of the buffer, so that later items can pass it. It
+   * keeps its `key`, and goes before the queued items when it is due.
+   */
   requeue?: boolean;
 }
 

@@ -17,8 +17,9 @@ export interface WorkQueueOptions<T> extends StageOptions<T> {
   /** The highest is served first, and equals in order. Not with `key`, `ordered` or `'drop-oldest'`. */
   priority?: (item: T) => number;
   /**
-   * Runs when an item is offered, and returns a wrapper for its handler, for instance
-   * `() => AsyncLocalStorage.snapshot()`. Not with batches.
+   * Runs when an item is offered, and returns a wrapper for its handler, for instance `() =>
+   * AsyncLocalStorage.snapshot()`. Not with batches. Without it, a handler runs in the async
+   * context in which its consumer was subscribed. It does nothing for `take` and `for await`.
    */
   capture?: () => (run: () => void) => unknown;
 }

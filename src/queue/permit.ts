@@ -1,7 +1,10 @@
 import { QueueClosedError } from '../support/errors.js';
 import type { Gate } from './gate.js';
 
-/** A reserved place in a queue. It holds after `close()`: the drain waits for it. */
+/**
+ * A reserved place in a queue. It holds after `close()`: the drain waits for it. Each open one may
+ * overshoot `maxBytes` by its item.
+ */
 export interface Permit<T> {
   /** Fills the place. Throws if the permit is spent, or `QueueClosedError` after an abort. */
   put(item: T): void;

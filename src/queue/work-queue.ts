@@ -105,7 +105,9 @@ export class WorkQueue<T, R = unknown> implements Sender<T>, AsyncIterable<T> {
    * why the item was refused, dropped or handed back; at an abort it does so at once.
    *
    * `timeoutMs` limits the wait for room. `signal` cancels the item wherever it is: it counts as
-   * dropped, and its handler's signal aborts.
+   * dropped, and its handler's signal aborts. It is too late to cancel one that is in `deadLetter`.
+   * In a batch, each item gets the batch's result. A handler's promise may yet succeed after a
+   * rejection.
    */
   submit(item: T, options?: WaitOptions): Promise<R> {
     return submit(this.#gate, item, options);
@@ -125,7 +127,8 @@ export class WorkQueue<T, R = unknown> implements Sender<T>, AsyncIterable<T> {
   /**
    * Once subscribed, handles items and emits the results. It completes when the queue is closed and
    * drained, and fails if that is aborted. If it fails or is unsubscribed, only the items that it
-   * had started are abandoned.
+   * had started are abandoned. With no `onAbandon`, the queue keeps those for `abort` or the
+   * report. It takes one subscriber at a time.
    */
   consume<V extends R = never, O extends Returned<R> = void>(
     handler: InferredHandler<T, V, O>,
@@ -240,7 +243,10 @@ export class WorkQueue<T, R = unknown> implements Sender<T>, AsyncIterable<T> {
     return (this.#joined ??= firstValueFrom(idle$));
   }
 
-  /** Starts no more items until `resume`. Closing, or a shutdown's request, lifts it for good. */
+  /**
+   * Starts no more items until `resume`. Closing, or a shutdown's request, lifts it for good.
+   * Unlike `paused$`, it lets retries run.
+   */
   pause(): void {
     this.#closer.pause();
   }

@@ -9,7 +9,21 @@ import { describeUnlisted, detailOf, errorsOf, periodsOf, type Period } from './
 import { isToldAtOnce } from './unheard.js';
 import { abridge, waitingOn } from './waiting-on.js';
 
-/** Where a `Shutdown` logs. Both pino and the console fit as they are. */
+/**
+ * Where a `Shutdown` logs. Both pino and the console fit as they are.
+ *
+ * The messages, with their fields:
+ * - `shutdown requested`: `reason`, `graceMs`. `shutdown phase`: `phase`.
+ * - `shutdown waiting`, 1, 2, 4… seconds into the drain: `phase`, `timeLeftMs`, `waitingOn`.
+ * - `shutdown aborting`: the same, and `error`.
+ * - `shutdown done`: `outcome`, `ok`, `durationMs`, `totals`, `items`, `problems` and, unless it is
+ *   `ok`, `drainOk`, `duringStop` and `beforeRequest`.
+ * - `work failed`: `problem`. `shutdown warning`: `code`, `warning`.
+ * - `shutdown observer failed`, once: `error`.
+ *
+ * A list has up to ten texts, and an error up to 1,000 characters. A child logs its stop only to
+ * its own logger, with its name as `child`.
+ */
 export interface Logger {
   info(fields: object, message: string): void;
   warn(fields: object, message: string): void;

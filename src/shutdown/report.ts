@@ -25,7 +25,8 @@ export interface ItemReport extends ItemCounts {
 export interface Problem {
   /**
    * A `callback` is one such as `onAbandon`; a `source` is a `pull` with a pending `next()`. An
-   * `operator` is a stock one that held items, named by its place, as in `after parse`.
+   * `operator` is a stock one that held items, named by its place, as in `after parse`. A
+   * `consumer` was so far behind that a producer still waited for room.
    */
   kind:
     | 'task'
@@ -48,8 +49,9 @@ export interface Problem {
 export interface ShutdownReport {
   outcome: 'drained' | 'timed-out' | 'forced';
   /**
-   * Over the shutdown's whole life: drained, nothing handed back, and no problem other than a source
-   * that was still idle.
+   * Over the shutdown's whole life: drained, nothing handed back, and no problem other than a
+   * source that was still idle. Dead letters that you hear of, drops and items that go back by plan
+   * leave it `true`.
    */
   ok: boolean;
   /** Whether the stop itself was clean: `ok`, leaving aside what is in `earlier`. */
@@ -57,7 +59,9 @@ export interface ShutdownReport {
   /** What the first `request` or `force` was given. */
   reason: unknown;
   durationMs: number;
-  /** Over every stage that this shutdown ever had. */
+  /**
+   * Over every stage that this shutdown ever had: an item counts once in each stage that it passes.
+   */
   totals: Counts;
   /** Where items want an answer, these count each once, however many stages it has passed. */
   items: ItemReport[];
@@ -70,7 +74,10 @@ export interface ShutdownReport {
    * `child` names the descendant that last gave one.
    */
   warnings?: (Warning & { count: number; child?: string })[];
-  /** The trouble that was over before the request, and did not cause it. */
+  /**
+   * The trouble that was over before the request, and did not cause it. The last 100 such stages
+   * and tasks are kept. The rest are counted in `unlisted`, under up to 100 names.
+   */
   earlier: {
     /** These are in the report's own `stages` too. */
     stages: StageReport[];

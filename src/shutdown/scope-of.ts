@@ -8,8 +8,9 @@ import type { Shutdown } from './shutdown.js';
 /** The options that every stage takes. */
 export interface StageOptions<T> extends BufferOptions<T> {
   /**
-   * Waits for the stage, aborts it at the deadline, and reports on it. By default it is the one that
-   * spawns the pipeline, or else that of another stage in it, or of its gate.
+   * Waits for the stage, aborts it at the deadline, and reports on it. By default it is the one
+   * that spawns the pipeline, or else that of another stage in it, or of its gate. Give it where
+   * there is none of these, or where `share` or a hand-written operator hides them.
    */
   shutdown?: Shutdown;
 }

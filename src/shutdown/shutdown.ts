@@ -27,10 +27,14 @@ export interface ShutdownOptions {
   graceMs?: number;
   /**
    * After the deadline: up to half for interrupted promises to settle, and the rest for `onAbandon`
-   * and resources. The default is 1,000.
+   * and resources. The default is 1,000. A resource whose turn has not come by then is closed, but
+   * not awaited. Aborting takes processor time too, so raise it for thousands of stages.
    */
   cleanupMs?: number;
-  /** A phase that takes longer has its own work aborted and reported, and the next one starts. */
+  /**
+   * A phase that takes longer has its own work aborted and reported, and the next one starts. After
+   * the limit of `consumers`, interrupted handlers get half of `cleanupMs`.
+   */
   phaseLimitsMs?: Partial<Record<Phase, number>>;
   /** Gets a few structured lines about the shutdown, and any warning, but nothing per item. */
   logger?: Logger | TextLogger;
@@ -101,7 +105,11 @@ export class Shutdown {
     return this.#sequence.state;
   }
 
-  /** Aborts when `requested$` emits. A task that ends with its abort error has completed. */
+  /**
+   * Aborts when `requested$` emits. A task has completed if it ends with the signal's reason, as
+   * `fetch` throws it, or with an `AbortError` whose `cause` that is, unless the reason is an
+   * ordinary error.
+   */
   get requestedSignal(): AbortSignal {
     return this.#sequence.requested.signal;
   }
@@ -111,7 +119,11 @@ export class Shutdown {
     return this.#sequence.forced.signal;
   }
 
-  /** Starts the drain, once however often it is called. To wait for the end, use `done`. */
+  /**
+   * Starts the drain, once however often it is called. To wait for the end, use `done`. If an error
+   * is why you stop, pass it as the `reason`: otherwise it counts as earlier trouble, and a service
+   * exits with 0.
+   */
   request(reason?: unknown): void {
     this.#sequence.request(reason);
   }
@@ -190,7 +202,8 @@ export class Shutdown {
 
   /**
    * Makes a shutdown that follows this one's phases in step, and can also be stopped alone. This
-   * one waits for it and reports on it. It takes over `graceMs` and `cleanupMs` unless given its own.
+   * one waits for it and reports on it. It takes over `graceMs` and `cleanupMs` unless given its
+   * own. Children nest up to 256 deep.
    */
   child(name: string, options: ShutdownOptions = {}): Shutdown {
     checkType('name', name, 'string');
@@ -212,7 +225,11 @@ export class Shutdown {
     return (this.#snapshot$ ??= watchSnapshot(this.#scope));
   }
 
-  /** Resolves once no stage of this shutdown or its children holds an item. It requests nothing. */
+  /**
+   * Resolves once no stage of this shutdown or its children holds an item, and no store has one
+   * ready for their consumers. It requests nothing, and waits neither for a source's next item nor
+   * for one that a stock operator holds.
+   */
   idle(): Promise<void> {
     return whenIdle(this.#scope);
   }

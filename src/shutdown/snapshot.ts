@@ -47,7 +47,10 @@ export interface StageSnapshot extends Counts {
   paused?: boolean;
   /** Whether the breaker of any consumer is open. */
   breakerOpen?: boolean;
-  /** For a consumer of a durable queue: what the store holds, over all processes. */
+  /**
+   * For a consumer of a durable queue: what the store holds, over all processes. It is counted
+   * every ten seconds, or every second while somebody looks.
+   */
   stored?: StoredCounts;
   /** While that consumer waits for its store: the `reason` of the `StoreError`. */
   storeError?: string;

@@ -7,7 +7,10 @@ import { BullStore } from './store.js';
 
 /** The options of a `BullQueue`. */
 export interface BullQueueOptions<T> extends DurableQueueOptions<T> {
-  /** BullMQ's `lockDuration` and `stalledInterval`. The default is 30,000. */
+  /**
+   * BullMQ's `lockDuration` and `stalledInterval`. The default is 30,000. A dead worker's items
+   * come back within two leases.
+   */
   leaseMs?: number;
   /** BullMQ's key prefix. The default is `'bull'`. Redis Cluster needs one in braces: `'{bull}'`. */
   prefix?: string;
@@ -18,6 +21,19 @@ export interface BullQueueOptions<T> extends DurableQueueOptions<T> {
 /**
  * A durable queue on BullMQ. An item is a job's `data`, so plain BullMQ producers and workers can
  * share the queue. Dead letters are its failed jobs.
+ *
+ * - A job's own `attempts` and `backoff` replace the default retry, unless `consume` has `retry`,
+ *   `key`, `ordered` or `onCheckpoint`. A custom backoff strategy gets the default waits.
+ * - For a plain producer's job, the handler's last result is the return value, or `null` if JSON
+ *   cannot hold it. A handler does not see the job's name.
+ * - Global rate and concurrency limits are obeyed, and noticed within a quarter of `leaseMs`.
+ * - `onDeadLetter` does not hear of jobs that BullMQ itself fails, as under `failParentOnFailure`.
+ * - A stop puts items back at the front, in order. A crash or a second consumer breaks that order.
+ * - Several producers together may exceed `capacity`. `stats()` counts a waiting parent as `ready`,
+ *   and a due job as `delayed` until a consumer next asks.
+ * - A request waits 10 seconds for an absent Redis. At `maxmemory`, an idle consumer cannot claim.
+ * - Each consumer opens one more connection. ioredis's `keyPrefix` is refused: use `prefix`.
+ * - BullMQ 6 does not repeat the repeatable jobs of BullMQ 5; a consumer warns of one.
  *
  * @example
  * ```ts

@@ -1,3 +1,9 @@
+/*
+ * What is stored, which later releases must go on reading: an item is a job that is removed once
+ * complete, and whose `jobId` is its id. An id that BullMQ cannot take (an integer, one with a
+ * colon, or the name of one of its keys) gets a prefix, as in `rx-drain~1042`. A dead letter is a
+ * failed job whose `failedReason` starts with the letter's `reason`, and whose counts are cleared.
+ */
 const ESCAPE = 'rx-drain~';
 /**
  * A job's key lies among the queue's own, so a job called `meta` would pass for a duplicate. The

@@ -24,11 +24,14 @@ export interface PostgresQueueOptions<T> extends DurableQueueOptions<T> {
   /** How often an idle consumer looks for items that it was not told of. The default is 1,000. */
   pollMs?: number;
   /**
-   * Whether to wake consumers through `LISTEN` and `NOTIFY`. Turn it off behind a transaction pooler.
-   * The default is `true`.
+   * Whether to wake consumers through `LISTEN` and `NOTIFY`. Turn it off behind a transaction
+   * pooler. The default is `true`. The listener has a connection of its own, beside the pool.
    */
   notify?: boolean;
-  /** How long a put or a query waits for the server, as through a restart. The default is 30,000. */
+  /**
+   * How long a put or a query waits for the server, as through a restart. The default is 30,000. A
+   * put is also `'unconfirmed'` if its commit waits 5 seconds for a synchronous replica.
+   */
   timeoutMs?: number;
 }
 
@@ -36,7 +39,10 @@ export interface PostgresQueueOptions<T> extends DurableQueueOptions<T> {
 export interface PostgresPutOptions extends DurablePutOptions {
   /**
    * A client on which you have begun a transaction, or a function that runs a statement in yours.
-   * The item is committed or rolled back with it. Await the put before you end the transaction.
+   * The item is committed or rolled back with it. Await the put before you end the transaction. Any
+   * isolation level will do, and a `QueueFullError` or `DuplicateIdError` leaves the transaction
+   * usable. Two open transactions that put one `key` may be handled in either order. A put waits
+   * for an open transaction that has put its `id`, bounded only by the server's `lock_timeout`.
    */
   transaction?: PostgresTransaction;
 }
@@ -47,6 +53,15 @@ function isPool(value: unknown): boolean {
 
 /**
  * A durable queue in PostgreSQL, on your pool of `pg`. Any number of processes may share it.
+ *
+ * - A put is as durable as any commit. Leases and delays follow the server's clock.
+ * - A `capacity` makes each put count the items, so keep it to tens of thousands. Puts in
+ *   transactions do not see each other, and may exceed it.
+ * - Keyed items are acknowledged one statement at a time, and new keys are found 1,000 at a time.
+ * - A transaction that stays open for hours, anywhere in the database, holds up autovacuum and so
+ *   slows the claims.
+ * - It listens to the pool's `error` event, and closes the pool's idle connections when one has
+ *   gone silent or read-only.
  *
  * @example
  * ```ts

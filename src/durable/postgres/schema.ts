@@ -15,6 +15,10 @@
  * - An upgrade locks no table. A function whose result changes gets a new name or new arguments.
  * - No index begins with `seq`, and only partial ones with `queue`. With the planner's other methods
  *   off, each statement has one plan, whatever the statistics say of a table that empties and fills.
+ *
+ * `format_version()` gives the version, and an unknown one is refused as 'incompatible'. An item is
+ * a row of `items`, whose `body` is JSON as text, until it is acknowledged. A row may be deleted by
+ * hand, in a short transaction: consumers wait for one that they hold, or that is next for its key.
  */
 import { check, checkKeys } from '../../support/checks.js';
 import { checkLabel } from '../encoding.js';

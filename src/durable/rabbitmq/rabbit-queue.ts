@@ -13,6 +13,19 @@ import { topologyOf } from './topology.js';
  * On a connection with `recovery`, consumers go on through a lost connection or a restart of the
  * broker, and puts wait for up to 10 seconds. On any other, both fail with `StoreError`.
  *
+ * - A put that was not confirmed is sent again, and may be stored twice. An item that goes back may
+ *   move to the end, and its attempts are counted only within one claim.
+ * - The first return of a message is taken for a stop, so an item may kill one worker more than
+ *   `maxCrashes`. If a stop runs out of `cleanupMs`, the items that were going back may be doubled.
+ * - Waiting items go back after a fifth of the broker's `consumer_timeout`, which is taken to be 30
+ *   minutes until the first timeout tells otherwise. A later timeout counts as a crash.
+ * - `capacity` counts unclaimed items, and puts in flight may exceed it. Items that go back to a
+ *   full queue wait in `name.overflow`, and count as `ready`.
+ * - A put beyond `max_message_size` fails alone, with `ItemTooLargeError`. If that limit is lowered
+ *   below a stored message, a stop counts as its crash, and it cannot be requeued.
+ * - A broker that is short of memory or disk stops reading a connection that publishes, so give
+ *   busy producers a connection of their own.
+ *
  * @example
  * ```ts
  * const connection = await connect(url, { recovery: true });

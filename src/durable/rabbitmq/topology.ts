@@ -1,3 +1,13 @@
+/*
+ * What is stored, which later releases must go on reading:
+ * - An item is a persistent message whose `messageId` is its id. One that was put back may have the
+ *   header `x-rx-drain-returns`, and a dead letter has `x-rx-drain-reason`, `-attempts`, `-error`
+ *   and `-stack`. A copy drops `expiration`, `userId`, `CC` and `BCC`, and counts the fields that
+ *   it could not keep in `x-rx-drain-dropped`.
+ * - The queues are durable quorum queues. `name` and `name.overflow` dead-letter to `name.dead`.
+ * - Each has the highest `x-delivery-limit`, or RabbitMQ 4 would give up on a message after 20
+ *   returns. A queue without one is used as it is; the changelog has the policy that adds it.
+ */
 import type { Options } from 'amqplib';
 
 /**

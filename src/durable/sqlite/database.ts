@@ -1,6 +1,11 @@
 import { StoreError } from '../errors.js';
 
-/** An open connection of `node:sqlite`, better-sqlite3 or libsql. */
+/**
+ * An open connection of `node:sqlite`, better-sqlite3 or libsql.
+ *
+ * libsql 0.5 can drop later writes once one of your prepared statements has failed with
+ * `SQLITE_BUSY`.
+ */
 export interface SqliteDatabase {
   exec(sql: string): unknown;
   prepare(sql: string): {

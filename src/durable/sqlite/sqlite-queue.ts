@@ -28,6 +28,15 @@ export interface SqliteQueueOptions<T> extends DurableQueueOptions<T> {
  * A durable queue in a SQLite file, which several processes on one machine may share. It switches
  * the file to WAL and the connection to full sync, and keeps to tables named `rx_drain_…`.
  *
+ * - It needs SQLite 3.43 and a local disk, and on macOS `PRAGMA fullfsync = ON` to survive a power
+ *   cut. Each commit blocks the event loop, and so does the constructor while it waits for a
+ *   writer.
+ * - The puts of one turn of the event loop share a synced commit. Claims and acknowledgements are
+ *   not synced, so a power cut may repeat the last few items.
+ * - `put` waits for your transaction to end, so do not await it inside one.
+ * - At `max_page_count`, a consumer raises that limit by the few pages that it needs.
+ * - Leases and delays follow the machine's clock.
+ *
  * @example
  * ```ts
  * const queue = new SqliteQueue<Order>(new DatabaseSync('app.db'), { name: 'orders', shutdown });
