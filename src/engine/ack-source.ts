@@ -15,6 +15,7 @@ export function noItems(): ItemCounts {
 export class AckSource implements Answers {
   readonly items = noItems();
   readonly lifetime = new Subscription();
+  onAnswer: Answers['onAnswer'];
   /** The items that are under way, and the answers that are. */
   private pending = 0;
   private isEnded = false;

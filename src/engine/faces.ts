@@ -94,7 +94,7 @@ export interface Fillable<T> extends StageView<T> {
   accept(entry: Entry<T>): void;
   /** Accepts an entry from a sender that can take a no, if there is room or `overflow` makes some. */
   offer(entry: Entry<T>): boolean;
-  refuse(): void;
+  refuse(item: T): void;
   /** Takes a place for a permit or, with -1, gives it back. */
   reserve(count: 1 | -1): void;
   /** Takes one accepted item out, wherever it is. By default it counts as dropped. */

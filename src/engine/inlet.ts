@@ -170,7 +170,7 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
 
   private refuse(item: T, goesOn: boolean, error?: unknown): void {
     if (!goesOn) this.relay.stop(error);
-    this.stage.refuse();
+    this.stage.refuse(item);
     tellDropped(this.stage, item);
     if (!goesOn) this.ended({ error });
   }

@@ -42,7 +42,7 @@ export interface StageWatcher<T = unknown> {
   /** Still in the sender's own call. The entry may yet wait for room, or be refused. */
   offered?(entry: Entry<T>): void;
   accepted?(entry: Entry<T>): void;
-  refused?(): void;
+  refused?(item: T): void;
   started?(entry: Entry<T>): void;
   settled?(entry: Entry<T>, outcome: Outcome, why: unknown): void;
   /** The loop has come to rest, and the counts may differ. */
@@ -145,9 +145,9 @@ export class Ledger<T> {
     if (this.watchers !== undefined) this.tell('accepted', entry);
   }
 
-  refuse(): void {
+  refuse(item: T): void {
     this.counts.refused++;
-    this.tell('refused');
+    this.tell('refused', item);
   }
 
   start(entry: Entry<T>, holder: Holder<T>): void {
@@ -181,11 +181,11 @@ export class Ledger<T> {
     else this.completeCarried(entry, entry.ack);
   }
 
-  tell(event: keyof StageWatcher, entry?: Entry<T>, outcome?: Outcome, why?: unknown): void {
+  tell(event: keyof StageWatcher, subject?: Entry<T> | T, outcome?: Outcome, why?: unknown): void {
     if (this.watchers === undefined) return;
     for (const watcher of this.watchers) {
       try {
-        watcher[event]?.(entry as Entry<T>, outcome as Outcome, why);
+        watcher[event]?.(subject as never, outcome as Outcome, why);
       } catch (fault) {
         this.stage.supervisor?.warn(fault);
       }

@@ -117,8 +117,8 @@ export abstract class Loop<T> implements Room {
     else this.run();
   }
 
-  refuse(): void {
-    this.ledger.refuse();
+  refuse(item: T): void {
+    this.ledger.refuse(item);
   }
 
   reserve(count: 1 | -1): void {

@@ -21,6 +21,8 @@ export interface Answers {
   readonly items: Readonly<ItemCounts>;
   /** Closed once the source has ended, and all is answered. */
   readonly lifetime: Subscription;
+  /** A watcher may set this, to hear of each item of a `withAck` as its answer falls due. */
+  onAnswer?: (item: unknown, outcome: 'done' | 'failed' | 'handedBack') => void;
   abort(error: Error): void;
   /** Reports what is still unanswered, and ends. */
   giveUp(): void;

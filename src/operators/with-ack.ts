@@ -99,9 +99,11 @@ class Message<T> extends Acknowledger {
   }
 
   protected override answer(): void {
-    this.messages.source.count(this.verdict);
-    if (this.outcome === 'failed') this.messages.warn(this.why);
-    this.messages.answer(this);
+    const { messages, verdict } = this;
+    messages.source.count(verdict);
+    messages.source.onAnswer?.(this.item, verdict);
+    if (verdict === 'failed') messages.warn(this.why);
+    messages.answer(this);
   }
 }
 

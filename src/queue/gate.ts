@@ -74,13 +74,13 @@ export class Gate<T> {
     try {
       return this.stage.measure(item, origin);
     } catch (error) {
-      this.refuse();
+      this.refuse(item);
       throw error;
     }
   }
 
-  refuse(): void {
-    this.stage.refuse();
+  refuse(item: T): void {
+    this.stage.refuse(item);
     this.stage.run();
   }
 
@@ -90,7 +90,7 @@ export class Gate<T> {
       const wouldPass = this.waiting > 0 && !this.stage.isFull && !this.stage.replaces(entry);
       if (!wouldPass && !this.isBehind(entry) && this.stage.offer(entry)) return 'accepted';
     }
-    this.refuse();
+    this.refuse(item);
     return this.isOpenTo(handle) ? 'full' : 'closed';
   }
 
@@ -236,7 +236,7 @@ export class Gate<T> {
   }
 
   private reject(waiter: Waiter<T>, error: unknown): void {
-    if (waiter.entry) this.stage.refuse();
+    if (waiter.entry) this.stage.refuse(waiter.entry.item);
     waiter.reject(error);
     this.stage.run();
   }

@@ -25,7 +25,7 @@ export function permit<T>(gate: Gate<T>): Permit<T> {
       if (isSpent) throw new TypeError('This permit is spent. Reserve one for each item.');
       const entry = gate.measure(item);
       if (stage.isAborted) {
-        gate.refuse();
+        gate.refuse(item);
         throw new QueueClosedError(stage.name, item);
       }
       const outer = stage.enter();
