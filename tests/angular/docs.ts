@@ -1,14 +1,21 @@
+import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
 import { transformSync } from 'esbuild';
-import { blocksOf } from '../package/blocks.js';
+import { ROOT } from '../node/process.js';
+import { blocksOf, read } from '../package/blocks.js';
 
-const blocks = ['docs/angular.md', 'docs/angular-recipes.md'].flatMap(blocksOf);
+const RECIPES = 'examples/angular-recipes';
+const sources = [
+  ...blocksOf('docs/angular.md').map(({ code }) => code),
+  ...readdirSync(join(ROOT, RECIPES)).map((file) => read(`${RECIPES}/${file}`)),
+];
 
-/** The code block of the Angular pages that exports `name`. */
+/** The code block of the Angular page, or the recipe, that exports `name`. */
 export function sourceOf(name: string): string {
   const exporting = new RegExp(`^export \\w+ ${name}\\b`, 'm');
-  const block = blocks.find(({ code }) => exporting.test(code));
-  if (!block) throw new Error(`No code block exports ${name}.`);
-  return block.code;
+  const source = sources.find((code) => exporting.test(code));
+  if (!source) throw new Error(`No code block or recipe exports ${name}.`);
+  return source;
 }
 
 /** Runs a block, and gives its exports. `globals` take the place of the real ones. */

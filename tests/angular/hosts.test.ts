@@ -114,7 +114,7 @@ describe('under TestBed', () => {
 
   it('passes the recipe for HttpTestingController', async () => {
     const tests = [];
-    const source = sourceOf('providers').replace(/^declare class .*?^}/ms, '');
+    const source = sourceOf('providers').replace(/^import { Archiver }.*/m, '');
     run(source, { Archiver, it: (_, test) => tests.push(test), expect });
     await tests[0]();
     expect(tests).toHaveLength(1);

@@ -1,4 +1,4 @@
-// Runs the code blocks of docs/angular.md and docs/angular-recipes.md as they stand.
+// Runs the code blocks of docs/angular.md, and examples/angular-recipes, as they stand.
 import { startApp, turns } from './app.js';
 import { run, sourceOf } from './docs.js';
 import { until, useServer } from './server.js';

@@ -26,7 +26,9 @@ test('every function that RxJS exports is classified, once', () => {
 });
 
 test('the table in the docs is this list', () => {
-  const rows = read('docs/backpressure.md').match(/^\|.*`.*/gm);
+  const rows = read('docs/pipelines.md')
+    .split('| Class')[1]
+    .match(/^\|.*`.*/gm);
   expect(rows.map((row) => row.match(/(?<=`)\w+(?=`)/g).sort())).toEqual(
     Object.values(classes).map((uses) => Object.keys(uses).sort()),
   );

@@ -6,6 +6,7 @@ import type { AddressInfo } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { Shutdown } from 'rx-drain';
 import { WebSocket } from 'ws';
+import { createApp } from '../../examples/fastify-websocket.js';
 import { functionOf } from '../package/blocks.js';
 import { serve } from './servers.js';
 
@@ -75,7 +76,7 @@ describe('an export', () => {
 describe("Fastify's WebSocket plugin", () => {
   async function connecting(onRequest = async (_: Shutdown) => {}) {
     const shutdown = new Shutdown({ graceMs: 10_000 });
-    const app = await functionOf('docs/node.md', 'createApp')(shutdown);
+    const app = await createApp(shutdown);
     app.addHook('onRequest', () => onRequest(shutdown));
     await app.listen({ host: '127.0.0.1', port: 0 });
     const { port } = app.server.address() as AddressInfo;

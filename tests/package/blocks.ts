@@ -15,7 +15,8 @@ export const read = (page) => readFileSync(join(ROOT, page), 'utf8');
 
 /**
  * The TypeScript blocks of a page. One that is fenced with `no-run` is only type-checked, one with
- * `fails` must exit with 1, and one that an `output` block follows must print that.
+ * `fails` must exit with 1, and one that an `output` block follows must print that. One whose first
+ * line is a comment such as `// shop.ts` is that file, which other blocks may import.
  */
 export function blocksOf(page) {
   const text = read(page);
@@ -26,6 +27,7 @@ export function blocksOf(page) {
     runs: match[1] !== ' no-run',
     exitCode: match[1] === ' fails' ? 1 : 0,
     code: match[2],
+    file: /^\/\/ (\S+\.ts)\n/.exec(match[2])?.[1],
     output: match[3],
   }));
 }
@@ -34,7 +36,10 @@ export function blocksOf(page) {
 export function functionOf(page, name, scope = {}) {
   const declaration = new RegExp(`^(?:export )?((?:async )?function\\*? ${name}\\(.*?^})`, 'ms');
   const { code } = blocksOf(page).find(({ code }) => declaration.test(code));
-  const source = [...code.match(/^import .*/gm), `export ${declaration.exec(code)[1]}`].join('\n');
+  const source = [
+    ...(code.match(/^import .*/gm) ?? []),
+    `export ${declaration.exec(code)[1]}`,
+  ].join('\n');
   const module = { exports: {} };
   const compiled = transformSync(source, { loader: 'ts', format: 'cjs' }).code;
   const given = { module, require, ...scope };

@@ -6,6 +6,7 @@ import { gzipSync } from 'node:zlib';
 import { buildSync, transformSync } from 'esbuild';
 import { Child, ROOT } from '../node/process';
 import { blocksOf } from './blocks';
+import { brokenLinksOf, linkingPages } from './links';
 
 export const run = (cwd, command, ...args) =>
   execFileSync(command, args, { cwd, encoding: 'utf8', stdio: 'pipe' });
@@ -91,8 +92,15 @@ export function testAsConsumer(prepare) {
     expect(await node('copies.mjs')).toMatchObject({ code: 0, stdout: 'true\n'.repeat(4) });
   });
 
-  test('the changelog is in it', () => {
-    expect(readdirSync(join(app, 'node_modules/rx-drain'))).toContain('CHANGELOG.md');
+  test('its pages are in it, and so is all that they link to', () => {
+    const root = join(app, 'node_modules/rx-drain');
+    expect(linkingPages.flatMap((page) => brokenLinksOf(root, page))).toEqual([]);
+  });
+
+  test('its examples come without lock files and build output', () => {
+    const files = readdirSync(join(app, 'node_modules/rx-drain/examples'), { recursive: true });
+    const unwanted = /package-lock|node_modules|\bdist\b|\.angular|\.tgz$/;
+    expect(files.filter((file) => unwanted.test(file))).toEqual([]);
   });
 
   test('the command runs', () => {

@@ -12,6 +12,7 @@ beforeAll(() => {
   folder = mkdtempSync(join(tmpdir(), 'rx-drain-docs-'));
   symlinkSync(join(ROOT, 'node_modules'), join(folder, 'node_modules'), 'junction');
   for (const { name, code } of blocks) writeFileSync(join(folder, `${name}.mts`), code);
+  for (const { file, code } of blocks) if (file) writeFileSync(join(folder, file), code);
   const tsconfig = {
     extends: join(ROOT, 'tsconfig.json'),
     compilerOptions: {

@@ -31,7 +31,7 @@ it('is left to a migration tool with migrate: false, and then needs few privileg
 
   await pool.query(`${postgresSchemaSql(schema)}
     REVOKE EXECUTE ON ALL FUNCTIONS IN SCHEMA ${schema} FROM PUBLIC`);
-  const manual = readFileSync(join(__dirname, '../../docs/postgres.md'), 'utf8');
+  const manual = readFileSync(join(__dirname, '../../docs/stores.md'), 'utf8');
   const grants = manual.replaceAll(/rx_drain|\bapp\b/g, schema).match(/^GRANT .*/gm);
   expect(grants).toHaveLength(4);
   for (const grant of grants) {

@@ -6,9 +6,9 @@ import { blocksOf, functionOf, read } from '../package/blocks';
 
 const { tick } = useFakeClock();
 
-/** Runs the block of the shutdown page that spawns a task, with values for what it declares. */
+/** Runs the block of the queue page that spawns a task, with values for what it declares. */
 function runRecipe(task, declared) {
-  const { code } = blocksOf('docs/shutdown.md').find(({ code }) => code.includes(`('${task}'`));
+  const { code } = blocksOf('docs/queue.md').find(({ code }) => code.includes(`('${task}'`));
   const program = transformSync(code, { loader: 'ts', format: 'cjs' }).code;
   new Function('require', ...Object.keys(declared), program)(require, ...Object.values(declared));
 }

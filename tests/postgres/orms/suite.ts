@@ -23,7 +23,7 @@ const folder = join(ROOT, 'reports/orms');
 const library = join(folder, 'library.mjs');
 const node = (args, env = {}) =>
   promisify(execFile)(process.execPath, args, { cwd: __dirname, env: { ...process.env, ...env } });
-const manual = read('docs/postgres.md').matchAll(/^\| (\S+) +\| `(\(text, values\).*)`/gm);
+const manual = read('docs/stores.md').matchAll(/^\| (\S+) +\| `(\(text, values\).*)`/gm);
 const lines = Object.fromEntries([...manual].map(([, orm, line]) => [orm, line]));
 
 // The library, as an ES module, is beside a pg that has no named exports.
