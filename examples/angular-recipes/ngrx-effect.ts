@@ -27,8 +27,8 @@ export const saveOrders = createEffect(
   (actions$ = inject(Actions), http = inject(HttpClient)) => {
     const queue = injectWorkQueue<Order>({ name: 'orders', capacity: 10, maxWaiting: 0 });
     const send = (order: Order) => http.put(`/api/orders/${order.id}`, order);
-    // Each order hears of its own failure below, so nothing is left to do about one here.
-    queue.consume(send, { concurrency: 2, deadLetter: noop }).subscribe({ error: noop });
+    // Each item tells its own sender of a failure or a stop.
+    queue.consume(send, { concurrency: 2 }).subscribe({ error: noop });
 
     return actions$.pipe(
       ofType(orders.placed),

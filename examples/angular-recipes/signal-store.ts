@@ -15,8 +15,8 @@ export const TodoStore = signalStore(
   withMethods((store, http = inject(HttpClient), errors = inject(ErrorHandler)) => {
     const queue = injectWorkQueue<Todo>({ name: 'todos', capacity: 20, maxWaiting: 0 });
     const send = (todo: Todo) => http.put(`/api/todos/${todo.id}`, todo);
-    // Each todo hears of its own failure below, so nothing is left to do about one here.
-    queue.consume(send, { deadLetter: noop }).subscribe({ error: noop });
+    // Each item tells its own sender of a failure or a stop.
+    queue.consume(send).subscribe({ error: noop });
 
     const submit = (todo: Todo) =>
       queue.submit(todo).then(

@@ -28,8 +28,8 @@ export class Uploads {
           filter((event) => event.type === HttpEventType.UploadProgress),
           map(({ loaded, total }) => (total ? Math.round((100 * loaded) / total) : 0)),
         );
-    // Each upload hears of its own failure, so nothing is left to do about one here.
-    this.queue.consume(send, { concurrency: 3, deadLetter: noop }).subscribe({ error: noop });
+    // Each item tells its own sender of a failure or a stop.
+    this.queue.consume(send, { concurrency: 3 }).subscribe({ error: noop });
   }
 
   start(file: File) {
