@@ -351,15 +351,15 @@ describe.each(Object.entries(hosts))('in %s', (_, host) => {
         { buried: 'ab' },
       ));
 
-    test('is not opened by one item, however often that fails', () =>
+    test('is not opened by one item that keeps failing, which lets the next go first', () =>
       marbles(
         {
           handler: outage(0),
           breaker,
           retry: { attempts: 3, delayMs: 1, maxDelayMs: 1 },
           source: '  -pa|',
-          starts: '  -p-p-pa',
-          expected: '-------(a|)',
+          starts: '  -p-pap',
+          expected: '-----a|',
         },
         { buried: 'p' },
       ));

@@ -13,13 +13,20 @@ export {
   UntrackedItemError,
 } from './support/errors.js';
 export { abandonedItems, type Abandoned } from './engine/abandoned.js';
-export type { HandlerContext } from './engine/context.js';
+export type { BatchContext, HandlerContext } from './engine/context.js';
 export type { Job } from './policies/job.js';
 export type { ItemCounts } from './engine/supervisor.js';
 export type { Counts } from './engine/ledger.js';
-export type { BatchOptions, ConsumeOptions, Handler, PolicyOptions } from './policies/options.js';
+export type {
+  BatchHandler,
+  BatchOptions,
+  ConsumeOptions,
+  Handler,
+  PolicyOptions,
+} from './policies/options.js';
 export type { BreakerOptions } from './policies/breaker.js';
-export type { RateOptions } from './policies/rate.js';
+export { RateLimit } from './policies/rate.js';
+export type { RateOptions } from './policies/rate-window.js';
 export type { RetryOptions } from './policies/retry.js';
 export { acknowledge } from './operators/acknowledge.js';
 export { boundedBatchMap } from './operators/bounded-batch-map.js';

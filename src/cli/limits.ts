@@ -20,17 +20,20 @@ function describeGroup(stages: StageSnapshot[]): string[] {
   const sum = (key: 'concurrency' | 'backingOff'): number =>
     stages.reduce((total, stage) => total + (stage[key] ?? 0), 0);
   const concurrency = sum('concurrency');
-  const limitByWindow = new Map<number, number>();
-  for (const { limit, perMs } of stages.flatMap(({ rates }) => rates ?? [])) {
-    limitByWindow.set(perMs, (limitByWindow.get(perMs) ?? 0) + limit);
+  const limits = new Map<string, number>();
+  for (const { limit, perMs, weighted, shared } of stages.flatMap(({ rates }) => rates ?? [])) {
+    const unit = `${weighted ? 'in cost ' : ''}per ${duration(perMs)}${shared ? ' (shared)' : ''}`;
+    // Stages of one name are made by the same code, and so share the same limit.
+    limits.set(unit, limit + (shared ? 0 : (limits.get(unit) ?? 0)));
   }
   return [
     ...(concurrency > 0 ? [`concurrency ${concurrency}`] : []),
-    ...[...limitByWindow].map(([perMs, limit]) => `rate ${limit} per ${duration(perMs)}`),
+    ...[...limits].map(([unit, limit]) => `rate ${limit} ${unit}`),
     ...describeHolds({
       backingOff: sum('backingOff'),
       paused: stages.some(({ paused }) => paused),
       breakerOpen: stages.some(({ breakerOpen }) => breakerOpen),
+      waitingFor: [...new Set(stages.flatMap(({ waitingFor }) => waitingFor ?? []))],
     }),
   ];
 }

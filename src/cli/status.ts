@@ -101,6 +101,7 @@ const isStatus = record({
       runningMs: list(number),
       concurrency: maybe(number),
       rates: maybe(list(record({ limit: number, perMs: number }))),
+      waitingFor: maybe(list(text)),
       backingOff: maybe(number),
       storeError: maybe(text),
       stored: maybe(

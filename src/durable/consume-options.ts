@@ -2,8 +2,9 @@ import type { Work } from '../engine/task.js';
 import { BATCH_SIZE, inBatches } from '../policies/batch.js';
 import type { Kind } from '../policies/compose.js';
 import { byKey } from '../policies/key.js';
-import { BATCH_OPTIONS, CONSUME_OPTIONS, type Handler } from '../policies/options.js';
+import { BATCH_OPTIONS, CONSUME_OPTIONS, checkGroups } from '../policies/options.js';
 import { checkWork } from '../policies/plan.js';
+import { windowsOf } from '../policies/rate.js';
 import type { RetryOptions } from '../policies/retry.js';
 import { check, checkChoice, checkCount, checkKeys, refuse } from '../support/checks.js';
 import { need } from './features.js';
@@ -23,7 +24,7 @@ export interface ConsumePlan<T> {
   readonly options: DurableConsumeOptions<T>;
   /** That of the options, or the default. */
   readonly retry: RetryOptions;
-  readonly picker: Kind<T>['picker'];
+  readonly kind: Kind<T>;
   readonly isBatched: boolean;
   /** Whether it promises an order among the items that it holds, so that none may leave alone. */
   readonly keepsOrder: boolean;
@@ -41,7 +42,7 @@ export function itemPlan<T>(
   options: DurableConsumeOptions<T>,
 ): ConsumePlan<T> {
   checkKeys('consume', options, [...CONSUME_OPTIONS, ...OWN_OPTIONS]);
-  return planOf(store, handler, options, options.key && byKey(options.key));
+  return planOf(store, handler, options, { picker: options.key && byKey(options.key) });
 }
 
 export function batchPlan<T>(
@@ -63,14 +64,15 @@ function planOf<T>(
   store: Store,
   handler: unknown,
   options: DurableConsumeOptions<T>,
-  picker: Kind<T>['picker'],
+  kind: Kind<T>,
   size?: number,
 ): ConsumePlan<T> {
   const { concurrency = 1, capacity, key, ordered, onCheckpoint } = options;
   const keepsOrder = Boolean(key || ordered || onCheckpoint);
   const { retry = store.features.includes('delay') && !keepsOrder ? STORED_RETRY : RETRY } =
     options;
-  const work = checkWork(handler as Handler<T, unknown>, { ...options, retry });
+  const work = checkWork(handler, { ...options, retry });
+  checkGroups({}, options);
   checkChoice('drain', options.drain ?? 'all', ['all', 'running']);
   if (key && store.reordersReleased) need(store, 'key', 'key');
   if (retry.requeue) {
@@ -93,7 +95,7 @@ function planOf<T>(
     work,
     options,
     retry,
-    picker,
+    kind: { ...kind, windows: windowsOf(options) },
     isBatched: size !== undefined,
     keepsOrder,
     retriesInPlace: !retry.requeue && (size === undefined || keepsOrder),

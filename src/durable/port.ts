@@ -1,5 +1,5 @@
 import type { Observable } from 'rxjs';
-import type { HandlerContext } from '../engine/context.js';
+import type { BatchContext, HandlerContext } from '../engine/context.js';
 import type { Returned } from '../policies/inference.js';
 import type { BatchOptions, ConsumeOptions } from '../policies/options.js';
 import type { RetryOptions } from '../policies/retry.js';
@@ -191,7 +191,7 @@ export interface DurablePutOptions {
  * `onCheckpoint` see only what this consumer has claimed, so they are refused with `retry.requeue`.
  * Without them, a paused consumer leaves its waiting items to others.
  */
-export interface DurableConsumeOptions<T> extends ConsumeOptions<T> {
+export interface DurableConsumeOptions<T> extends Omit<ConsumeOptions<T>, 'groupConcurrency'> {
   /**
    * How many claimed items may wait for a handler: the consumer holds at most this many plus
    * `concurrency`, and claims ahead for later stages up to twice what they have held at once. The
@@ -222,13 +222,15 @@ export type DurableHandler<T, R> = (item: T, context: DurableContext) => Returne
 
 /** `WorkQueue`'s options for `consumeBatches`, and how far ahead to claim. */
 export interface DurableBatchOptions<T>
-  extends BatchOptions<T>, Pick<DurableConsumeOptions<T>, 'drain' | 'retry'> {
+  extends
+    Omit<BatchOptions<T>, 'groupConcurrency'>,
+    Pick<DurableConsumeOptions<T>, 'drain' | 'retry'> {
   /** How many claimed items may wait beside those that run. The default is `size × concurrency`. */
   capacity?: number;
 }
 
 /** What a durable queue's handler is told beside its batch. */
-export interface DurableBatchContext extends HandlerContext {
+export interface DurableBatchContext extends BatchContext {
   /** The `id` of each item, in the batch's order. */
   readonly ids: string[];
   /** Whether a worker has claimed any of the items before. */

@@ -223,21 +223,21 @@ export class StoreSource<T> implements Sink, Settled<T> {
 
   /** The stage has no dead letters of its own, and leaves most retries to the store. */
   #compose(): ReturnType<typeof compose<T>> {
-    const { work, options, retry, retriesInPlace, picker, isBatched } = this.plan;
+    const { work, options, retry, retriesInPlace, kind, isBatched } = this.plan;
     const policies = {
       ...options,
-      retry: retriesInPlace ? retry : { attempts: 1, when: retry.when },
+      retry: retriesInPlace ? retry : { ...retry, attempts: 1 },
       onRetry: this.#settler.redelivery.onRetry,
       deadLetter: undefined,
     };
     const pickerOf = (consumer: Consumer<T>): Picker<T> => {
-      const own = picker?.(consumer);
+      const own = kind.picker?.(consumer);
       return {
         pick: () => {
           if (this.#tap.isStale) return undefined;
-          return own ? own.pick() : consumer.stage.buffer.take();
+          return own ? own.pick() : consumer.takeNext();
         },
-        release: (index) => own?.release?.(index),
+        release: (task) => own?.release?.(task),
         flush: () => own?.flush?.(),
         handlerFor: (task, handler) =>
           withStoredContext(task, own?.handlerFor?.(task, handler) ?? handler, isBatched),
@@ -245,7 +245,8 @@ export class StoreSource<T> implements Sink, Settled<T> {
     };
     const identify = (task: Task<T>): string =>
       JSON.stringify(StoredItem.allOf(task).map(({ delivery }) => delivery.id));
-    return compose(work, policies, { picker: pickerOf, onWait: this.#waiting.onWait, identify });
+    const { onWait } = this.#waiting;
+    return compose(work, policies, { ...kind, picker: pickerOf, onWait, identify });
   }
 
   readonly #ended = (item: StoredItem<T>, outcome: Outcome, why: unknown): void => {

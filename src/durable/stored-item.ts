@@ -1,5 +1,5 @@
 import { Acknowledger, type Outcome, type Traits } from '../engine/acknowledger.js';
-import type { HandlerContext } from '../engine/context.js';
+import type { BatchContext, HandlerContext } from '../engine/context.js';
 import { batchOf, type Entry, type Origin } from '../engine/entry.js';
 import type { Task, Work } from '../engine/task.js';
 import type { Delivery } from './store.js';
@@ -84,18 +84,21 @@ export class StoredItem<T> extends Acknowledger implements Origin {
   }
 }
 
-/** What a durable queue's handler is told: the usual context, with `id` or `ids`. */
+/** What a durable queue's handler is told: the usual context, with `id`, or with `ids` and `fail`. */
 class StoredContext implements HandlerContext {
   declare readonly id?: string;
   declare readonly ids?: string[];
+  declare readonly fail?: BatchContext['fail'];
   readonly redelivered: boolean;
   readonly attempt: number;
   readonly index: number;
   readonly #context: HandlerContext;
 
   constructor(context: HandlerContext, deliveries: Delivery[], isBatched: boolean) {
-    if (isBatched) this.ids = deliveries.map(({ id }) => id);
-    else this.id = deliveries[0]?.id;
+    if (isBatched) {
+      this.ids = deliveries.map(({ id }) => id);
+      this.fail = (context as BatchContext).fail;
+    } else this.id = deliveries[0]?.id;
     this.redelivered = deliveries.some(({ redelivered }) => redelivered);
     this.attempt = context.attempt;
     this.index = context.index;

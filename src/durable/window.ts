@@ -27,7 +27,7 @@ export class ClaimWindow implements Unsubscribable {
   constructor(private readonly host: Pick<Host, 'after'>) {}
 
   get isThrottled(): boolean {
-    return this.#failures.isLong;
+    return this.#failures.isOutage;
   }
 
   get isPaused(): boolean {

@@ -12,7 +12,9 @@ export interface BufferIndex<T> {
 
 /** An index that serves entries in another order than that of their arrival. */
 export interface Ranking<T> extends BufferIndex<T> {
+  /** This may be the entry of a sender who waits, and then `accept` adds it to the buffer. */
   readonly first: Entry<T> | undefined;
+  accept?(entry: Entry<T>): void;
 }
 
 /** The waiting entries. The list is in order of arrival, whatever order they are served in. */
@@ -20,7 +22,7 @@ export class Buffer<T> {
   private readonly entries = new List<Entry<T>>();
   private indexes: BufferIndex<T>[] | undefined = undefined;
 
-  constructor(private readonly ranking: Ranking<T> | undefined) {
+  constructor(readonly ranking: Ranking<T> | undefined) {
     if (ranking) this.index(ranking);
   }
 
@@ -49,7 +51,14 @@ export class Buffer<T> {
     return entry;
   }
 
+  takeOldest(): Entry<T> | undefined {
+    const { oldest } = this;
+    if (oldest) this.remove(oldest);
+    return oldest;
+  }
+
   remove(entry: Entry<T>): void {
+    if (entry.state === 'outside') this.ranking?.accept?.(entry);
     for (const index of this.indexes ?? []) index.removing(entry);
     this.entries.remove(entry);
   }

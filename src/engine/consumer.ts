@@ -13,7 +13,7 @@ import { hasGivenSignal } from './context.js';
 import type { Member } from './crew.js';
 import type { Demand } from './demand.js';
 import type { Entry } from './entry.js';
-import type { Equipment, Picker, Starter } from './equipment.js';
+import type { Admission, Equipment, Picker, Starter } from './equipment.js';
 import type { ConsumerStatus } from './faces.js';
 import type { HandBack } from './hand-back.js';
 import type { Ledger } from './ledger.js';
@@ -32,7 +32,7 @@ export interface ConsumerPlan<T> {
   demand: Demand | null | undefined;
   /** Recognises the claims that it emits, if it does. Their results may well arrive late. */
   isClaim?: ((value: unknown) => boolean) | undefined;
-  equip?: ((consumer: Consumer<T>) => Equipment<T>) | undefined;
+  equip(consumer: Consumer<T>): Equipment<T> | undefined;
 }
 
 /** Takes items from a stage into slots, has them worked on, and emits the results. */
@@ -45,6 +45,7 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
   readonly downstream: Relay | undefined;
   /** The same, if the chain of subscribers shows it. */
   private readonly chained: Relay | undefined;
+  admission: Admission<T> | undefined = undefined;
   private state: 'active' | 'retiring' | 'stopped' = 'active';
   private readonly context = currentContext();
   private readonly handler: Work;
@@ -84,9 +85,10 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
     stage.pacer.refresh();
     if (stage.supervisor) this.joined(stage.supervisor);
     for (const source of stage.demand.ackSources ?? []) this.expect(source);
-    this.equipment = plan.equip?.(this);
+    this.equipment = plan.equip(this);
     this.picker = this.equipment?.picker;
     this.starter = this.equipment?.starter;
+    this.admission = this.equipment?.admission;
     this.leave(outer);
   }
 
@@ -100,6 +102,10 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
 
   get status(): ConsumerStatus {
     return this.equipment?.status?.() ?? {};
+  }
+
+  get waitsForNextStage(): boolean {
+    return this.outlet.isWaiting && !this.isStopped;
   }
 
   get supervisor(): Supervisor | undefined {
@@ -224,10 +230,34 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
   startNext(): boolean {
     const { stage, picker } = this;
     if (!stage.mayWork()) return false;
-    const entries = picker === undefined ? stage.buffer.take() : picker.pick();
+    const entries = picker === undefined ? this.takeNext() : picker.pick();
     if (entries === undefined) return false;
     this.start(entries);
     return true;
+  }
+
+  /** Takes the buffer's next entry, if that may start. */
+  takeNext(): Entry<T> | undefined {
+    const { buffer } = this.stage;
+    return this.admission === undefined || this.admits(buffer.next) ? buffer.take() : undefined;
+  }
+
+  admits(entry: Entry<T> | undefined, size = 1): boolean {
+    return entry !== undefined && this.admission?.admits(entry, size) !== false;
+  }
+
+  /**
+   * Moves some entries of a batch to a slot of their own, in the same attempt. That takes a worker,
+   * be one free or not.
+   *
+   * @returns Their task, and what starts its call.
+   */
+  split(task: Task<T>, entries: Entry<T>[]): [Task<T>, () => void] {
+    const slot = this.pool.take();
+    (task as Slot<T>).moveTo(slot, entries);
+    const handler = this.prepare(slot);
+    slot.resume(task.attempt.number);
+    return [slot, () => slot.isBusy && slot.start(handler)];
   }
 
   startAtHome(entry: Entry<T>): void {
@@ -329,7 +359,7 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
   }
 
   freed(slot: Slot<T>): void {
-    this.picker?.release?.(slot.attempt.index);
+    this.picker?.release?.(slot);
     this.pool.giveBack(slot);
   }
 
@@ -377,12 +407,13 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
     const slot = this.pool.take();
     slot.fill(entries, stage.pacer.time);
     stage.start(entries, slot);
-    slot.start(this.equipment === undefined ? this.handler : this.prepare(slot));
+    if (this.equipment === undefined) return slot.start(this.handler);
+    this.starter?.pass();
+    slot.start(this.prepare(slot));
   }
 
   private prepare(slot: Slot<T>): Work {
     this.outlet.started(slot);
-    this.starter?.pass();
     return this.picker?.handlerFor?.(slot, this.handler) ?? this.handler;
   }
 

@@ -12,6 +12,16 @@ export abstract class HandlerContext {
   abstract get signal(): AbortSignal;
 }
 
+/** What a handler is told beside its batch. */
+export interface BatchContext extends HandlerContext {
+  /**
+   * Fails the item at this index of the batch. When the handler has ended, the others are done, and
+   * this one alone is retried or given up; items that were given the same error stay together. If
+   * all are failed, the handler's result is dropped. If the handler throws, the whole batch fails.
+   */
+  readonly fail: (index: number, error: unknown) => void;
+}
+
 const stages = new WeakMap<AbortSignal, object>();
 
 const givers = new WeakSet<object>();

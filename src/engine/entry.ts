@@ -25,6 +25,7 @@ export interface Label {
   readonly bytes?: number;
   readonly priority?: number;
   readonly latestKey?: unknown;
+  readonly group?: unknown;
   readonly wrapper?: Wrapper;
 }
 
@@ -106,4 +107,10 @@ export function batchOf<T>(first: Entry<T> | undefined): Entry<T>[] {
   const entries = [];
   for (let entry = first; entry; entry = entry.next) entries.push(entry);
   return entries;
+}
+
+/** Makes a batch of the entries, and gives its first. */
+export function chained<T>(entries: Entry<T>[]): Entry<T> | undefined {
+  entries.forEach((entry, index) => entry.chain(entries[index + 1]));
+  return entries[0];
 }

@@ -9,12 +9,20 @@ export interface Picker<T> {
   pick(): Entry<T> | undefined;
   /** What to call for the entries just picked, where that is not simply the handler. */
   handlerFor?(task: Task<T>, handler: Work): Work;
-  /** The work that began with the entry of this index is over, a pending promise included. */
-  release?(index: number): void;
+  /** A task's work is over, a pending promise included. */
+  release?(task: Task<T>): void;
   /** What waits is to be picked without waiting for more. */
   flush?(): void;
   /** Nothing is left to pick, and nothing more will come. */
   exhausted?(): void;
+}
+
+/** What a picker asks before it takes anything out of the buffer. */
+export interface Admission<T> {
+  /** Whether an attempt at up to `size` items, beginning with this one, may start now. */
+  admits(first: Entry<T>, size: number): boolean;
+  /** Whether this entry fits into that attempt too. If so, it is part of it. */
+  adds(entry: Entry<T>): boolean;
 }
 
 /** Decides when attempts start, first ones and later ones alike. */
@@ -30,6 +38,7 @@ export interface Equipment<T> {
   makeCall?: CallMaker<T>;
   picker?: Picker<T> | undefined;
   starter?: Starter | undefined;
+  admission?: Admission<T> | undefined;
   /** Whether the stream must not complete yet, though no item is running. */
   isBusy?: (() => boolean) | undefined;
   /** Hears that a started item has gone back, while the consumer goes on. */

@@ -19,17 +19,26 @@ export interface ConsumerView<T> {
   }[];
   /** What its policies have to add. */
   readonly status: Readonly<ConsumerStatus>;
+  readonly waitsForNextStage: boolean;
   /** The task that it runs under. */
   readonly taskName: string | undefined;
 }
 
 export interface ConsumerStatus {
-  rate?: { limit: number; perMs: number };
+  rates?: readonly RateView[];
   /** The earliest time at which its rate lets an attempt start. */
   nextStartAt?: number;
   isPaused?: boolean;
   isBreakerOpen?: boolean;
+  waitingFor?: WaitReason[];
 }
+
+export interface RateView {
+  readonly options: { limit: number; perMs: number; cost?: unknown };
+  readonly isShared: boolean;
+}
+
+export type WaitReason = 'rate' | 'hold' | 'group' | 'next-stage';
 
 export interface StageView<T = unknown> {
   readonly name: string;

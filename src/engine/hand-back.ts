@@ -76,7 +76,7 @@ export class HandBack<T> {
   }
 
   addQueued(): void {
-    for (let entry; (entry = this.stage.buffer.take());) {
+    for (let entry; (entry = this.stage.buffer.takeOldest());) {
       this.add(entry, { item: entry.item, state: 'queued' });
     }
   }

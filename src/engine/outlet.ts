@@ -39,7 +39,8 @@ function paced(binding: Binding, to: Target): Target {
 export class Outlet {
   private readonly line = new List<Source>();
   private order: Order | undefined = undefined;
-  private isWaiting = false;
+  /** For room in the next stage. */
+  isWaiting = false;
   isEmitting = false;
 
   constructor(

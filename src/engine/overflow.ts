@@ -55,7 +55,7 @@ export function displace<T>(stage: Owner<T>, entry: Entry<T>): boolean {
   stage.inside(() => {
     const dropped = [];
     do {
-      const oldest = buffer.take() as Entry<T>;
+      const oldest = buffer.takeOldest() as Entry<T>;
       ledger.settle(oldest, 'dropped');
       dropped.push(oldest.item);
     } while (ledger.isHeavy(1) && buffer.oldest);

@@ -12,7 +12,7 @@ import type { Link } from '../support/list.js';
 import type { Abandoned } from './abandoned.js';
 import { acknowledgerOfBatch, type Acknowledger } from './acknowledger.js';
 import { Attempt } from './context.js';
-import { batchOf, type Entry, type Holder, type Outcome } from './entry.js';
+import { batchOf, chained, type Entry, type Holder, type Outcome } from './entry.js';
 import type { HandBack } from './hand-back.js';
 import type { Ledger } from './ledger.js';
 import type { Outlet, Source } from './outlet.js';
@@ -102,6 +102,12 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
 
   get isPending(): boolean {
     return this.call.isPending;
+  }
+
+  /** Its handler is running, and waits for nothing of the consumer's. */
+  get isAtWork(): boolean {
+    if (this.call.isPending) return !this.isUnsettled;
+    return this.state === 'working' && this.wants === undefined;
   }
 
   get isAnswered(): boolean {
@@ -256,17 +262,25 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
     if (!this.isBusy || this.state === 'burying' || this.state === 'failed') return;
     const { isParked } = this;
     this.unpark();
-    if (entry === this.entries) this.shift();
-    else
-      batchOf(this.entries)
-        .find(({ next }) => next === entry)
-        ?.chain(entry.next);
+    this.entries = chained(batchOf(this.entries).filter((other) => other !== entry));
     entry.chain(undefined);
     this.host.inside(() => {
       this.host.ledger.settle(entry, outcome, reason);
       if (this.entries === undefined) this.stop(reason);
       else if (isParked) this.park();
     });
+  }
+
+  /** Gives some of its entries to a free slot. Its later results no longer answer for those. */
+  moveTo(slot: Slot<T>, entries: Entry<T>[]): void {
+    const { ack } = this;
+    for (const entry of entries) entry.start(slot);
+    this.failedPlace = this.place;
+    this.entries = chained(batchOf(this.entries).filter(({ holder }) => holder === this));
+    this.ack = undefined;
+    if (this.entries) this.takeAck(this.entries);
+    slot.fill(chained(entries) as Entry<T>, this.startedAt);
+    ack?.releaseIn(this.host.stage);
   }
 
   /** Stops the work, and decides the state in which its items come back. */

@@ -1,4 +1,5 @@
 import type { OperatorFunction } from 'rxjs';
+import type { BatchContext } from '../engine/context.js';
 import { BATCH_SIZE } from '../policies/batch.js';
 import type { InferredHandler, ItemOf, ResultOf, Returned } from '../policies/inference.js';
 import { checkBufferOptions, type BatchOptions } from '../policies/options.js';
@@ -25,7 +26,7 @@ const OPTIONS = [...STAGE_OPTIONS, 'size', 'lingerMs'];
  * ```
  */
 export function boundedBatchMap<T, R = never, O extends Returned = void, S extends T = T>(
-  handler: InferredHandler<ItemOf<T, S>[], R, O, T>,
+  handler: InferredHandler<ItemOf<T, S>[], R, O, T, BatchContext>,
   options: StageOptions<ItemOf<T, S>> & BatchOptions<ItemOf<T, S>> = {},
 ): OperatorFunction<S, ResultOf<R, O>> {
   checkKeys('boundedBatchMap', options, OPTIONS);

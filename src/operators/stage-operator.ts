@@ -4,7 +4,13 @@ import { Inlet } from '../engine/inlet.js';
 import { downstreamOf } from '../engine/relay.js';
 import type { Supervisor } from '../engine/supervisor.js';
 import { capacityFor, openStage } from '../policies/bound.js';
-import { BUFFER_OPTIONS, CONSUME_OPTIONS, checkBufferOptions } from '../policies/options.js';
+import {
+  BUFFER_OPTIONS,
+  CONSUME_OPTIONS,
+  checkBufferOptions,
+  checkGroups,
+  type ConsumeOptions,
+} from '../policies/options.js';
 import { returnQueued } from '../policies/return-queued.js';
 import { optionalScopeOf, type StageOptions } from '../shutdown/scope-of.js';
 import { checkObservable } from '../support/checks.js';
@@ -28,6 +34,7 @@ export function stageOperator<T, R>(
   size?: number,
 ): OperatorFunction<T, R> {
   checkBufferOptions(options);
+  checkGroups(options, options as ConsumeOptions<T>);
   const scope = optionalScopeOf(options.shutdown);
   const { capacity = capacityFor(plan.concurrency, size) } = options;
   return (source) => {

@@ -3,6 +3,7 @@ import type { ShutdownReport } from '../shutdown/report.js';
 
 export const STAGE_NAME = 'rx_drain.stage.name';
 export const ITEM_OUTCOME = 'rx_drain.item.outcome';
+export const WAIT_REASON = 'rx_drain.wait.reason';
 export const ITEM_STATE = 'rx_drain.item.state';
 
 /** OpenTelemetry's word for a value that is not, or cannot be, told apart. */

@@ -10,33 +10,35 @@ import * as api from '@opentelemetry/api';
 import type { Attributes, Histogram, Meter } from '@opentelemetry/api';
 import type { Entry } from '../engine/entry.js';
 import { noCounts, type Counts } from '../engine/ledger.js';
-import type { StageView, StoredCounts } from '../engine/faces.js';
+import type { RateView, StageView, StoredCounts } from '../engine/faces.js';
 import type { Answers } from '../engine/supervisor.js';
 import {
   concurrencyOf,
   countBackingOff,
   isBreakerOpen,
   isPaused,
-  ratesOf,
+  waitReasonsOf,
 } from '../shutdown/controls.js';
 import type { ShutdownReport } from '../shutdown/report.js';
 import { addCounts } from '../shutdown/tally.js';
-import { ITEM_OUTCOME, ITEM_STATE, OTHER, STAGE_NAME, verdictOf } from './attributes.js';
+import {
+  ITEM_OUTCOME,
+  ITEM_STATE,
+  OTHER,
+  STAGE_NAME,
+  WAIT_REASON,
+  verdictOf,
+} from './attributes.js';
 
 /** With five outcomes each, this stays below the SDK's own limit of 2,000 series a metric. */
 const MAX_NAMES = 200;
 const OUTCOMES = ['completed', 'failed', 'dropped', 'abandoned', 'refused'] as const;
+const REASONS = ['rate', 'hold', 'group', 'next-stage'] as const;
 const STATES = ['ready', 'delayed', 'claimed', 'dead'] as const;
 /** The SDK's default buckets are for milliseconds. */
 const SECONDS = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300];
 
-type Level = [
-  name: string,
-  unit: string,
-  about: string,
-  read: (stage: StageView) => number,
-  type?: 'DOUBLE',
-];
+type Level = [name: string, unit: string, about: string, read: (stage: StageView) => number];
 
 /** OpenTelemetry's conventions keep the names of up-down counters singular. */
 const LEVELS: Level[] = [
@@ -50,13 +52,6 @@ const LEVELS: Level[] = [
     (s) => s.intake?.senders?.().waiting ?? 0,
   ],
   ['concurrency.limit', '{call}', 'How many handlers may run at once.', concurrencyOf],
-  [
-    'rate.limit',
-    '{attempt}/s',
-    'How many attempts may start in a second.',
-    (s) => ratesOf(s).reduce((sum, { limit, perMs }) => sum + (limit * 1000) / perMs, 0),
-    'DOUBLE',
-  ],
   ['item.backing_off', '{item}', 'Items that wait for their next attempt.', countBackingOff],
   ['stage.paused', '{stage}', 'Stages that are paused.', (s) => Number(isPaused(s))],
   ['breaker.open', '{stage}', 'Stages with an open breaker.', (s) => Number(isBreakerOpen(s))],
@@ -88,15 +83,35 @@ class Metrics {
     this.#drain = duration('shutdown', 'From the request of a shutdown to its report.');
 
     const valueType = api.ValueType.INT;
-    for (const [name, unit, description, read, type = 'INT'] of LEVELS) {
-      const options = { description, unit, valueType: api.ValueType[type] };
+    const observe = (
+      name: string,
+      options: api.MetricOptions,
+      read: (stages: StageView[], attributes: Attributes, result: api.ObservableResult) => void,
+    ): void =>
       meter.createObservableUpDownCounter(`rx_drain.${name}`, options).addCallback((result) => {
-        for (const { attributes, live } of this.#series.values()) {
-          const level = [...live].reduce((sum, stage) => sum + read(stage), 0);
-          result.observe(level, attributes);
-        }
+        for (const { attributes, live } of this.#series.values())
+          read([...live], attributes, result);
       });
+    for (const [name, unit, description, read] of LEVELS) {
+      observe(name, { description, unit, valueType }, (stages, attributes, result) =>
+        result.observe(
+          stages.reduce((sum, stage) => sum + read(stage), 0),
+          attributes,
+        ),
+      );
     }
+    const rate = { description: 'How many attempts may start in a second.', unit: '{attempt}/s' };
+    observe('rate.limit', rate, (stages, attributes, result) =>
+      result.observe(attemptsPerSecond(stages), attributes),
+    );
+    const waiting = { description: 'Stages that wait, by reason.', unit: '{stage}', valueType };
+    observe('stage.waiting', waiting, (stages, attributes, result) => {
+      const reasons = stages.flatMap(waitReasonsOf);
+      for (const reason of REASONS) {
+        const { length } = reasons.filter((each) => each === reason);
+        result.observe(length, { ...attributes, [WAIT_REASON]: reason });
+      }
+    });
     const about = 'Items that want an answer, and are under way in some stage.';
     const options = { description: about, unit: '{item}', valueType };
     meter
@@ -196,6 +211,16 @@ class Metrics {
     }
     return series;
   }
+}
+
+/** Each consumer is held by the lowest of its rates, and a shared one counts once. */
+function attemptsPerSecond(stages: StageView[]): number {
+  const speedOf = ({ options }: RateView): number => (options.limit * 1000) / options.perMs;
+  const lowest = stages
+    .flatMap(({ consumers }) => consumers)
+    .map(({ status }) => (status.rates ?? []).filter(({ options }) => !options.cost))
+    .flatMap((rates) => rates.sort((a, b) => speedOf(a) - speedOf(b))[0] ?? []);
+  return [...new Set(lowest)].reduce((sum, rate) => sum + speedOf(rate), 0);
 }
 
 function nameIn(known: Map<string, unknown>, wanted: string): string {

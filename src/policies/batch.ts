@@ -5,7 +5,9 @@ import { batchOf, type Entry } from '../engine/entry.js';
 import { age } from '../engine/pacer.js';
 import type { Task, Work } from '../engine/task.js';
 import { check, checkCount, checkDuration, refuse } from '../support/checks.js';
+import type { Kind } from './compose.js';
 import type { BatchOptions } from './options.js';
+import { PartialFailure } from './partial-failure.js';
 
 export const BATCH_SIZE = 100;
 const LINGER_MS = 1_000;
@@ -33,19 +35,21 @@ class Batches<T> implements Picker<T> {
   }
 
   pick(): Entry<T> | undefined {
-    const { stage } = this.consumer;
-    const { size } = this;
+    const { consumer, size } = this;
+    const { stage, admission } = consumer;
     // A buffer that bytes or permits have filled would never reach `size`.
     const isReady = stage.counts.queued >= size || !stage.isOpen || stage.isFull || this.isLate;
     // Its source may wait for an item that is tried alone before it sends any other.
     const { alone, awaited } = stage.ledger;
     const isAwaited = alone > 0 || (this.lingerMs === undefined && awaited > 0);
     if (!isReady && !this.hasLingered(isAwaited)) return undefined;
+    if (!consumer.admits(stage.buffer.next, size)) return undefined;
     this.stopTiming();
     const first = stage.buffer.take();
     const group = first?.ack?.group;
     for (let last = first, count = 1; last && count < size; count++) {
-      if (stage.buffer.next?.ack?.group !== group) break;
+      const { next } = stage.buffer;
+      if (!next || next.ack?.group !== group || admission?.adds(next) === false) break;
       last = last.chain(stage.buffer.take());
     }
     return first;
@@ -93,15 +97,18 @@ class Batches<T> implements Picker<T> {
   }
 }
 
-/** Checks the options of a batching consumer, and returns its picker. */
-export function inBatches<T>(
-  options: BatchOptions<T>,
-  capacity = Infinity,
-): (consumer: Consumer<T>) => Picker<T> {
+/** Checks the options of a batching consumer, and returns what sets it apart. */
+export function inBatches<T>(options: BatchOptions<T>, capacity = Infinity): Kind<T> {
   const { size = BATCH_SIZE, lingerMs } = options;
   checkCount('size', size);
   check(size <= capacity, 'size', `at most the capacity, ${capacity}`, size, 'number');
   if (lingerMs !== undefined && lingerMs !== Infinity) checkDuration('lingerMs', lingerMs);
   refuse((options as { key?: unknown }).key, 'key does not combine with batches, which mix keys.');
-  return (consumer) => new Batches(consumer, size, lingerMs);
+  return {
+    picker: (consumer) => new Batches(consumer, size, lingerMs),
+    parts:
+      (consumer) =>
+      (...own) =>
+        new PartialFailure(...own, consumer),
+  };
 }

@@ -3,6 +3,7 @@ import type { Label } from '../engine/entry.js';
 import { Stage } from '../engine/stage.js';
 import { checkCount } from '../support/checks.js';
 import { ItemTooLargeError } from '../support/errors.js';
+import { Groups } from './groups.js';
 import { keyChecker } from './key-check.js';
 import { Latest } from './latest.js';
 import type { BufferOptions } from './options.js';
@@ -11,7 +12,7 @@ import type { BufferOptions } from './options.js';
 interface Extras<T> {
   defaultName?: string | undefined;
   labelOf?: ((item: T) => Label) | undefined;
-  ranking?: Ranking<T> | undefined;
+  makeRanking?: (() => Ranking<T>) | undefined;
 }
 
 const CAPACITY = 16;
@@ -28,8 +29,9 @@ export function openStage<T>(
   extras: Extras<T> = {},
 ): Stage<T> {
   const { name = extras.defaultName || 'stage', overflow, onDrop, onAbandon } = options;
-  const { maxBytes = Infinity, sizeOf, latestBy } = options;
+  const { maxBytes = Infinity, sizeOf, latestBy, group } = options;
   const latestKeyOf = latestBy && keyChecker('latestBy', latestBy, () => stage);
+  const groupOf = group && keyChecker('group', group, () => stage);
   const bytesOf = (item: T): number => {
     const bytes = sizeOf ? checkCount("sizeOf's result", sizeOf(item), 0) : 0;
     if (bytes > maxBytes) {
@@ -39,13 +41,18 @@ export function openStage<T>(
     return bytes;
   };
   const labelOf =
-    (sizeOf ?? latestBy ?? extras.labelOf) &&
+    (sizeOf ?? latestBy ?? group ?? extras.labelOf) &&
     ((item: T): Label => ({
       bytes: bytesOf(item),
       latestKey: latestKeyOf?.(item),
+      group: groupOf?.(item),
       ...extras.labelOf?.(item),
     }));
   const plan = { name, capacity, maxBytes, overflow, onDrop, onAbandon, labelOf };
-  const stage: Stage<T> = new Stage(plan, extras.ranking, latestBy && new Latest());
+  const { makeRanking } = extras;
+  const ranking = group
+    ? new Groups(makeRanking, (entry) => stage.replaces(entry))
+    : makeRanking?.();
+  const stage: Stage<T> = new Stage(plan, ranking, latestBy && new Latest());
   return stage;
 }

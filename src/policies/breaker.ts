@@ -1,19 +1,18 @@
 import type { Unsubscribable } from 'rxjs';
 import type { Consumer } from '../engine/consumer.js';
-import type { CallListener, CallMaker, Late, Task, Work } from '../engine/task.js';
+import type { CallListener, CallMaker, Task, Work } from '../engine/task.js';
 import { checkCount, checkDuration, checkKeys } from '../support/checks.js';
-import { isWorthRetrying, type RetryOptions } from './retry.js';
-import { Repeater, type Brake, type Turnstile } from './turnstile.js';
+import { Repeater, type AttemptQueue, type Hold } from './attempt-queue.js';
+import { isWorthRetrying, namedDelay, type RetryOptions } from './retry.js';
 
 /**
  * After `failures` failed attempts in a row, on more than one item, the breaker opens: nothing
- * starts but one trial each `openMs`. A trial that succeeds closes it. One that fails spends no
- * attempt, unless `retry.when` rejects its error, and the next trial is another item's.
+ * starts but one trial each `openMs`, and none before a time that `retry.delay` has named. A trial
+ * that succeeds closes it. One that fails spends no attempt, and the next trial is another item's.
  *
- * It tells an outage from a bad item by comparing items. If only one can start, as under a single
- * key, it stays closed. If all that can start are hopeless, they are tried until a good one comes,
- * so have `retry.when` reject what no retry can mend. Set `timeoutMs`, or a trial that hangs keeps
- * it open. A stop does not close it.
+ * It tells an outage from a bad item by comparing items. One that keeps failing alone lets the next
+ * item go first, and while no other can start the breaker stays closed. An error that `retry.when`
+ * rejects is no outage, and does not count. A stop does not close the breaker.
  */
 export interface BreakerOptions {
   failures: number;
@@ -36,7 +35,11 @@ export class FailureRun {
   constructor(private readonly limit: number) {}
 
   get isLong(): boolean {
-    return this.count >= this.limit && this.culprit === -1;
+    return this.count >= this.limit;
+  }
+
+  get isOutage(): boolean {
+    return this.isLong && this.culprit === -1;
   }
 
   add(item: number | string): void {
@@ -48,10 +51,13 @@ export class FailureRun {
   }
 }
 
-export class Breaker<T> implements Brake {
-  private state: 'closed' | 'open' | 'ready' | 'trying' = 'closed';
+export class Breaker<T> implements Hold {
+  isOpen = false;
   private readonly failures: FailureRun;
-  private timer: Unsubscribable | undefined;
+  /** Runs until the next trial is due. */
+  private pause: Unsubscribable | undefined;
+  /** The waits that this run's failures have named. */
+  private readonly named = new Set<Unsubscribable>();
 
   constructor(
     private readonly consumer: Consumer<T>,
@@ -60,43 +66,54 @@ export class Breaker<T> implements Brake {
     private readonly identify: (task: Task<T>) => number | string = (task) => task.attempt.index,
   ) {
     this.failures = new FailureRun(options.failures);
-    consumer.onStop(() => this.timer?.unsubscribe());
-  }
-
-  get isOpen(): boolean {
-    return this.state !== 'closed';
+    consumer.onStop(() => this.close());
   }
 
   get wantsFresh(): boolean {
-    return this.isOpen;
+    return this.isOpen || this.failures.isLong;
   }
 
   holds(): boolean {
-    return this.state === 'open' || this.state === 'trying';
+    return this.isOpen && (this.pause !== undefined || this.named.size > 0);
   }
 
-  /** An attempt starts. @returns Whether it is a trial. */
-  begin(): boolean {
-    if (this.state !== 'ready') return false;
-    this.state = 'trying';
-    return true;
+  /** An attempt starts. The next trial does not wait for this one, which may hang. */
+  begin(): void {
+    if (this.isOpen) this.open();
   }
 
   succeeded(isTrial: boolean): void {
-    this.failures.end();
-    if (isTrial) this.state = 'closed';
+    if (isTrial || !this.isOpen) this.close();
   }
 
-  failed(task: Task<T>): void {
-    if (this.isOpen) return;
+  failed(task: Task<T>, isTrial: boolean, namedMs: number | undefined): void {
+    if (namedMs) {
+      const wait = this.consumer.after(namedMs, () => this.named.delete(wait));
+      this.named.add(wait);
+    }
     this.failures.add(this.identify(task));
-    if (this.failures.isLong) this.open();
+    if (this.isOpen ? isTrial : this.failures.isOutage) this.open();
   }
 
-  open(): void {
-    this.state = 'open';
-    if (this.consumer.isStopped) return;
-    this.timer = this.consumer.after(this.options.openMs, () => (this.state = 'ready'));
+  /** A trial has told nothing about the outage, so another need not wait. */
+  endPause(): void {
+    this.pause?.unsubscribe();
+    this.pause = undefined;
+  }
+
+  private open(): void {
+    this.isOpen = true;
+    this.endPause();
+    this.pause = this.consumer.after(this.options.openMs, () => this.endPause());
+  }
+
+  private close(): void {
+    this.isOpen = false;
+    this.failures.end();
+    this.endPause();
+    if (this.named.size === 0) return;
+    for (const wait of this.named) wait.unsubscribe();
+    this.named.clear();
   }
 }
 
@@ -108,21 +125,17 @@ export class Trial<T> extends Repeater<T> {
     task: Task<T>,
     outer: CallListener,
     makeInner: CallMaker<T>,
-    turnstile: Turnstile<T>,
+    attempts: AttemptQueue<T>,
     private readonly breaker: Breaker<T>,
     private readonly retry: Partial<RetryOptions> = {},
   ) {
-    super(task, outer, makeInner, turnstile);
+    super(task, outer, makeInner, attempts);
   }
 
   override start(handler: Work): void {
-    this.isTrial = this.breaker.begin();
+    this.isTrial = this.breaker.isOpen;
+    this.breaker.begin();
     super.start(handler);
-  }
-
-  override stop(reason: unknown, late: Late): void {
-    if (this.endTrial()) this.breaker.open();
-    super.stop(reason, late);
   }
 
   override resolved(value: unknown): void {
@@ -130,26 +143,19 @@ export class Trial<T> extends Repeater<T> {
   }
 
   override finished(results?: unknown[]): void {
-    this.breaker.succeeded(this.endTrial());
+    this.breaker.succeeded(this.isTrial);
     super.finished(results);
   }
 
   override failed(error: unknown): void {
-    const { task } = this;
+    const { task, breaker, retry, isTrial } = this;
     const { number } = task.attempt;
-    if (this.endTrial()) {
-      this.breaker.open();
-      const goesOn = isWorthRetrying(task.host, this.retry, error, number);
-      if (!task.isBusy) return;
-      if (goesOn) return this.repeat(error, number, true);
-    }
-    this.breaker.failed(task);
-    super.failed(error);
-  }
-
-  private endTrial(): boolean {
-    const { isTrial } = this;
-    this.isTrial = false;
-    return isTrial;
+    const counts = isWorthRetrying(task.host, retry, error, number);
+    const namedMs = counts ? namedDelay(task.host, retry, error, number) : undefined;
+    if (!task.isBusy) return;
+    if (counts) breaker.failed(task, isTrial, namedMs);
+    else if (isTrial) breaker.endPause();
+    if (counts && isTrial) this.repeat(error, number, true, namedMs);
+    else super.failed(error);
   }
 }

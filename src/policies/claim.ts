@@ -134,7 +134,7 @@ export class ClaimCall<T> extends Layer<T> implements Recipient {
     const { subscriber } = this;
     this.late = late;
     // Without a reason, the item is settled, and only a promise that timed out lingers.
-    if (reason !== undefined) (this.ticket as Ticket).failure ??= { error: reason };
+    if (reason !== undefined && this.ticket) this.ticket.failure ??= { error: reason };
     super.stop(reason, late);
     // A `run` is usually torn down right after its stage. One that is not must not hang.
     if (reason === undefined || subscriber?.closed !== false) return;

@@ -2,17 +2,21 @@ import { plainCall } from '../engine/call.js';
 import type { Consumer, ConsumerPlan } from '../engine/consumer.js';
 import type { Equipment } from '../engine/equipment.js';
 import type { CallListener, Call, CallMaker, Task, Work } from '../engine/task.js';
+import { AttemptQueue, type OnWait } from './attempt-queue.js';
 import { Breaker, Trial } from './breaker.js';
 import { Committer } from './checkpoint.js';
+import { CostCheck } from './costs.js';
 import { DeadLetter } from './dead-letter.js';
+import { groupsOf } from './groups.js';
+import { Limiter } from './limiter.js';
 import { follow, followConcurrency, followPause, followUntil } from './live.js';
 import type { ConsumeOptions } from './options.js';
 import { inOrder } from './order.js';
-import { RateLimit } from './rate.js';
+import type { RateWindow } from './rate-window.js';
+import { checkRateOptions, windowsOf } from './rate.js';
 import { Retry } from './retry.js';
 import { returnTheRest } from './return-queued.js';
 import { Timeout } from './timeout.js';
-import { Turnstile, type OnWait } from './turnstile.js';
 
 type Wrap<T> = (task: Task<T>, outer: CallListener, makeInner: CallMaker<T>) => Call;
 
@@ -21,6 +25,10 @@ export interface Kind<T> {
   picker?: ((consumer: Consumer<T>) => Equipment<T>['picker']) | undefined;
   /** The layer that gives items out as claims. Attempts are inside it, dead letters outside. */
   claims?: (consumer: Consumer<T>) => Wrap<T>;
+  /** The layer that lets a batch fail in part. The breaker is inside it, retries outside. */
+  parts?: (consumer: Consumer<T>) => Wrap<T>;
+  /** Those of the options, where they must outlive this plan. */
+  windows?: RateWindow<T>[];
   isClaim?: (value: unknown) => boolean;
   /** For items that a store can take back, and that it gives a new index at each delivery. */
   onWait?: OnWait<T>;
@@ -34,39 +42,50 @@ export function compose<T>(
   kind: Kind<T> = {},
 ): ConsumerPlan<T> {
   const { concurrency = 1, demand, ordered, timeoutMs, retry, deadLetter, breaker } = options;
-  const { rate, rate$, paused$, concurrency$, until, onCheckpoint } = options;
+  const { paused$, concurrency$, until, onCheckpoint } = options;
+  const windows = kind.windows ?? windowsOf(options);
   const isLayered = timeoutMs ?? retry ?? deadLetter ?? breaker ?? kind.claims;
-  const isSteered = rate ?? rate$ ?? paused$ ?? concurrency$ ?? until ?? onCheckpoint;
+  const isSteered = windows[0] ?? paused$ ?? concurrency$ ?? until ?? onCheckpoint;
   const isPlain = !isLayered && !isSteered && !ordered && !kind.picker;
   return {
     handler,
     concurrency,
     demand,
     isClaim: kind.isClaim,
-    equip: isPlain ? undefined : (consumer) => equip(consumer, options, kind),
+    equip: (consumer) =>
+      isPlain && !groupsOf(consumer.stage) ? undefined : equip(consumer, options, kind, windows),
   };
 }
 
-function equip<T>(consumer: Consumer<T>, options: ConsumeOptions<T>, kind: Kind<T>): Equipment<T> {
+function equip<T>(
+  consumer: Consumer<T>,
+  options: ConsumeOptions<T>,
+  kind: Kind<T>,
+  windows: RateWindow<T>[],
+): Equipment<T> {
   const { timeoutMs, retry, onRetry, deadLetter, rate$, paused$, concurrency$, until } = options;
-  const rate = (options.rate ?? rate$) && new RateLimit(consumer, options.rate);
+  const limiter = windows[0] && new Limiter(consumer, windows);
+  const mayWeigh = rate$ || limiter?.costs.isWeighted;
+  const groups = groupsOf(consumer.stage);
   const breaker = options.breaker && new Breaker(consumer, options.breaker, kind.identify);
   const pause = paused$ && followPause(consumer, paused$);
-  const brakes = [pause, breaker, rate].filter((brake) => brake !== undefined);
-  const turnstile = new Turnstile(consumer, brakes, kind.onWait);
+  const holds = [pause, breaker].filter((hold) => hold !== undefined);
+  const attempts = new AttemptQueue(consumer, holds, limiter, kind.onWait);
+  const picker = kind.picker?.(consumer);
   const keepsOrder = options.key ?? options.ordered;
   // From the inside out.
   const layers: (Wrap<T> | undefined)[] = [
     timeoutMs === undefined ? undefined : (...own) => new Timeout(...own, timeoutMs),
-    breaker && ((...own) => new Trial(...own, turnstile, breaker, retry)),
-    retry && ((...own) => new Retry(...own, turnstile, retry, onRetry)),
+    breaker && ((...own) => new Trial(...own, attempts, breaker, retry)),
+    kind.parts?.(consumer),
+    retry && ((...own) => new Retry(...own, attempts, retry, onRetry, breaker)),
     kind.claims?.(consumer),
+    limiter && mayWeigh ? (...own) => new CostCheck(...own, limiter.costs) : undefined,
     deadLetter && ((...own) => new DeadLetter(...own, deadLetter)),
   ];
 
   if (options.ordered) consumer.outlet.keep(inOrder(consumer));
-  if (rate) consumer.onStop(rate);
-  if (rate && rate$) follow(consumer, 'rate$', rate$, (limit) => rate.change(limit));
+  if (rate$) follow(consumer, 'rate$', rate$, (rate) => limiter?.change(checkRateOptions(rate)));
   if (concurrency$) followConcurrency(consumer, concurrency$);
   if (until) followUntil(consumer, until);
   return {
@@ -74,13 +93,18 @@ function equip<T>(consumer: Consumer<T>, options: ConsumeOptions<T>, kind: Kind<
       (inner, wrap) => (wrap ? (task, outer) => wrap(task, outer, inner) : inner),
       plainCall,
     ),
-    picker: kind.picker?.(consumer),
-    starter: retry || brakes.length > 0 ? turnstile : undefined,
+    picker: groups ? groups.counting(consumer, options.groupConcurrency, picker) : picker,
+    starter: retry || limiter || holds.length > 0 ? attempts : undefined,
+    admission: limiter,
     isBusy: options.onCheckpoint && new Committer(consumer, options.onCheckpoint).isBusy,
     gaveBack: keepsOrder ? (reason) => returnTheRest(consumer.stage, reason) : undefined,
     status: () => ({
-      rate: rate?.options,
-      nextStartAt: rate?.nextStartAt,
+      rates: windows.filter(({ options }) => options.limit < Infinity),
+      nextStartAt: limiter?.nextStartAt,
+      waitingFor: [
+        ...(limiter?.waitingFor ? [limiter.waitingFor] : []),
+        ...(consumer.pool.free > 0 && groups?.isLimiting ? ['group' as const] : []),
+      ],
       isPaused: pause?.holds(),
       isBreakerOpen: breaker?.isOpen,
     }),

@@ -37,9 +37,9 @@ type Given<S> = [S][S extends unknown ? 0 : never];
  * A `Handler` of `Input`, whose result is inferred as by `concatMap`. `void` is left to `O`: if all
  * of a generic `Handler`'s result matched the rest, the compiler would give all of it to `O` too.
  */
-export type InferredHandler<Input, R, O, T = unknown> = (
+export type InferredHandler<Input, R, O, T = unknown, Context = HandlerContext> = (
   item: Input,
-  context: HandlerContext,
+  context: Context,
 ) => Many<R> | One<R> | O | Uninferred<T, R, O>;
 
 /**

@@ -29,8 +29,8 @@ class CallJob<T> extends CallClaim<T> implements Job<T> {
 export function jobPlan<T>(options: ConsumeOptions<T>): ConsumerPlan<T> {
   const buries = options.deadLetter !== undefined;
   return compose(noop, options, {
-    picker: ({ stage, outlet }) => ({
-      pick: () => (outlet.hasRoom() ? stage.buffer.take() : undefined),
+    picker: (consumer) => ({
+      pick: () => (consumer.outlet.hasRoom() ? consumer.takeNext() : undefined),
     }),
     isClaim: (value) => value instanceof CallJob,
     claims(consumer) {

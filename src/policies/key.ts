@@ -7,6 +7,7 @@
  * - A key has a lane exactly while one of its items runs or is ready to, so finished keys leave
  *   nothing behind.
  * - Each entry is looked at once: everything before `unseen` is in a lane.
+ * - Under groups, they choose among the first entries of the free lanes. Any other is set aside there.
  */
 import type { BufferIndex } from '../engine/buffer.js';
 import type { Consumer } from '../engine/consumer.js';
@@ -14,10 +15,13 @@ import type { Picker } from '../engine/equipment.js';
 import type { Entry } from '../engine/entry.js';
 import type { Stage } from '../engine/stage.js';
 import { Fifo } from '../support/fifo.js';
+import { groupsOf, type Groups } from './groups.js';
 import { keyChecker } from './key-check.js';
 import { Line, Lines } from './lines.js';
 
 class Lane<T> extends Line<T> {
+  isRunning = false;
+
   constructor(readonly key: unknown) {
     super();
   }
@@ -38,9 +42,11 @@ class Lanes<T> implements BufferIndex<T> {
   /** Entries that replaced one in a lane, and may have another key. */
   private readonly doubtful = new Set<Entry<T>>();
   private unseen: Entry<T> | undefined;
+  private readonly groups: Groups<T> | undefined;
 
   constructor(private readonly stage: Stage<T>) {
     this.unseen = stage.oldest;
+    this.groups = groupsOf(stage);
     stage.buffer.index(this);
   }
 
@@ -50,7 +56,7 @@ class Lanes<T> implements BufferIndex<T> {
 
   removing(entry: Entry<T>): void {
     if (entry === this.unseen) this.unseen = entry.next;
-    else if (this.waiting.remove(entry)) this.doubtful.delete(entry);
+    else this.leaveLane(entry);
   }
 
   replacing(old: Entry<T>, entry: Entry<T>): void {
@@ -64,20 +70,26 @@ class Lanes<T> implements BufferIndex<T> {
   /** The user's function may drop the entry that it is asked about, or end its own consumer. */
   pick(keyOf: (item: T) => unknown, consumer: Consumer<T>): Entry<T> | undefined {
     if (this.doubtful.size > 0) this.resort(keyOf);
-    while (this.ready.size > 0 && !consumer.isStopped) {
-      const lane = this.ready.shift();
-      if (lane.first) return this.take(lane, lane.first.entry);
-      this.lanes.delete(lane.key);
+    const { ready, groups } = this;
+    for (let lane; (lane = ready.first) && !consumer.isStopped; ready.shift()) {
+      if (!lane.first) this.lanes.delete(lane.key);
+      else if (!consumer.admits(lane.first.entry)) return undefined;
+      else return this.take(ready.shift(), lane.first.entry);
     }
     for (let entry; (entry = this.unseen) && !consumer.isStopped;) {
       const key = readKey(entry, keyOf);
       if (entry !== this.unseen || consumer.isStopped) continue;
       const lane = this.lanes.get(key);
-      if (!lane) return this.take(this.open(key), entry);
-      this.waiting.add(lane, entry);
+      if (!lane && !groups && consumer.admits(entry)) return this.take(this.open(key), entry);
+      // The rate may have run user code.
+      if (entry !== this.unseen) continue;
+      this.waiting.add(lane ?? this.open(key), entry);
       this.unseen = entry.next;
+      if (lane || groups) continue;
+      ready.push(this.lanes.get(key) as Lane<T>);
+      return undefined;
     }
-    return undefined;
+    return groups && this.pickInTurn(groups, keyOf, consumer);
   }
 
   keyAt(index: number): unknown {
@@ -87,19 +99,48 @@ class Lanes<T> implements BufferIndex<T> {
   release(index: number): void {
     const lane = this.running.get(index) as Lane<T>;
     this.running.delete(index);
-    if (lane.first) this.ready.push(lane);
-    else this.lanes.delete(lane.key);
+    lane.isRunning = false;
+    this.free(lane);
+  }
+
+  private pickInTurn(
+    groups: Groups<T>,
+    keyOf: (item: T) => unknown,
+    consumer: Consumer<T>,
+  ): Entry<T> | undefined {
+    for (let entry; (entry = groups.first) && !consumer.isStopped; groups.setAside(entry)) {
+      const own = this.waiting.lineOf(entry);
+      // One whose sender still waits has no lane.
+      const key = own ? own.key : readKey(entry, keyOf);
+      if (entry !== groups.first || this.unseen || consumer.isStopped) break;
+      const lane = this.lanes.get(key);
+      if (lane && (lane.isRunning || lane.first?.entry !== entry)) continue;
+      return consumer.admits(entry) ? this.take(lane ?? this.open(key), entry) : undefined;
+    }
+    return undefined;
+  }
+
+  private free(lane: Lane<T>): void {
+    if (!lane.first) this.lanes.delete(lane.key);
+    else if (this.groups) this.groups.restore(lane.first.entry);
+    else this.ready.push(lane);
+  }
+
+  private leaveLane(entry: Entry<T>): void {
+    const lane = this.waiting.remove(entry);
+    this.doubtful.delete(entry);
+    if (lane && this.groups && !lane.isRunning) this.free(lane);
   }
 
   private resort(keyOf: (item: T) => unknown): void {
     for (const entry of this.doubtful) {
       const key = readKey(entry, keyOf);
       if (!this.doubtful.delete(entry)) continue;
-      let lane = this.lanes.get(key);
+      const lane = this.lanes.get(key);
       if (lane === this.waiting.lineOf(entry)) continue;
-      if (!lane) this.ready.push((lane = this.open(key)));
-      this.waiting.remove(entry);
-      this.waiting.add(lane, entry);
+      this.leaveLane(entry);
+      this.waiting.add(lane ?? this.open(key), entry);
+      if (!lane) this.free(this.lanes.get(key) as Lane<T>);
     }
   }
 
@@ -110,6 +151,7 @@ class Lanes<T> implements BufferIndex<T> {
   }
 
   private take(lane: Lane<T>, entry: Entry<T>): Entry<T> {
+    lane.isRunning = true;
     this.stage.buffer.remove(entry);
     this.running.set(entry.index, lane);
     return entry;
@@ -135,7 +177,7 @@ export function byKey<T>(key: (item: T) => unknown): (consumer: Consumer<T>) => 
     lanesByStage.set(stage, lanes);
     return {
       pick: () => lanes.pick(keyOf, consumer),
-      release: (index) => lanes.release(index),
+      release: ({ attempt }) => lanes.release(attempt.index),
       handlerFor({ attempt }, handler) {
         const own = lanes.keyAt(attempt.index);
         if (!(own instanceof Fault)) return handler;

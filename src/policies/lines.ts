@@ -18,9 +18,11 @@ export class Lines<T, L extends Line<T>> {
   }
 
   add(line: L, entry: Entry<T>): void {
-    const spot = { previous: undefined, next: undefined, entry, line };
-    line.push(spot);
-    this.spots.set(entry, spot);
+    line.push(this.spotFor(line, entry));
+  }
+
+  addFirst(line: L, entry: Entry<T>): void {
+    line.insertAfter(undefined, this.spotFor(line, entry));
   }
 
   /** @returns The line that it was in, if any. */
@@ -37,5 +39,11 @@ export class Lines<T, L extends Line<T>> {
     spot.entry = entry;
     this.spots.delete(old);
     this.spots.set(entry, spot);
+  }
+
+  private spotFor(line: L, entry: Entry<T>): Spot<T, Line<T>> {
+    const spot = { previous: undefined, next: undefined, entry, line };
+    this.spots.set(entry, spot);
+    return spot;
   }
 }

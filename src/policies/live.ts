@@ -3,7 +3,7 @@ import { from, take, type Observable, type ObservableInput } from 'rxjs';
 import type { Consumer } from '../engine/consumer.js';
 import { checkCount, checkType } from '../support/checks.js';
 import { ask } from '../support/user-code.js';
-import type { Brake } from './turnstile.js';
+import type { Hold } from './attempt-queue.js';
 
 /** Applies each value inside the stage. A bad one, or an error, is reported and changes nothing. */
 export function follow<T, V>(
@@ -31,7 +31,7 @@ export function followUntil<T>(consumer: Consumer<T>, notifier: ObservableInput<
   if (first$) follow(consumer, 'until', first$, () => consumer.retire());
 }
 
-export function followPause<T>(consumer: Consumer<T>, paused$: Observable<boolean>): Brake {
+export function followPause<T>(consumer: Consumer<T>, paused$: Observable<boolean>): Hold {
   let isPaused = false;
   follow(consumer, 'paused$', paused$, (value) => {
     checkType('paused', value, 'boolean');

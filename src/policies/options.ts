@@ -1,6 +1,6 @@
 import type { Observable, ObservableInput } from 'rxjs';
 import type { Abandoned } from '../engine/abandoned.js';
-import type { HandlerContext } from '../engine/context.js';
+import type { BatchContext, HandlerContext } from '../engine/context.js';
 import { checkDemand, type Demand } from '../engine/demand.js';
 import {
   checkChoice,
@@ -12,7 +12,8 @@ import {
 } from '../support/checks.js';
 import { checkBreaker, type BreakerOptions } from './breaker.js';
 import type { Returned } from './inference.js';
-import { checkRate, type RateOptions } from './rate.js';
+import type { RateOptions } from './rate-window.js';
+import type { Rate } from './rate.js';
 import { checkRetry, type RetryOptions } from './retry.js';
 
 /**
@@ -20,6 +21,9 @@ import { checkRetry, type RetryOptions } from './retry.js';
  * flattened, and `undefined` is no result. Any other value, and that of a promise, is one result.
  */
 export type Handler<T, R> = (item: T, context: HandlerContext) => Returned<R>;
+
+/** Does the work for one batch, and returns what a `Handler` does. */
+export type BatchHandler<T, R> = (items: T[], context: BatchContext) => Returned<R>;
 
 /** The bound of a stage, and where the items go that it cannot finish. */
 export interface BufferOptions<T> {
@@ -50,6 +54,13 @@ export interface BufferOptions<T> {
    * wins.
    */
   latestBy?: (item: T) => unknown;
+  /**
+   * Items with the same group, compared as by `Map`, take turns with those of other groups, so that
+   * one tenant's flood delays another by one turn. That covers the buffer and the senders that wait
+   * for room, but not what a source has yet to emit. `priority` orders the items within a group. It
+   * is refused with `ordered`.
+   */
+  group?: (item: T) => unknown;
   /** Gets, at once, each item that an overflow refused or pushed out, or that was replaced. */
   onDrop?: (item: T) => void;
   /**
@@ -90,12 +101,18 @@ export interface PolicyOptions<T> {
    */
   timeoutMs?: number;
   /**
-   * Delays attempts so that at most `limit` start in any `perMs`. Retries count, and it holds
-   * through a drain.
+   * Delays attempts so that at most `limit` start in any `perMs`. Retries count, it holds through a
+   * drain, and all subscriptions to this operator or consumer share it. A `RateLimit` is shared by
+   * whoever is given it. With an array, an attempt waits until all of the limits allow it.
    */
-  rate?: RateOptions;
-  /** New values for `rate`. */
-  rate$?: Observable<RateOptions>;
+  rate?: Rate<T>;
+  /** New values for `rate`, whose `cost` stays. Beside a `RateLimit` or an array, it is one more limit. */
+  rate$?: Observable<RateOptions<T>>;
+  /**
+   * At most so many items of one `group`, or batches that hold any, run at once. One that waits for
+   * its next attempt counts. A queue's consumers share the count, and the lowest limit holds for all.
+   */
+  groupConcurrency?: number;
   /**
    * While `true`, no attempt starts, not even a retry. A stop does not lift it: the deadline hands
    * the items back. Here and in `rate$` and `concurrency$`, a bad value or an error is reported,
@@ -163,21 +180,23 @@ export interface BatchOptions<T> extends Omit<ConsumeOptions<T>, 'key'> {
 
 export const BUFFER_OPTIONS = [
   ...['capacity', 'drain', 'name', 'overflow', 'latestBy', 'onDrop', 'onAbandon'],
-  ...['maxBytes', 'sizeOf', 'shutdown'],
+  ...['maxBytes', 'sizeOf', 'group', 'shutdown'],
 ];
 export const CONSUME_OPTIONS = [
   ...['concurrency', 'ordered', 'key', 'retry', 'timeoutMs', 'rate', 'deadLetter', 'breaker'],
   ...['concurrency$', 'rate$', 'paused$', 'until', 'onRetry', 'onCheckpoint', 'demand'],
+  'groupConcurrency',
 ];
 export const BATCH_OPTIONS = [...CONSUME_OPTIONS, 'size', 'lingerMs'];
 
 export function checkBufferOptions<T>(options: BufferOptions<T>): void {
   const { capacity, name, overflow = 'error', onDrop, onAbandon, maxBytes, sizeOf } = options;
+  const { latestBy, group } = options;
   if (capacity !== undefined) checkCount('capacity', capacity);
   checkChoice('drain', options.drain ?? 'all', ['all', 'running']);
   checkChoice('overflow', overflow, ['error', 'drop-newest', 'drop-oldest']);
   checkOptional('string', { name });
-  checkOptional('function', { onDrop, onAbandon, sizeOf, latestBy: options.latestBy });
+  checkOptional('function', { onDrop, onAbandon, sizeOf, latestBy, group });
   if (maxBytes !== undefined) checkCount('maxBytes', maxBytes);
   refuse(!maxBytes !== !sizeOf, 'maxBytes and sizeOf go together; got only one.');
 }
@@ -193,7 +212,8 @@ export function checkConsumeOptions<T>(options: ConsumeOptions<T>): void {
   checkDemand(demand);
   if (timeoutMs !== undefined) checkDuration('timeoutMs', timeoutMs, 1);
   if (retry) checkRetry(retry);
-  if (rate) checkRate(rate);
+  if (options.groupConcurrency !== undefined)
+    checkCount('groupConcurrency', options.groupConcurrency);
   if (breaker) checkBreaker(breaker);
   refuse(onRetry && !retry, 'onRetry needs retry.');
   refuse(
@@ -202,4 +222,16 @@ export function checkConsumeOptions<T>(options: ConsumeOptions<T>): void {
   );
   // Under a lowered limit, early results would hold every slot that an older item needs.
   refuse(ordered && key && concurrency$, 'ordered with key does not combine with concurrency$.');
+}
+
+/** Checks a consumer's options against those of its buffer. */
+export function checkGroups(
+  { group }: { group?: unknown },
+  { groupConcurrency, ordered }: { groupConcurrency?: number; ordered?: boolean },
+): void {
+  refuse(
+    groupConcurrency && !group,
+    'groupConcurrency needs the group option of an operator or a WorkQueue.',
+  );
+  refuse(ordered && group, 'ordered does not combine with group, which lets later items go first.');
 }

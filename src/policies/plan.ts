@@ -6,12 +6,13 @@ import { compose } from './compose.js';
 import { byKey } from './key.js';
 import {
   checkConsumeOptions,
+  type BatchHandler,
   type BatchOptions,
   type ConsumeOptions,
   type Handler,
 } from './options.js';
 
-export function checkWork<T, I>(handler: Handler<I, unknown>, options: ConsumeOptions<T>): Work {
+export function checkWork<T>(handler: unknown, options: ConsumeOptions<T>): Work {
   checkType('handler', handler, 'function');
   checkConsumeOptions(options);
   return handler as Work;
@@ -26,10 +27,10 @@ export function itemPlan<T>(
 }
 
 export function batchPlan<T>(
-  handler: Handler<T[], unknown>,
+  handler: BatchHandler<T, unknown>,
   options: BatchOptions<T>,
   capacity: number | undefined,
 ): ConsumerPlan<T> {
   const work = checkWork(handler, options);
-  return compose(work, options, { picker: inBatches(options, capacity) });
+  return compose(work, options, inBatches(options, capacity));
 }

@@ -1,72 +1,64 @@
-import type { Unsubscribable } from 'rxjs';
-import type { Host } from '../engine/task.js';
-import { checkCount, checkDuration, checkKeys } from '../support/checks.js';
-import { now } from '../support/clock.js';
-import { Fifo } from '../support/fifo.js';
-import type { Brake } from './turnstile.js';
+import { checkCount, checkDuration, checkKeys, checkOptional } from '../support/checks.js';
+import { RateWindow, type RateOptions } from './rate-window.js';
+import { msOf, type Wait } from './wait.js';
 
-/** At most `limit` attempts start in any window of `perMs`. */
-export interface RateOptions {
-  limit: number;
-  perMs: number;
+/** One limit, or several that must all hold. */
+export type Rate<T> = RateOptions<T> | RateLimit<T> | readonly (RateOptions<T> | RateLimit<T>)[];
+
+/**
+ * A rate that any number of stages and consumers share. Give it as their `rate`, and they take
+ * turns. It counts the attempts of this process alone.
+ *
+ * @example
+ * ```ts
+ * const requests = new RateLimit({ limit: 500, perMs: 60_000 });
+ * const tokens = new RateLimit({ limit: 90_000, perMs: 60_000, cost: (text: string) => text.length / 4 });
+ * boundedMergeMap(embed, { rate: [requests, tokens] });
+ * ```
+ */
+export class RateLimit<T = unknown> {
+  readonly options: Readonly<RateOptions<T>>;
+  /** @internal */
+  readonly window: RateWindow<T>;
+
+  constructor(options: RateOptions<T>) {
+    this.options = Object.freeze(checkRateOptions(options, 'RateLimit'));
+    this.window = new RateWindow(this.options, true);
+  }
+
+  /**
+   * Lets no attempt start for so long, in any stage that shares this limit. Those that run go on,
+   * and a longer hold stays in force.
+   *
+   * @example
+   * ```ts
+   * if (response.status === 429) requests.hold(response.headers.get('retry-after') ?? 1_000);
+   * ```
+   */
+  hold(wait: Wait): void {
+    this.window.hold(msOf("hold's argument", wait) ?? 0);
+  }
 }
 
-export function checkRate(rate: RateOptions): void {
-  checkKeys('rate', rate, ['limit', 'perMs']);
-  checkCount('rate.limit', rate.limit);
-  checkDuration('rate.perMs', rate.perMs, 1);
+/** @returns A copy. */
+export function checkRateOptions<T>(options: RateOptions<T>, name = 'rate'): RateOptions<T> {
+  checkKeys(name, options, ['limit', 'perMs', 'cost']);
+  checkCount(`${name}.limit`, options.limit);
+  checkDuration(`${name}.perMs`, options.perMs, 1);
+  checkOptional('function', { [`${name}.cost`]: options.cost });
+  return { ...options };
 }
 
-/** A sliding window over the latest starts. Unlike a fixed one, it allows no burst at its edge. */
-export class RateLimit implements Brake, Unsubscribable {
-  private readonly starts = new Fifo<number>();
-  private timer: Unsubscribable | undefined;
-  /** The time that timers have shown to pass while a test kept the clock frozen. */
-  private frozenMs = 0;
-
-  constructor(
-    private readonly host: Host,
-    public options: RateOptions | undefined,
-  ) {}
-
-  get nextStartAt(): number | undefined {
-    const { starts, options } = this;
-    const isFull = options && starts.size >= options.limit;
-    return isFull ? (starts.first as number) + options.perMs - this.frozenMs : undefined;
-  }
-
-  holds(): boolean {
-    const { starts, options } = this;
-    if (!options) return false;
-    const { limit, perMs } = options;
-    const time = this.now();
-    // A start that seems to lie ahead is from before a test set its clock back.
-    while (starts.size > 0 && Math.abs(time - (starts.first as number)) >= perMs) starts.shift();
-    if (starts.size < limit) return false;
-    const waitMs = Math.min((starts.first as number) + perMs - time, perMs);
-    this.timer ??= this.host.after(waitMs, () => {
-      this.timer = undefined;
-      if (this.now() === time) this.frozenMs += waitMs;
-    });
-    return true;
-  }
-
-  pass(): void {
-    if (this.options) this.starts.push(this.now());
-  }
-
-  change(options: RateOptions): void {
-    checkRate(options);
-    this.options = { limit: options.limit, perMs: options.perMs };
-    this.unsubscribe();
-  }
-
-  unsubscribe(): void {
-    this.timer?.unsubscribe();
-    this.timer = undefined;
-  }
-
-  private now(): number {
-    return now() + this.frozenMs;
-  }
+/**
+ * Checks a consumer's `rate`, and makes its windows, which outlive any one subscription. The first
+ * is the one that `rate$` changes.
+ */
+export function windowsOf<T>(options: { rate?: Rate<T>; rate$?: unknown }): RateWindow<T>[] {
+  const { rate = [], rate$ } = options;
+  const windows = [...new Set([rate].flat())].map((each) =>
+    each instanceof RateLimit ? each.window : new RateWindow(checkRateOptions(each), false),
+  );
+  const isOwn = !Array.isArray(rate) && !(rate instanceof RateLimit);
+  const unlimited = { limit: Infinity, perMs: 1 };
+  return rate$ && !isOwn ? [new RateWindow(unlimited, false), ...windows] : windows;
 }

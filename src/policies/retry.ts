@@ -2,7 +2,8 @@ import { batchOf } from '../engine/entry.js';
 import type { CallListener, CallMaker, Host, Task } from '../engine/task.js';
 import { check, checkCount, checkDuration, checkKeys, checkOptional } from '../support/checks.js';
 import { ask } from '../support/user-code.js';
-import { Repeater, type Turnstile } from './turnstile.js';
+import { Repeater, type AttemptQueue, type Hold } from './attempt-queue.js';
+import { msOf, type Wait } from './wait.js';
 
 /** Retries with a delay that doubles each time. */
 export interface RetryOptions {
@@ -17,10 +18,10 @@ export interface RetryOptions {
   /** Says whether an error is worth another attempt. By default every error is. */
   when?: (error: unknown, attempt: number) => boolean;
   /**
-   * Gives the wait in milliseconds, as from a `Retry-After` header, or `undefined` for the usual
-   * one. `maxDelayMs` and `jitter` do not apply to it.
+   * Names the wait, in milliseconds or as the text of a `Retry-After` header, or nothing for the
+   * usual one. `maxDelayMs` and `jitter` do not apply to it, and an open `breaker` waits it out too.
    */
-  delay?: (error: unknown, attempt: number) => number | undefined;
+  delay?: (error: unknown, attempt: number) => Wait;
   /**
    * The item waits without a worker, in a place of the buffer, so that later items can pass it. It
    * keeps its `key`, and goes before the queued items when it is due.
@@ -62,6 +63,16 @@ export function isWorthRetrying(
   return Boolean(ask(host, 'retry.when', () => when?.(error, attempt) ?? true));
 }
 
+/** The wait that `retry.delay` names, if it does. */
+export function namedDelay(
+  host: Reporter,
+  { delay }: Partial<RetryOptions>,
+  error: unknown,
+  attempt: number,
+): number | undefined {
+  return ask(host, 'retry.delay', () => msOf("retry.delay's result", delay?.(error, attempt)));
+}
+
 /** The wait after a failed attempt. */
 export function delayAfter(
   host: Reporter,
@@ -69,12 +80,7 @@ export function delayAfter(
   error: unknown,
   attempt: number,
 ): number {
-  const delayMs = ask(host, 'retry.delay', () => {
-    const own = options.delay?.(error, attempt);
-    if (own === undefined) return own;
-    return checkDuration("retry.delay's result", typeof own === 'number' ? Math.ceil(own) : own);
-  });
-  return delayMs ?? usualDelay(options, attempt);
+  return namedDelay(host, options, error, attempt) ?? usualDelay(options, attempt);
 }
 
 type OnRetry<T> = (item: T, error: unknown, attempt: number) => void;
@@ -85,11 +91,12 @@ export class Retry<T> extends Repeater<T> {
     task: Task<T>,
     outer: CallListener,
     makeInner: CallMaker<T>,
-    turnstile: Turnstile<T>,
+    attempts: AttemptQueue<T>,
     private readonly options: RetryOptions,
     private readonly onRetry: OnRetry<T> | undefined,
+    private readonly breaker: Hold | undefined,
   ) {
-    super(task, outer, makeInner, turnstile);
+    super(task, outer, makeInner, attempts);
   }
 
   override failed(error: unknown): void {
@@ -104,6 +111,6 @@ export class Retry<T> extends Repeater<T> {
       if (task.isBusy) ask(host, 'onRetry', () => onRetry?.(item, error, attempt));
     }
     if (!task.isBusy) return;
-    this.repeat(error, attempt + 1, options.requeue, delayMs);
+    this.repeat(error, attempt + 1, options.requeue || this.breaker?.wantsFresh, delayMs);
   }
 }

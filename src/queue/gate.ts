@@ -2,7 +2,8 @@
  * The sending side of a queue: who may send, who waits, and when the stage closes.
  *
  * Invariants:
- * - Waiters are served first come, first served, and nobody passes them: `offer` hears 'full'.
+ * - Room goes to the waiters first come, first served, and nobody passes them: `offer` hears 'full'.
+ *   A waiter whose group has its turn needs no room, since its item starts at once.
  * - Every waiter settles exactly once, and is out of the list before it hears of it.
  * - While closing, only open handles may send. The stage closes when the last is released and the
  *   sends that they began are through. The handlers of other stages share one, for follow-up work.
@@ -15,6 +16,7 @@ import { QueueClosedError, QueueFullError } from '../support/errors.js';
 import type { Entry, Origin } from '../engine/entry.js';
 import { List, type Link } from '../support/list.js';
 import type { Fillable } from '../engine/faces.js';
+import type { Groups } from '../policies/groups.js';
 import { checkWaitOptions, onAbort, type WaitOptions } from './waiting.js';
 
 /** A producer's right to send while the queue is closing. */
@@ -48,6 +50,7 @@ export class Gate<T> {
     readonly stage: Fillable<T>,
     private readonly maxWaiting: number,
     private readonly keys: Map<unknown, number> | undefined,
+    private readonly groups: Groups<T> | undefined,
   ) {}
 
   /** The names of the handles that users hold. */
@@ -139,7 +142,7 @@ export class Gate<T> {
 
   cancel(waiter: Waiter<T>, error?: unknown): void {
     if (!this.waiters.has(waiter)) return;
-    this.remove(waiter);
+    this.remove(waiter, false);
     this.reject(waiter, error);
     this.closeIfReleased();
   }
@@ -190,14 +193,25 @@ export class Gate<T> {
       if (timeoutMs !== undefined)
         waiter.limits.push(deadline(this.stage.after, timeoutMs, expire));
     }
+    if (waiter.entry) this.groups?.senderCame(waiter.entry, () => this.serveInTurn(waiter));
     this.stage.demand.join(this.turn);
-    // Only the count of waiters has changed.
-    if (this.stage.isWatched) this.stage.run();
+    // Otherwise nothing has changed for the stage.
+    if (this.stage.isWatched || this.groups) this.stage.run();
+  }
+
+  /** A consumer is in the middle of taking the item, so no user code may run. */
+  private serveInTurn(waiter: Waiter<T>): void {
+    this.remove(waiter, true);
+    this.admit(waiter.entry);
+    this.stage.soon(() => {
+      waiter.resolve();
+      this.closeIfReleased();
+    });
   }
 
   private serve(): boolean {
     for (let waiter = this.waiters.first; waiter !== undefined;) {
-      this.remove(waiter);
+      this.remove(waiter, true);
       this.admit(waiter.entry);
       waiter.resolve();
       waiter = this.replaces(this.waiters.first?.entry) ? this.waiters.first : undefined;
@@ -229,7 +243,8 @@ export class Gate<T> {
     else this.stage.accept(entry);
   }
 
-  private remove(waiter: Waiter<T>): void {
+  private remove(waiter: Waiter<T>, isAccepted: boolean): void {
+    if (waiter.entry) this.groups?.senderLeft(waiter.entry, isAccepted);
     this.waiters.remove(waiter);
     this.count(waiter, -1);
     if (waiter.limits) for (const limit of waiter.limits) limit.unsubscribe();

@@ -9,14 +9,16 @@ import {
 import { checkKeys, checkOptional, checkType, refuse } from '../support/checks.js';
 import type { Claim } from '../policies/claim.js';
 import { Consumer, type ConsumerPlan } from '../engine/consumer.js';
+import type { BatchContext } from '../engine/context.js';
 import { DrainAbortedError } from '../support/errors.js';
 import type { Abandoned } from '../engine/abandoned.js';
 import type { InferredHandler, ResultOf, Returned } from '../policies/inference.js';
 import { BATCH_SIZE } from '../policies/batch.js';
-import { BATCH_OPTIONS, CONSUME_OPTIONS } from '../policies/options.js';
+import { BATCH_OPTIONS, CONSUME_OPTIONS, checkGroups } from '../policies/options.js';
 import type { BatchOptions, ConsumeOptions } from '../policies/options.js';
 import { batchPlan, itemPlan } from '../policies/plan.js';
 import { capacityFor, openStage } from '../policies/bound.js';
+import { groupsOf } from '../policies/groups.js';
 import { ByPriority } from '../policies/priority.js';
 import { batchOf } from '../engine/entry.js';
 import type { Stage } from '../engine/stage.js';
@@ -64,9 +66,12 @@ export class WorkQueue<T, R = unknown> implements Sender<T>, AsyncIterable<T> {
     checkQueueOptions(options);
     const { name = 'queue', capacity = capacityFor(), maxWaiting = 10_000, priority } = options;
     const scope = optionalScopeOf(options.shutdown);
-    const extras = { ranking: priority && new ByPriority<T>(), labelOf: labeller(options) };
+    const extras = {
+      makeRanking: priority && (() => new ByPriority<T>()),
+      labelOf: labeller(options),
+    };
     const stage = openStage({ ...options, name }, capacity, extras);
-    const gate = new Gate(stage, maxWaiting, options.latestBy && new Map());
+    const gate = new Gate(stage, maxWaiting, options.latestBy && new Map(), groupsOf(stage));
     const isConsumed = (): boolean =>
       stage.consumers.some((consumer) => consumer !== this.#takers?.consumer) ||
       this.#takers?.isInUse === true;
@@ -140,7 +145,7 @@ export class WorkQueue<T, R = unknown> implements Sender<T>, AsyncIterable<T> {
 
   /** `consume` for batches, which form as in `boundedBatchMap`. */
   consumeBatches<V extends R = never, O extends Returned<R> = void>(
-    handler: InferredHandler<T[], V, O>,
+    handler: InferredHandler<T[], V, O, unknown, BatchContext>,
     options: BatchOptions<T> = {},
   ): Observable<ResultOf<V, O>> {
     checkConsumeKeys('consumeBatches', options, BATCH_OPTIONS);
@@ -261,6 +266,7 @@ export class WorkQueue<T, R = unknown> implements Sender<T>, AsyncIterable<T> {
 
   #consume<O>(plan: ConsumerPlan<T>, options: ConsumeOptions<T>, size = 1): Observable<O> {
     const { key, ordered } = options;
+    checkGroups(this.#options, options);
     refuse(
       this.#options.priority && (key ?? ordered),
       'priority does not combine with key or ordered.',

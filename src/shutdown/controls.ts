@@ -1,6 +1,6 @@
 /* What limits a stage or holds it back, added up over its consumers, for the snapshot and the metrics. */
 import { batchOf } from '../engine/entry.js';
-import type { StageView } from '../engine/faces.js';
+import type { RateView, StageView, WaitReason } from '../engine/faces.js';
 
 /** `take` and `for await` have no limit, and add nothing. */
 export function concurrencyOf({ consumers }: StageView): number {
@@ -8,10 +8,15 @@ export function concurrencyOf({ consumers }: StageView): number {
   return limits.reduce((sum, limit) => (limit < Number.MAX_SAFE_INTEGER ? sum + limit : sum), 0);
 }
 
-export function ratesOf({ consumers }: StageView): { limit: number; perMs: number }[] {
-  return consumers.flatMap(({ status: { rate } }) =>
-    rate ? [{ limit: rate.limit, perMs: rate.perMs }] : [],
-  );
+/** A rate that several consumers share is there once. */
+export function ratesOf({ consumers }: StageView): RateView[] {
+  return [...new Set(consumers.flatMap(({ status }) => status.rates ?? []))];
+}
+
+export function waitReasonsOf({ consumers }: StageView): WaitReason[] {
+  const reasons = consumers.flatMap(({ status }) => status.waitingFor ?? []);
+  if (consumers.some((consumer) => consumer.waitsForNextStage)) reasons.push('next-stage');
+  return [...new Set(reasons)];
 }
 
 export function countBackingOff({ consumers }: StageView): number {

@@ -1,6 +1,6 @@
 import { now } from '../support/clock.js';
 import type { Counts } from '../engine/ledger.js';
-import type { StageView, StoredCounts } from '../engine/faces.js';
+import type { StageView, StoredCounts, WaitReason } from '../engine/faces.js';
 import { age } from '../engine/pacer.js';
 import {
   concurrencyOf,
@@ -9,6 +9,7 @@ import {
   isBreakerOpen,
   isPaused,
   ratesOf,
+  waitReasonsOf,
 } from './controls.js';
 import { PHASES, type Phase } from './phases.js';
 import type { ItemReport, Problem, ShutdownReport } from './report.js';
@@ -37,8 +38,10 @@ export interface StageSnapshot extends Counts {
    * fixed `concurrency` and no policy.
    */
   concurrency?: number;
-  /** The current rate limit of each consumer that has one. */
-  rates?: { limit: number; perMs: number }[];
+  /** The rates of its consumers. A `weighted` one has a `cost`, and a `shared` one is a `RateLimit`. */
+  rates?: { limit: number; perMs: number; weighted?: boolean; shared?: boolean }[];
+  /** What keeps it from going on: a `rate`, its `hold`, `groupConcurrency`, or a full next stage. */
+  waitingFor?: WaitReason[];
   /** How many of the running items wait for their next attempt. */
   backingOff?: number;
   /** How many of the running items are jobs that nobody has run or settled. */
@@ -136,12 +139,19 @@ function stageSnapshot(stage: StageView, name: string): StageSnapshot {
 function controlsOf(stage: StageView, state: ShutdownState): Partial<StageSnapshot> {
   const hasPolicy = stage.consumers.some(({ status }) => Object.keys(status).length > 0);
   const concurrency = hasPolicy ? concurrencyOf(stage) : 0;
-  const rates = ratesOf(stage);
+  const rates = ratesOf(stage).map(({ options: { limit, perMs, cost }, isShared }) => ({
+    limit,
+    perMs,
+    ...(cost !== undefined && { weighted: true }),
+    ...(isShared && { shared: true }),
+  }));
+  const waitingFor = waitReasonsOf(stage);
   const backingOff = countBackingOff(stage);
   const unsettled = countUnsettled(stage);
   return {
     ...(concurrency > 0 && { concurrency }),
     ...(rates.length > 0 && { rates }),
+    ...(waitingFor.length > 0 && { waitingFor }),
     ...(backingOff > 0 && { backingOff }),
     ...(unsettled > 0 && { unsettled }),
     ...(isPaused(stage, state === 'aborting') && { paused: true }),

@@ -3,6 +3,12 @@ import { printable, titleOf } from '../support/printable.js';
 import type { ShutdownSnapshot, StageSnapshot } from './snapshot.js';
 
 const MAX_LINES = 10;
+const REASONS: Record<string, string> = {
+  rate: 'its rate',
+  hold: 'a hold on its rate',
+  group: "a group's limit",
+  'next-stage': 'the next stage',
+};
 
 /** What holds a shutdown in its current phase, in a few printable lines, for the log and for `top`. */
 export function waitingOn({ state, phase, stages, open }: ShutdownSnapshot): string[] {
@@ -48,12 +54,13 @@ function describeStage(stage: StageSnapshot): string {
 
 /** What keeps a stage from getting on with its items. */
 export function describeHolds(
-  stage: Pick<StageSnapshot, 'backingOff' | 'unsettled' | 'paused' | 'breakerOpen'>,
+  stage: Pick<StageSnapshot, 'backingOff' | 'unsettled' | 'paused' | 'breakerOpen' | 'waitingFor'>,
 ): string[] {
   return [
     ...(stage.backingOff ? [`${stage.backingOff} backing off`] : []),
     ...(stage.unsettled ? [`${stage.unsettled} not settled`] : []),
     ...(stage.paused ? ['paused'] : []),
     ...(stage.breakerOpen ? ['breaker open'] : []),
+    ...(stage.waitingFor ?? []).map((reason) => `waiting for ${REASONS[reason] ?? reason}`),
   ];
 }

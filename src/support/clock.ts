@@ -48,6 +48,11 @@ export function now(): number {
   return currentClock()();
 }
 
+/** By the wall clock. It is `NaN` for a text that is no date. */
+export function msUntilDate(text: string): number {
+  return Date.parse(text) - Date.now();
+}
+
 /** A timer that lets everything else due at the same moment go first: a tie goes to the work. */
 export function deadline(
   start: (delayMs: number, work: () => void) => Unsubscribable,

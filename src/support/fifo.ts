@@ -15,6 +15,10 @@ export class Fifo<T> {
     return this.values[this.start];
   }
 
+  at(index: number): T | undefined {
+    return this.values[this.start + index];
+  }
+
   push(value: T): void {
     this.values.push(value);
   }

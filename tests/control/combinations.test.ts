@@ -129,9 +129,8 @@ describe('cancelling', () => {
     const { values } = record(queue.consume(handler, { breaker, deadLetter: () => {} }));
     const items = submitted(queue, 'a b c d');
     await tick(50);
-    items.c.unsubscribe();
     expect(values).toEqual([]);
-    await tick(10);
+    items.c.unsubscribe();
     expect(values).toEqual(['d']);
   });
 

@@ -79,7 +79,7 @@ test('an until that RxJS cannot subscribe to is reported', async () => {
   expect((await run(taking(10), { until: {} })).problems).toEqual(only('work/until TypeError'));
 });
 
-test.each([NaN, -1, Infinity, 2 ** 31, '50', null, Promise.resolve(5)])(
+test.each([NaN, Infinity, Promise.resolve(5)])(
   'retry.delay that returns %p gives the usual wait',
   async (bad) => {
     const retry = { attempts: 2, delayMs: 9, delay: () => bad };

@@ -1,5 +1,5 @@
 import { BehaviorSubject, NEVER, of, throwError } from 'rxjs';
-import { Shutdown, WorkQueue, withAck } from 'rx-drain';
+import { RateLimit, Shutdown, WorkQueue, boundedConcatMap, withAck } from 'rx-drain';
 import { view } from '../../src/cli/view.js';
 import { inVirtualTime } from '../../marble-tests/helpers.js';
 
@@ -35,6 +35,36 @@ describe('the snapshot and top', () => {
     expect(stage()).toMatchObject({ concurrency: 5, rates: [{ limit: 5, perMs: 250 }] });
     expect(screen().slice(-2)).toEqual(['Limits:', '  mail: concurrency 5, rate 5 per 250 ms']);
   });
+
+  it('say that a stage waits for a rate, or for a hold on it', () => {
+    const seen: unknown[] = [];
+    inVirtualTime(({ at }) => {
+      const { queue, stage, screen } = service();
+      const tokens = new RateLimit({ limit: 5, perMs: 50, cost: (n: number) => n });
+      queue.consume(() => [], { rate: [tokens, { limit: 9, perMs: 50 }] }).subscribe();
+      for (const n of [4, 4]) queue.offer(n);
+      at(10, () => seen.push(stage()?.waitingFor, screen().at(-1)));
+      at(20, () => tokens.hold(50));
+      at(60, () => seen.push(stage()?.waitingFor));
+      at(80, () => seen.push(stage()?.waitingFor));
+    });
+    const rates = 'rate 5 in cost per 50 ms (shared), rate 9 per 50 ms';
+    const line = `  mail: concurrency 1, ${rates}, waiting for its rate`;
+    expect(seen).toEqual([['rate'], line, ['hold'], undefined]);
+  });
+
+  it("say that a stage waits for a group's limit, or for the next stage", () =>
+    inVirtualTime(() => {
+      const { shutdown, screen } = service();
+      const queue = new WorkQueue({ name: 'jobs', group: (n: number) => n > 9, shutdown });
+      const handler = (n) => (n > 9 ? NEVER : [n]);
+      const next = boundedConcatMap(() => NEVER, { capacity: 1 });
+      queue.consume(handler, { concurrency: 4, groupConcurrency: 1 }).pipe(next).subscribe();
+      for (const n of [10, 11]) queue.offer(n);
+      expect(screen().at(-1)).toBe("  jobs: concurrency 4, waiting for a group's limit");
+      for (const n of [1, 2, 3]) queue.offer(n);
+      expect(screen().at(-1)).toContain('waiting for the next stage');
+    }));
 
   it('give no concurrency for take, which has no limit', () => {
     const { queue, stage, screen } = service();

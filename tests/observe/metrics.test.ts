@@ -2,7 +2,7 @@ import { DiagLogLevel, createNoopMeter, diag, metrics } from '@opentelemetry/api
 import { PrometheusExporter } from '@opentelemetry/exporter-prometheus';
 import { MeterProvider } from '@opentelemetry/sdk-metrics';
 import { BehaviorSubject, NEVER, lastValueFrom, of, range, throwError, toArray } from 'rxjs';
-import { Shutdown, WorkQueue, boundedConcatMap, withAck } from 'rx-drain';
+import { RateLimit, Shutdown, WorkQueue, boundedConcatMap, withAck } from 'rx-drain';
 import { instrument, type InstrumentOptions } from 'rx-drain/otel';
 import { serve } from './helpers.js';
 import { useStillClock } from '../engine/still-clock.js';
@@ -38,6 +38,30 @@ const pass = (count: number, name: string, shutdown: Shutdown) =>
   );
 
 describe('metrics', () => {
+  it('say what stages wait for, count a shared rate once, and name no group', async () => {
+    const { shutdown, scrape, text } = await prometheus();
+    const rate = [
+      new RateLimit({ limit: 3, perMs: 60_000 }),
+      { limit: 9, perMs: 1, cost: () => 1 },
+    ];
+    const queues = [1, 8].map((groupConcurrency) => {
+      const queue = new WorkQueue({ name: 'api', group: () => 'tenant-a', shutdown });
+      const options = { concurrency: 9, rate, groupConcurrency };
+      queue.consume(() => NEVER, options).subscribe(ignore);
+      for (const n of [1, 2, 3]) queue.offer(n);
+      return queue;
+    });
+    expect(await scrape()).toMatchObject({
+      'stage_waiting api group': 1,
+      'stage_waiting api rate': 1,
+      'stage_waiting api hold': 0,
+      'stage_waiting api next-stage': 0,
+      'rate_limit api': 0.05,
+    });
+    expect(await text()).not.toContain('tenant-a');
+    for (const queue of queues) queue.abort();
+  });
+
   it('give the levels of a stage, which return to zero at its end', async () => {
     const { shutdown, scrape, text } = await prometheus();
     const queue = new WorkQueue({ capacity: 2, name: 'mail', shutdown });

@@ -3,10 +3,17 @@ import type { Call, Run } from './run.js';
 import { Deadline } from './clock.js';
 import type { WorkerBook } from './worker-book.js';
 
+interface Wait {
+  until: number;
+  ends: Deadline;
+}
+
 export class BreakerBook {
   private streak: Run[] = [];
-  private open?: { at: number; ends: Deadline };
-  private trial?: Call;
+  /** The pause before the next trial. */
+  private pause?: Wait;
+  private named: Wait[] = [];
+  private isOpen = false;
   private lastTried?: Run;
   private readonly underWay = new Set<Call>();
 
@@ -16,43 +23,55 @@ export class BreakerBook {
   ) {}
 
   get mayHold() {
-    return !!this.trial || (!!this.open && this.open.ends.lateMs < 0);
+    return this.waits.some(({ ends }) => ends.lateMs < 0);
+  }
+
+  private get waits() {
+    return this.isOpen ? [this.pause ?? [], this.named].flat() : [];
   }
 
   started(run: Run) {
-    const { worker, open } = this;
+    const { worker } = this;
     this.underWay.add(run.last);
-    if (!open) return;
-    if (this.trial) worker.broke('breaker', run, 'starts beside a trial');
-    if (worker.world.clock.now < open.at + this.plan.openMs) {
+    if (!this.isOpen) return;
+    if (this.waits.some(({ until }) => worker.world.clock.now < until)) {
       worker.broke('breaker', run, 'starts while the breaker is open');
     }
     if (run === this.lastTried && this.hasOtherItem()) {
       worker.broke('breaker', run, 'is tried twice in a row, though another item waits');
     }
-    this.trial = run.last;
     this.lastTried = run;
     run.last.isTrial = true;
+    this.pause = this.wait(this.plan.openMs);
   }
 
   /** Only the first word on a call counts: a promise may settle after its timeout. */
   ended(run: Run, call: Call, how: 'succeeded' | 'failed' | 'cancelled') {
-    if (!this.underWay.delete(call)) return;
-    if (how === 'succeeded') this.streak = [];
-    if (call === this.trial) {
-      this.trial = this.open = undefined;
-      if (how !== 'succeeded') this.trip();
-    } else if (how === 'failed' && !this.open) {
-      this.streak.push(run);
-      if (this.streak.length >= this.plan.failures && new Set(this.streak).size > 1) this.trip();
-    }
+    if (!this.underWay.delete(call) || how === 'cancelled') return;
+    if (how === 'succeeded') {
+      if (this.isOpen && !call.isTrial) return;
+      [this.isOpen, this.streak, this.named] = [false, [], []];
+    } else if (this.worker.isWorthRetrying(call.error)) this.failed(run, call);
+    else if (call.isTrial) this.pause = undefined;
   }
 
-  private trip() {
-    const { world, name } = this.worker;
-    world.note(name, 'opens its breaker');
-    this.open = { at: world.clock.now, ends: new Deadline(world.clock) };
-    this.open.ends.within(this.plan.openMs);
+  private failed(run: Run, call: Call) {
+    const { worker, plan, streak } = this;
+    const namedMs = call.attempt === 1 && worker.plan.retry?.firstDelayMs;
+    if (namedMs) this.named.push(this.wait(namedMs));
+    const isLong = streak.push(run) >= plan.failures;
+    call.letsOthersPass = isLong || this.isOpen;
+    if (this.isOpen ? !call.isTrial : !isLong || new Set(streak).size < 2) return;
+    worker.world.note(worker.name, 'opens its breaker');
+    this.isOpen = true;
+    this.pause = this.wait(plan.openMs);
+  }
+
+  private wait(ms: number): Wait {
+    const { clock } = this.worker.world;
+    const ends = new Deadline(clock);
+    ends.within(ms);
+    return { until: clock.now + ms, ends };
   }
 
   private hasOtherItem() {

@@ -7,10 +7,10 @@ import type { Item } from './world.js';
 /** The least and the most that the item must wait after its last attempt. */
 function delayOf({ last, worker }: Run) {
   const { delayMs = 0, jitter = 0, firstDelayMs } = worker.plan.retry ?? {};
-  if (last.isTrial) return { leastMs: 0, mostMs: 0 };
   if (last.attempt === 1 && firstDelayMs !== undefined) {
     return { leastMs: firstDelayMs, mostMs: firstDelayMs };
   }
+  if (last.isTrial) return { leastMs: 0, mostMs: 0 };
   const mostMs = delayMs * 2 ** (last.attempt - 1);
   return { leastMs: Math.floor(mostMs * (1 - jitter)), mostMs };
 }

@@ -16,6 +16,8 @@ export class Call {
   isIterated = false;
   /** It began while the breaker was open, so its failure spends no attempt. */
   isTrial = false;
+  /** It has failed in a run that is long enough for the breaker, so it waits without a worker. */
+  letsOthersPass = false;
   /** The items of which `onRetry` was told. */
   readonly announced: Item[] = [];
   pendingInTurn = -1;
@@ -141,7 +143,7 @@ export class Run {
 
   /** Its last failure lets it wait without a worker. */
   get parks() {
-    return this.last.isTrial || !!this.worker.plan.retry?.requeue;
+    return this.last.isTrial || this.last.letsOthersPass || !!this.worker.plan.retry?.requeue;
   }
 
   get mayBeParked() {

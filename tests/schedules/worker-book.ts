@@ -202,7 +202,13 @@ export class WorkerBook implements Auditor {
   }
 
   private dueRetry() {
-    const isDue = (run: Run) => isRetryDue(run) && (!run.parks || this.hasFreeWorker());
+    // A retry that has kept its worker still waits while a lowered limit is reached.
+    const mayWork = this.runs.filter(
+      (run) => !run.isOver && (run.last.isActive || !run.awaitsRetry),
+    );
+    const isDue = (run: Run) =>
+      isRetryDue(run) &&
+      (run.parks ? this.hasFreeWorker() : mayWork.length < this.controls.concurrency);
     return this.runs.find(isDue)?.entries[0];
   }
 

@@ -50,6 +50,24 @@ export function batches(world) {
     expect(await world.deadIds()).toEqual(['item-poison']);
   });
 
+  it.each([false, true])(
+    'retries and buries only the item that it fails (ordered: %s)',
+    async (ordered) => {
+      const queue = await world.fill(range(3));
+      const seen = [];
+      const handler = (items, { ids, fail }) => {
+        seen.push(ids.join());
+        if (items.includes(1)) fail(items.indexOf(1), new Error('bad row'));
+      };
+      const options = { size: 3, lingerMs: HOUR, ordered, retry: { attempts: 2, delayMs: 1 } };
+      const outcome = outcomeOf(queue.consumeBatches(handler, { ...options, deadLetter() {} }));
+      await until(async () => (await world.deadIds()).length > 0);
+      await Promise.all([queue.close(), outcome]);
+      expect(seen).toEqual(['item-0,item-1,item-2', 'item-1']);
+      expect([await world.deadIds(), await world.stored()]).toEqual([['item-1'], 0]);
+    },
+  );
+
   it('names the cause of bad options', () => {
     const consume = (options) => () => world.queue().consumeBatches(() => {}, options);
     expect(consume(null)).toThrow('must be an object');

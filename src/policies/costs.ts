@@ -1,0 +1,87 @@
+/* What each item costs in each of a consumer's rates. */
+import type { Consumer } from '../engine/consumer.js';
+import { batchOf, type Entry } from '../engine/entry.js';
+import type { CallListener, CallMaker, Task, Work } from '../engine/task.js';
+import { check } from '../support/checks.js';
+import { ItemTooLargeError, type Failure } from '../support/errors.js';
+import { Layer } from './layer.js';
+import type { RateWindow } from './rate-window.js';
+
+/** `cost` is user code, so it is asked when an item is sent, and never while a batch forms. */
+export class Costs<T> {
+  private known: WeakMap<Entry<T>, number[] | Failure> | undefined = undefined;
+
+  constructor(
+    private readonly consumer: Consumer<T>,
+    private readonly windows: RateWindow<T>[],
+  ) {}
+
+  get isWeighted(): boolean {
+    return this.known !== undefined;
+  }
+
+  /** Weighs what waits and, from now on, what is sent. */
+  begin(): void {
+    const { consumer } = this;
+    if (!this.windows.some(({ options }) => options.cost)) return;
+    if (!this.known) consumer.onStop(consumer.stage.watch({ offered: this.weigh }));
+    this.known ??= new WeakMap();
+    batchOf(consumer.stage.oldest).forEach(this.weigh);
+  }
+
+  has(entry: Entry<T>): boolean {
+    return this.known?.has(entry) !== false;
+  }
+
+  /** Unset for an item that is not weighed, or whose `cost` has thrown. */
+  of(entry: Entry<T>): number[] | undefined {
+    const costs = this.known?.get(entry);
+    return Array.isArray(costs) ? costs : undefined;
+  }
+
+  /** Why an item can never start, if that is so. */
+  failureOf(entry: Entry<T>): Failure | undefined {
+    const costs = this.known?.get(entry);
+    if (!Array.isArray(costs)) return costs;
+    for (const [index, { options }] of this.windows.entries()) {
+      const cost = costs[index] as number;
+      if (cost <= options.limit) continue;
+      const message = `An item of "${this.consumer.name}" costs ${cost}, and its rate allows ${options.limit} in ${options.perMs} ms. Split the item, or raise the limit.`;
+      return { error: new ItemTooLargeError(message, entry.item) };
+    }
+    return undefined;
+  }
+
+  readonly weigh = (entry: Entry<T>): void => {
+    const costIn = ({ options }: RateWindow<T>): number => {
+      const cost = options.cost ? options.cost(entry.item) : 0;
+      const isValid = Number.isFinite(cost) && cost >= 0;
+      check(isValid, "rate.cost's result", 'a finite number of at least 0', cost, 'number');
+      return cost;
+    };
+    if (this.has(entry)) return;
+    try {
+      this.known?.set(entry, this.windows.map(costIn));
+    } catch (error) {
+      this.known?.set(entry, { error });
+    }
+  };
+}
+
+/** Fails an item that can never start. It stands outside the retries, which could not mend that. */
+export class CostCheck<T> extends Layer<T> {
+  constructor(
+    task: Task<T>,
+    outer: CallListener,
+    makeInner: CallMaker<T>,
+    private readonly costs: Costs<T>,
+  ) {
+    super(task, outer, makeInner);
+  }
+
+  override start(handler: Work): void {
+    const failure = this.costs.failureOf(this.task.entries as Entry<T>);
+    if (failure) this.outer.failed(failure.error);
+    else super.start(handler);
+  }
+}

@@ -1,0 +1,216 @@
+/*
+ * Serves a buffer's groups in turn, and holds each to `groupConcurrency`.
+ *
+ * Invariants:
+ * - A group exists exactly while an item of it waits, runs or has a waiting sender.
+ * - It is in the ring exactly while one of its items could start, so a turn takes constant time.
+ * - A group with nothing in the buffer has its turn all the same, straight from its waiting sender.
+ *   So a group that fills the buffer keeps no other out.
+ */
+import type { Buffer, Ranking } from '../engine/buffer.js';
+import type { Consumer } from '../engine/consumer.js';
+import { batchOf, type Entry } from '../engine/entry.js';
+import type { Picker } from '../engine/equipment.js';
+import type { Task } from '../engine/task.js';
+import { List, type Link } from '../support/list.js';
+import { Line, Lines } from './lines.js';
+
+class Group<T> implements Link<Group<T>> {
+  previous: Group<T> | undefined = undefined;
+  next: Group<T> | undefined = undefined;
+  /** Its entries in the buffer, but for those that were set aside. */
+  readonly entries = new Line<T>();
+  readonly senders = new Line<T>();
+  queued = 0;
+  /** The items, or batches, that have started. One that waits for its next attempt counts. */
+  running = 0;
+  /** Its first sender's item cannot start, until something of this group changes. */
+  isSenderBlocked = false;
+
+  constructor(
+    readonly key: unknown,
+    /** Orders the entries, if not by their arrival. */
+    readonly ranking: Ranking<T> | undefined,
+  ) {}
+
+  get first(): Entry<T> | undefined {
+    const own = this.ranking ? this.ranking.first : this.entries.first?.entry;
+    return own ?? (this.isSenderBlocked ? undefined : this.senders.first?.entry);
+  }
+}
+
+export function groupsOf<T>({ buffer }: { buffer: Buffer<T> }): Groups<T> | undefined {
+  return buffer.ranking instanceof Groups ? buffer.ranking : undefined;
+}
+
+export class Groups<T> implements Ranking<T> {
+  private readonly groups = new Map<unknown, Group<T>>();
+  private readonly ring = new List<Group<T>>();
+  /** The group that had the last turn. One that comes later goes before it. */
+  private served: Group<T> | undefined = undefined;
+  private readonly lines = new Lines<T, Line<T>>();
+  /** For the entry of each waiting sender, what accepts it. */
+  private readonly senders = new Map<Entry<T>, () => void>();
+  private readonly tasks = new Map<Task<T>, Group<T>[]>();
+  /** Each consumer's `groupConcurrency`. The lowest holds for all. */
+  private readonly limits = new Map<object, number>();
+  private limit = Infinity;
+
+  /** @param replaces - Whether an entry would take the place of a waiting one, and so cannot start. */
+  constructor(
+    private readonly makeRanking: (() => Ranking<T>) | undefined,
+    private readonly replaces: (entry: Entry<T>) => boolean,
+  ) {}
+
+  get first(): Entry<T> | undefined {
+    for (let entry; (entry = this.ring.first?.first); this.setAside(entry)) {
+      if (entry.state === 'queued' || !this.replaces(entry)) return entry;
+    }
+    return undefined;
+  }
+
+  /** Whether an item waits because its group is at its limit. */
+  get isLimiting(): boolean {
+    const isWaiting = (group: Group<T>): boolean => group.running >= this.limit && !!group.first;
+    return [...this.tasks.values()].some((groups) => groups.some(isWaiting));
+  }
+
+  added(entry: Entry<T>): void {
+    const group = this.groupOf(entry);
+    group.queued++;
+    group.ranking?.added(entry);
+    this.lines.add(group.entries, entry);
+    this.review(group);
+  }
+
+  removing(entry: Entry<T>): void {
+    const group = this.groupOf(entry);
+    if (group === this.ring.first && entry === group.first) {
+      this.ring.remove(group);
+      this.ring.push((this.served = group));
+    }
+    group.queued--;
+    group.ranking?.removing(entry);
+    this.lines.remove(entry);
+    this.review(group);
+  }
+
+  replacing(old: Entry<T>, entry: Entry<T>): void {
+    const group = this.groupOf(old);
+    if (group === this.groupOf(entry) && this.lines.lineOf(old)) {
+      group.ranking?.replacing(old, entry);
+      return this.lines.swap(old, entry);
+    }
+    this.added(entry);
+    this.removing(old);
+  }
+
+  accept(entry: Entry<T>): void {
+    this.senders.get(entry)?.();
+  }
+
+  /** A sender waits for room. `accept` must call `senderLeft`, and add the entry to the buffer. */
+  senderCame(entry: Entry<T>, accept: () => void): void {
+    const group = this.groupOf(entry);
+    this.senders.set(entry, accept);
+    this.lines.add(group.senders, entry);
+    this.review(group);
+  }
+
+  /** @param isAccepted - The entry is about to be added, so the group keeps its place. */
+  senderLeft(entry: Entry<T>, isAccepted: boolean): void {
+    const group = this.groupOf(entry);
+    this.senders.delete(entry);
+    this.lines.remove(entry);
+    group.isSenderBlocked = false;
+    if (!isAccepted) this.review(group);
+  }
+
+  /** Passes over an entry that waits for its key, until `restore`. */
+  setAside(entry: Entry<T>): void {
+    const group = this.groupOf(entry);
+    if (entry.state === 'queued') this.lines.remove(entry);
+    else group.isSenderBlocked = true;
+    this.review(group);
+  }
+
+  restore(entry: Entry<T>): void {
+    if (this.lines.lineOf(entry)) return;
+    const group = this.groupOf(entry);
+    this.lines.addFirst(group.entries, entry);
+    this.review(group);
+  }
+
+  /** Whether a group of this task has started more than its limit, as when a batch has split. */
+  isOverLimit(task: Task<T>): boolean {
+    return this.tasks.get(task)?.some(({ running }) => running > this.limit) === true;
+  }
+
+  /** Whether these others alone fill the limit of one of the task's groups. */
+  isAtLimit(task: Task<T>, others: Task<T>[]): boolean {
+    const isFilled = (group: Group<T>): boolean =>
+      others.filter((other) => this.tasks.get(other)?.includes(group)).length >= this.limit;
+    return this.tasks.get(task)?.some(isFilled) === true;
+  }
+
+  /** Has a consumer's picker count what runs of each group. */
+  counting(
+    consumer: Consumer<T>,
+    limit: number | undefined,
+    own: Picker<T> | undefined,
+  ): Picker<T> {
+    if (limit !== undefined) {
+      this.changeLimits(() => this.limits.set(consumer, limit));
+      consumer.onStop(() => this.changeLimits(() => this.limits.delete(consumer)));
+    }
+    return {
+      pick: () => (own ? own.pick() : consumer.takeNext()),
+      handlerFor: (task, handler) => {
+        const groups = new Set(batchOf(task.entries).map((entry) => this.groupOf(entry)));
+        this.tasks.set(task, [...groups]);
+        this.count(task, 1);
+        return own?.handlerFor?.(task, handler) ?? handler;
+      },
+      release: (task) => {
+        this.count(task, -1);
+        this.tasks.delete(task);
+        own?.release?.(task);
+      },
+      flush: () => own?.flush?.(),
+      exhausted: () => own?.exhausted?.(),
+    };
+  }
+
+  private count(task: Task<T>, change: 1 | -1): void {
+    for (const group of this.tasks.get(task) ?? []) {
+      group.running += change;
+      group.isSenderBlocked = false;
+      this.review(group);
+    }
+  }
+
+  private changeLimits(change: () => void): void {
+    change();
+    this.limit = Math.min(...this.limits.values());
+    for (const groups of this.tasks.values()) for (const group of groups) this.review(group);
+  }
+
+  private groupOf({ label }: Entry<T>): Group<T> {
+    const key = label?.group;
+    let group = this.groups.get(key);
+    if (!group) this.groups.set(key, (group = new Group(key, this.makeRanking?.())));
+    return group;
+  }
+
+  private review(group: Group<T>): void {
+    const { ring, served } = this;
+    const isReady = group.running < this.limit && group.first !== undefined;
+    if (!isReady && ring.has(group)) ring.remove(group);
+    if (isReady && !ring.has(group)) {
+      ring.insertAfter(served && served === ring.last ? served.previous : ring.last, group);
+    }
+    if (group.queued + group.running > 0 || group.senders.first) return;
+    this.groups.delete(group.key);
+    if (group === served) this.served = undefined;
+  }
+}
