@@ -3,7 +3,7 @@
 //
 //   node --import tsx examples/api-client.ts http://127.0.0.1:8080/items journal.txt
 import { appendFileSync, readFileSync } from 'node:fs';
-import { boundedMergeMap, pull, type HandlerContext } from 'rx-drain';
+import { RateLimit, boundedMergeMap, pull, type HandlerContext } from 'rx-drain';
 import { runJob } from 'rx-drain/node';
 import { takeUntil } from 'rxjs';
 import { readArguments } from './support/arguments.js';
@@ -19,17 +19,7 @@ const { values: flags, positionals } = readArguments(
 );
 const [url = '', journal = ''] = positionals;
 
-class ApiError extends Error {
-  /** `Retry-After` holds seconds or a date. */
-  readonly waitMs: number | undefined;
-
-  constructor({ status, headers }: Response) {
-    super(`The API answered ${status}.`);
-    const after = headers.get('retry-after') ?? '';
-    const waitMs = /^\d+$/.test(after) ? Number(after) * 1_000 : Date.parse(after) - Date.now();
-    this.waitMs = Number.isNaN(waitMs) ? undefined : Math.max(0, waitMs);
-  }
-}
+const requests = new RateLimit({ limit: 100, perMs: 1_000 });
 
 const note = (id: number, fate: 'sent' | 'buried') => appendFileSync(journal, `${id} ${fate}\n`);
 
@@ -45,7 +35,9 @@ async function send(id: number, { signal }: HandlerContext) {
   const body = JSON.stringify({ id });
   const response = await fetch(url, { method: 'POST', headers, body, signal });
   await response.body?.cancel();
-  if (!response.ok) throw new ApiError(response);
+  // Every call waits for the time that the API names, and so does the breaker's next trial.
+  requests.hold(response.headers.get('retry-after'));
+  if (!response.ok) throw new Error(`The API answered ${response.status}.`);
   note(id, 'sent');
 }
 
@@ -57,11 +49,8 @@ runJob(
         name: 'items',
         concurrency: 4,
         timeoutMs: 10_000,
-        retry: {
-          attempts: 5,
-          requeue: true,
-          delay: (error) => (error instanceof ApiError ? error.waitMs : undefined),
-        },
+        rate: requests,
+        retry: { attempts: 5, requeue: true },
         breaker: { failures: 4, openMs: Number(flags['open-ms']) },
         onRetry: (id, error, attempt) => console.log(`${id}, attempt ${attempt}: ${String(error)}`),
         deadLetter: (id) => note(id, 'buried'),

@@ -1,23 +1,26 @@
 // Indexes documents from a durable queue. Each is split into chunks, each chunk gets a vector from a
-// slow API, and the rows are written in batches. A document is deleted once its last chunk is in.
+// slow API that limits requests and tokens, and the rows are written in batches. A document is
+// deleted once its last chunk is in.
 //
 //   node --import tsx examples/indexer/main.ts
 //   node --import tsx examples/indexer/main.ts --postgres postgres://localhost/search
-import { boundedBatchMap, boundedMergeMap, formatReport } from 'rx-drain';
+import { RateLimit, boundedBatchMap, boundedMergeMap, formatReport } from 'rx-drain';
 import type { HandlerContext, Shutdown } from 'rx-drain';
 import { runJob } from 'rx-drain/node';
 import { exhaustMap, filter, interval, retry, tap } from 'rxjs';
 import { readArguments } from '../support/arguments.js';
-import { sampleDocuments, startApi } from './samples.js';
+import { startApi, tokensOf, type Limits } from './api.js';
+import { sampleDocuments } from './samples.js';
 import { openPostgres, openSqlite, type Chunk, type Document, type Row } from './stores.js';
 
 const { values: flags } = readArguments(
-  'examples/indexer/main.ts [--folder PATH | --postgres URL] [--api-ms N] [--no-bad]',
+  'examples/indexer/main.ts [--folder PATH | --postgres URL] [--api-ms N] [--tokens N] [--no-bad]',
   0,
   {
     folder: { type: 'string', default: 'out' },
     postgres: { type: 'string' },
     'api-ms': { type: 'string', default: '20' },
+    tokens: { type: 'string', default: '2000' },
     'no-bad': { type: 'boolean', default: false },
   },
 );
@@ -29,7 +32,8 @@ function split({ id, text }: Document): Chunk[] {
 const mayPass = (error: unknown) => !/check constraint/i.test(String(error));
 
 async function main(shutdown: Shutdown) {
-  const api = await startApi(Number(flags['api-ms']), shutdown);
+  const allowed = { requests: Math.ceil(Number(flags.tokens) / 5), tokens: Number(flags.tokens) };
+  const api = await startApi(Number(flags['api-ms']), allowed, shutdown);
   const { documents, insert } = flags.postgres
     ? await openPostgres(flags.postgres, shutdown)
     : openSqlite(flags.folder, shutdown);
@@ -40,9 +44,20 @@ async function main(shutdown: Shutdown) {
     await Promise.all(samples.map((each) => documents.put(each, { id: each.id })));
   }
 
+  // The API counts a call when it arrives, which some do later than others, so the window is longer.
+  const limits = (await (await fetch(api)).json()) as Limits;
+  const perMs = 1_050;
+  const requests = new RateLimit({ limit: limits.requests, perMs });
+  const tokens = new RateLimit({
+    limit: limits.tokens,
+    perMs,
+    cost: ({ text }: Chunk) => tokensOf(text),
+  });
+
   async function embed(chunk: Chunk, { signal }: HandlerContext): Promise<Row> {
     const response = await fetch(api, { method: 'POST', body: chunk.text, signal });
     const vector = await response.text();
+    if (response.status === 429) requests.hold(response.headers.get('retry-after'));
     if (!response.ok) throw new Error(`The API answered ${response.status}.`);
     return { ...chunk, vector };
   }
@@ -61,7 +76,12 @@ async function main(shutdown: Shutdown) {
       until: empty$,
     })
     .pipe(
-      boundedMergeMap(embed, { concurrency: 8, timeoutMs: 10_000, name: 'embed' }),
+      boundedMergeMap(embed, {
+        concurrency: 32,
+        rate: [requests, tokens],
+        timeoutMs: 10_000,
+        name: 'embed',
+      }),
       boundedBatchMap(insert, { size: 100, name: 'insert' }),
     );
 }

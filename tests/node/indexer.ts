@@ -13,7 +13,7 @@ const CHUNKS = 5_000;
 export function testIndexer(open) {
   const run = (store, ...flags) => {
     const program = bundle(join(ROOT, 'examples/indexer/main.ts'));
-    return new Child([program, ...store.flags, '--api-ms', '2', ...flags]);
+    return new Child([program, ...store.flags, '--api-ms', '2', '--tokens', '200000', ...flags]);
   };
 
   test('10 bad documents among 1,000 give 10 dead letters, and the rest are indexed', async () => {
