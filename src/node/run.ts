@@ -62,7 +62,7 @@ export function runService(
 }
 
 /** Passes on what a function has returned or resolves to. Several Observables become one. */
-function whenReady<R>(result: unknown, use: (value: unknown) => R): R | PromiseLike<R> {
+export function whenReady<R>(result: unknown, use: (value: unknown) => R): R | PromiseLike<R> {
   const ready = (value: unknown): R =>
     use(
       Array.isArray(value) && value.some(isObservable)

@@ -31,7 +31,7 @@ export type ResultOf<R, O> = R | (O extends Many<infer V> ? V : O extends void ?
 export type ItemOf<T, S> = T & Given<S>;
 
 /** `NoInfer`, which TypeScript has only from 5.4. */
-type Given<S> = [S][S extends unknown ? 0 : never];
+export type Given<S> = [S][S extends unknown ? 0 : never];
 
 /**
  * A `Handler` of `Input`, whose result is inferred as by `concatMap`. `void` is left to `O`: if all

@@ -4,8 +4,9 @@ import { formatReport } from '../shutdown/format-report.js';
 import { printable } from '../support/printable.js';
 import { ShutdownTestError } from './errors.js';
 import { STAGE_LANES, marksOf, type Lane, type StageLanes } from './lanes.js';
+import { MARBLE_ERROR, type LaneEvent, type MarbleRun } from './marble-run.js';
 import { Letters, draw, type Mark } from './marbles.js';
-import { MARBLE_ERROR, type Scene } from './scene.js';
+import { differences, matches } from './match.js';
 import { show } from './show.js';
 
 interface Comparison {
@@ -14,18 +15,18 @@ interface Comparison {
   actual: Mark[];
 }
 
-/** Throws unless a scene went as its marbles say. */
-export function compare<T>(scene: Scene<T>): void {
-  const { marbles, failure, report } = scene;
+/** Throws unless a run went as its marbles say. */
+export function compare<T>(run: MarbleRun<T>): void {
+  const { marbles, failure, report } = run;
   // Capitals name the values that the test has no letter for.
   const letters = new Letters([...'abcdefghijklmnopqrstuvwxyz']);
-  const lanes = lanesOf(scene, (value) => scene.symbolOf(value) ?? `?${letters.of(value)}`);
+  const lanes = lanesOf(run, (value) => run.symbolOf(value) ?? `?${letters.of(value)}`);
   const differs = ({ expected, actual }: Comparison): boolean =>
     !isDeepStrictEqual(expected, actual);
   const faults = [
     ...lanes.filter(differs).map(({ label }) => `The ${label} lane differs.`),
-    ...errorFaults(scene),
-    ...reportFaults(scene),
+    ...errorFaults(run),
+    ...reportFaults(run),
   ];
   if (faults.length === 0) return;
 
@@ -38,7 +39,13 @@ export function compare<T>(scene: Scene<T>): void {
       [`${lane.label}, actual`, actual],
     ];
   });
-  const notes = [...letters.given].map(([value, letter]) => `${letter} = ${show(value)}`);
+  const stated = new Set(
+    lanes.filter(differs).flatMap((lane) => lane.expected.map(({ symbol }) => symbol)),
+  );
+  const notes = [
+    ...Object.entries(marbles.values ?? {}).filter(([letter]) => stated.has(letter)),
+    ...[...letters.given].map(([value, letter]) => [letter, value] as const),
+  ].map(([letter, value]) => `${letter} = ${show(value)}`);
   if (failure) notes.push(`# = ${show(failure.error)}`);
   const sections = [
     faults.join('\n'),
@@ -50,40 +57,45 @@ export function compare<T>(scene: Scene<T>): void {
   throw new ShutdownTestError('MARBLE_MISMATCH', message, failure && { cause: failure.error });
 }
 
-function lanesOf<T>(scene: Scene<T>, symbolOf: (value: unknown) => string): Comparison[] {
-  const { marbles, results, end } = scene;
-  // Two letters may stand for equal values.
-  const expect = (lane: Lane): Mark[] =>
-    marksOf(lane).map(({ frame, symbol }) => ({
-      frame,
-      symbol: scene.symbolOf(scene.valueOf(symbol)) ?? symbol,
-    }));
-  const stageLanes = (lanes: StageLanes, name?: string): Comparison[] =>
-    STAGE_LANES.filter((lane) => lanes[lane] !== undefined).map((lane) => {
-      const stage = stageCalled(name, scene);
-      const events = scene.events.filter((event) => event.stage === stage && event.lane === lane);
-      // As `onAbandon` gets them: oldest first.
-      if (lane === 'abandoned') {
-        events.sort((a, b) => a.frame - b.frame || a.entry.index - b.entry.index);
-      }
-      return {
-        label: name === undefined ? lane : `${printable(name)} ${lane}`,
-        expected: expect(lanes[lane] as Lane),
-        actual: events.map(({ frame, entry }) => ({ frame, symbol: symbolOf(entry.item) })),
-      };
+function lanesOf<T>(run: MarbleRun<T>, symbolOf: (value: unknown) => string): Comparison[] {
+  const { marbles, end } = run;
+  const comparison = (
+    label: string,
+    stated: Lane,
+    lane: LaneEvent['lane'],
+    stage?: string,
+  ): Comparison => {
+    const expected = marksOf(stated);
+    const events = run.events.filter((event) => event.lane === lane && event.stage === stage);
+    // As `onAbandon` gets them: oldest first.
+    if (lane === 'abandoned')
+      events.sort((a, b) => a.frame - b.frame || Number(a.index) - Number(b.index));
+    // Several letters may fit one value, so the expected one is tried first.
+    const actual = events.map(({ frame, value }, at) => {
+      const symbol = expected[at]?.symbol ?? '';
+      const fits = symbol in (marbles.values ?? {}) && matches(value, run.valueOf(symbol));
+      return { frame, symbol: fits ? symbol : symbolOf(value) };
     });
-  const lanes = [
+    if (lane === 'output' && end) actual.push(end);
+    return { label, expected, actual };
+  };
+  const stageLanes = (lanes: StageLanes, name?: string): Comparison[] =>
+    STAGE_LANES.flatMap((lane) => {
+      const label = name === undefined ? lane : `${printable(name)} ${lane}`;
+      const stated = lanes[lane];
+      return stated === undefined ? [] : comparison(label, stated, lane, stageCalled(name, run));
+    });
+  return [
     ...stageLanes(marbles),
     ...Object.entries(marbles.stages ?? {}).flatMap(([name, each]) => stageLanes(each, name)),
+    ...(['acked', 'nacked', 'output'] as const).flatMap((lane) =>
+      marbles[lane] === undefined ? [] : comparison(lane, marbles[lane], lane),
+    ),
   ];
-  if (marbles.output === undefined) return lanes;
-  const actual = results.map(({ frame, value }) => ({ frame, symbol: symbolOf(value) }));
-  if (end) actual.push(end);
-  return [...lanes, { label: 'output', expected: expect(marbles.output), actual }];
 }
 
-function stageCalled<T>(name: string | undefined, scene: Scene<T>): string {
-  const { stageNames: names, sharedNames } = scene;
+function stageCalled<T>(name: string | undefined, run: MarbleRun<T>): string {
+  const { stageNames: names, sharedNames } = run;
   const all = [...names];
   const list = all.map(show).join(', ');
   if (all.length === 0) {
@@ -100,30 +112,18 @@ function stageCalled<T>(name: string | undefined, scene: Scene<T>): string {
   throw new TypeError(`Several stages are called ${show(stage)}. Give each a name of its own.`);
 }
 
-function errorFaults<T>({ marbles, failure }: Scene<T>): string[] {
+function errorFaults<T>({ marbles, failure }: MarbleRun<T>): string[] {
   if (marbles.error === undefined) {
     const isPlain = !failure || failure.error === MARBLE_ERROR || isDrainError(failure.error);
     return isPlain ? [] : ['The pipeline failed. If it should, describe that in error.'];
   }
-  return failure ? differences('error', failure.error, marbles.error) : ['There was no error.'];
+  return failure
+    ? differences('error', failure.error, marbles.error, true)
+    : ['There was no error.'];
 }
 
-function reportFaults<T>({ marbles, report }: Scene<T>): string[] {
+function reportFaults<T>({ marbles, report }: MarbleRun<T>): string[] {
   if (marbles.report === undefined) return [];
   if (!report) return ['There is no report: the shutdown was never requested.'];
-  return differences('report', report, marbles.report);
-}
-
-/** Plain objects need only have the expected properties. Anything else must be equal. */
-function differences(path: string, actual: unknown, expected: unknown): string[] {
-  const isPartial = Array.isArray(expected)
-    ? Array.isArray(actual) && actual.length === expected.length
-    : Object(actual) === actual && (expected as object | undefined)?.constructor === Object;
-  if (isPartial) {
-    return Object.entries(expected as object).flatMap(([key, value]) =>
-      differences(`${path}.${key}`, (actual as Record<string, unknown>)[key], value),
-    );
-  }
-  if (isDeepStrictEqual(actual, expected)) return [];
-  return [`${path} is ${show(actual)}; expected ${show(expected)}.`];
+  return differences('report', report, marbles.report, true);
 }

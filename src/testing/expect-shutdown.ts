@@ -1,12 +1,12 @@
-import type { ObservableInput } from 'rxjs';
 import { TestScheduler } from 'rxjs/testing';
+import type { Shutdown } from '../shutdown/shutdown.js';
 import { checkType } from '../support/checks.js';
 import { compare } from './compare.js';
 import { ShutdownTestError } from './errors.js';
 import { HeldWarnings, withHeldWarnings } from './held-warnings.js';
 import { checkMarbles, type MarbleContext, type ShutdownMarbles } from './lanes.js';
+import { MarbleRun } from './marble-run.js';
 import { refusingAsync, refusingRealIo } from './real-time.js';
-import { Scene } from './scene.js';
 
 const MAX_TIMERS = 100_000;
 /** Many marble tests play one pipeline, so each warning is printed once between them. */
@@ -17,15 +17,15 @@ const printed = new Set<string>();
  * lanes and the report are as stated. One character is one millisecond.
  *
  * Promises and `setTimeout` never run in that time, so it throws if the pipeline waits for one:
- * use `expectShutdownAsync` then.
+ * use `expectShutdownAsync` then. It neither runs nor notices `process.nextTick` and I/O callbacks.
  *
- * @param build - Returns the pipeline to subscribe to, or nothing if it spawns its work.
+ * @param main - What `runJob` takes: it returns the pipeline, or nothing if it spawns its work.
  *
  * @example
  * ```ts
  * expectShutdown(
  *   ({ shutdown, source$, work }) =>
- *     source$.pipe(takeUntil(shutdown.requested$), boundedConcatMap(work, { capacity: 2, shutdown })),
+ *     source$.pipe(takeUntil(shutdown.requested$), boundedConcatMap(work, { capacity: 2 })),
  *   {
  *     graceMs: 5,
  *     source: '   abc',
@@ -38,18 +38,18 @@ const printed = new Set<string>();
  * );
  * ```
  */
-export function expectShutdown<T = string>(
-  build: (context: MarbleContext<T>) => ObservableInput<unknown> | void,
-  marbles: ShutdownMarbles<T>,
+export function expectShutdown<T = string, R = unknown>(
+  main: (shutdown: Shutdown & MarbleContext<T>) => unknown,
+  marbles: ShutdownMarbles<T, R>,
 ): void {
-  const scene = makeScene(build, marbles);
+  const run = makeRun(main, marbles);
   const scheduler = new TestScheduler(() => {});
   const held = new HeldWarnings(printed);
   try {
     refusingAsync(() =>
       scheduler.run(() => {
         try {
-          scene.start(build);
+          run.start(main);
           for (let fired = 0; scheduler.actions[0]; fired++) {
             if (fired > MAX_TIMERS) throw endless();
             scheduler.maxFrames = scheduler.actions[0].delay;
@@ -63,23 +63,26 @@ export function expectShutdown<T = string>(
   } finally {
     held.release();
   }
-  compare(scene);
+  compare(run);
 }
 
 /**
  * `expectShutdown` for pipelines with promises, async generators or `setTimeout`. A promise takes no
  * time of its own. It needs `@sinonjs/fake-timers`, and restores the real timers when it settles.
+ *
+ * If a repeating `interval` ties with another timer, this fires the one that was armed first, and
+ * `expectShutdown` the one that was made first. Lanes are not affected.
  */
-export async function expectShutdownAsync<T = string>(
-  build: (context: MarbleContext<T>) => ObservableInput<unknown> | void,
-  marbles: ShutdownMarbles<T>,
+export async function expectShutdownAsync<T = string, R = unknown>(
+  main: (shutdown: Shutdown & MarbleContext<T>) => unknown,
+  marbles: ShutdownMarbles<T, R>,
 ): Promise<void> {
-  const scene = makeScene(build, marbles);
+  const run = makeRun(main, marbles);
   await withHeldWarnings(
     (clock) =>
       refusingRealIo(async () => {
         let fired = 0;
-        scene.start(build);
+        run.start(main);
         await clock.run(undefined, (failure) => {
           if (failure) throw failure.error;
           if (++fired > MAX_TIMERS) throw endless();
@@ -88,13 +91,13 @@ export async function expectShutdownAsync<T = string>(
       }),
     printed,
   );
-  compare(scene);
+  compare(run);
 }
 
-function makeScene<T>(build: unknown, marbles: ShutdownMarbles<T>): Scene<T> {
-  checkType('build', build, 'function');
+function makeRun<T>(main: unknown, marbles: ShutdownMarbles<T>): MarbleRun<T> {
+  checkType('main', main, 'function');
   checkMarbles(marbles);
-  return new Scene(marbles);
+  return new MarbleRun(marbles);
 }
 
 function endless(): Error {

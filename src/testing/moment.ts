@@ -14,7 +14,8 @@ export interface Moment {
 /** The moments before, within and after each millisecond, given how many steps each has. */
 export function* momentsOf(steps: Map<number, number>): Generator<Moment> {
   for (const [atMs, count] of steps) {
-    for (let step = 0; step < count; step++) yield { atMs, step };
+    // No signal can come before the program's first, synchronous step is over.
+    for (let step = atMs === 0 ? 1 : 0; step < count; step++) yield { atMs, step };
     yield { atMs };
   }
 }

@@ -1,18 +1,25 @@
-import { defer, finalize, tap, type MonoTypeOperatorFunction } from 'rxjs';
+import { Observable, finalize, tap, type MonoTypeOperatorFunction } from 'rxjs';
+import { interceptsCompletion, interceptsErrors, nextLink } from '../engine/links.js';
+import { Relay } from '../engine/relay.js';
 import { check } from '../support/checks.js';
-import { countResults } from './count-results.js';
-import type { Fate, Sighting } from './sighting.js';
+import type { ItemEventKind, ItemLog } from './item-log.js';
 
 /**
  * Tells a sweep where your responsibility for an item begins and ends. Items are told apart by their
  * ids, compared as by `Map`. The default id is the item itself, and an array stands for its elements.
+ *
+ * What a stage of the shutdown abandons, fails or dead-letters counts as handed back. An item that
+ * `latestBy` replaces, or that its sender cancels, is dropped on purpose, unless the shutdown's request
+ * is what cancels it. Each branch of a `broadcast` owes the items that it accepts; if a branch changes
+ * them before its stage, probe inside each branch.
  */
 export interface Probe {
-  /** Marks each item that passes as one that must not be lost. */
+  /** Marks each item that passes as one that must not be lost. It goes after any `filter`. */
   entered<T>(idOf?: (item: T) => unknown): MonoTypeOperatorFunction<T>;
   /**
    * Marks each item that passes as done. Without `idOf`, if no result is an item that entered, the
-   * results are counted: one for each item.
+   * results are counted: one for each item. A count may blame the wrong item, and a loss and a
+   * double in one run cancel out.
    */
   finished<T>(idOf?: (item: T) => unknown): MonoTypeOperatorFunction<T>;
   /** `entered` as a plain call, such as where a request is acknowledged. */
@@ -24,127 +31,65 @@ export interface Probe {
    * overflow, `onUnsent`, or the `onAbandon` of a stage inside a handler.
    */
   handBack: (id: unknown) => void;
+  /**
+   * `enter` for an item that wants one answer, as a broker's message does. It must have finished
+   * before `ack`, and `nack` hands it back. Only a stop that is cut short may leave it unanswered.
+   */
+  message: <T>(id: T) => { id: T; ack: () => void; nack: () => void };
 }
 
-export type IdOf = (item: never) => unknown;
+/** @param onCall - Hears of each item that passes the probe. */
+export function createProbe(log: ItemLog, onCall: () => void): Probe {
+  const record = (kind: ItemEventKind) => (id: unknown) => {
+    log.add(kind, id);
+    onCall();
+  };
 
-/** What was seen of the items in one run. */
-export class Sightings {
-  /** How many subscriptions through a probe are open. */
-  subscriptions = 0;
-  /** Whether `resolve` had to count the results, because none named its item. */
-  isCounted = false;
-  /** How many items have passed an `entered` operator. */
-  piped = 0;
-  /** Whether any item went to several branches of a broadcast. */
-  hasCopies = false;
-  readonly probe: Probe;
-  private lastAccepted: { stage: object; item: unknown } | undefined;
-  private readonly seen: Sighting[] = [];
-  private readonly idFunctions = new Set<IdOf>();
-  private readonly now: () => number;
-
-  /** @param probed - Called after each sighting by a probe. */
-  constructor(now: () => number, probed: () => void, idOf: IdOf | undefined) {
-    if (idOf) this.idFunctions.add(idOf);
-    this.now = now;
-    const call = (fate: Fate) => (id: unknown) => {
-      this.add(fate, id);
-      probed();
-    };
-    const pipeIn = (id: unknown): void => {
-      this.piped++;
-      call('entered')(id);
-    };
-    this.probe = {
-      entered: (idOf) => this.operator(pipeIn, idOf),
-      finished: (idOf) => this.operator(call(idOf ? 'finished' : 'result'), idOf),
-      enter: call('entered'),
-      finish: call('finished'),
-      handBack: call('handed back'),
-    };
-  }
-
-  add(fate: Fate, id: unknown, frame = this.now()): void {
-    if (fate === 'entered') this.moveOn();
-    this.seen.push({ frame, fate, id });
-  }
-
-  /**
-   * Only a broadcast has two stages accept one item with no work in between. A branch with an
-   * `entered` probe of its own has counted its copy already.
-   */
-  accepted(stage: object, item: unknown): void {
-    const last = this.lastAccepted;
-    this.lastAccepted = { stage, item };
-    if (!last || last.stage === stage || !Object.is(last.item, item)) return;
-    this.hasCopies = true;
-    this.add('copy', item);
-  }
-
-  /** Whatever is accepted next is no copy. */
-  moveOn(): void {
-    this.lastAccepted = undefined;
-  }
-
-  /** The sightings, each under the id with which its item entered, if it did. */
-  resolve(): Sighting[] {
-    const entered = new Set<unknown>();
-    const flatten = (id: unknown): unknown[] => (Array.isArray(id) ? id.flatMap(flatten) : [id]);
-    const idsOf = (value: unknown): unknown[] => {
-      if (entered.has(value)) return [value];
-      for (const idOf of this.idFunctions) {
-        const ids = flatten(attempt(idOf, value));
-        if (ids.length > 0 && ids.every((id) => entered.has(id))) return ids;
-      }
-      return Array.isArray(value) ? value.flatMap(idsOf) : [value];
-    };
-    for (const { fate, id } of this.seen) {
-      if (fate !== 'entered') continue;
-      if (Array.isArray(id)) for (const each of flatten(id)) entered.add(each);
-      else entered.add(id);
-    }
-    const results = this.seen.filter(({ fate }) => fate === 'result');
-    const namesItem = ({ id }: Sighting): boolean => idsOf(id).some((each) => entered.has(each));
-    this.isCounted = results.length > 0 && !results.some(namesItem);
-    const resolved: Sighting[] = [];
-    for (const { frame, fate: seenAs, id: value } of this.seen) {
-      const fate = seenAs === 'result' && !this.isCounted ? 'finished' : seenAs;
-      if (fate === 'copy') {
-        const ids = idsOf(value).filter((id) => entered.has(id));
-        for (const id of ids) resolved.push({ frame, fate: 'entered', id });
-      } else if (fate === 'result' || entered.has(value)) resolved.push({ frame, fate, id: value });
-      else {
-        const ids = fate === 'entered' ? flatten(value) : idsOf(value);
-        for (const id of ids) resolved.push({ frame, fate, id });
-      }
-    }
-    return this.isCounted ? countResults(resolved) : resolved;
-  }
-
-  private operator<T>(
-    see: (id: unknown) => void,
+  function operator<T>(
+    kind: ItemEventKind,
     idOf?: (item: T) => unknown,
   ): MonoTypeOperatorFunction<T> {
     const takes = 'a function (the plain calls are probe.enter and probe.finish)';
     check(idOf === undefined || typeof idOf === 'function', 'idOf', takes, idOf);
-    if (idOf) this.idFunctions.add(idOf);
+    if (idOf) log.idFunctions.add(idOf);
     return (source) =>
-      defer(() => {
-        this.subscriptions++;
-        return source.pipe(
-          tap((item) => see(idOf ? idOf(item) : item)),
-          finalize(() => this.subscriptions--),
+      new Observable((subscriber) => {
+        log.isProbed = true;
+        log.mayHold ||= kind === 'entered' && leadsToHoldingOperator(subscriber);
+        log.subscriptions++;
+        const probed$ = source.pipe(
+          tap((item) => record(kind)(idOf ? idOf(item) : item)),
+          finalize(() => log.subscriptions--),
         );
+        probed$.subscribe(subscriber);
       });
   }
+
+  return {
+    entered: (idOf) => operator('entered', idOf),
+    finished: (idOf) => operator(idOf ? 'finished' : 'result', idOf),
+    enter: record('entered'),
+    finish(id) {
+      log.seesWork = true;
+      record('finished')(id);
+    },
+    handBack: record('handed back'),
+    message(id) {
+      log.messages.add(id);
+      log.idFunctions.add(idOfMessage);
+      record('entered')(id);
+      return { id, ack: () => record('acked')(id), nack: () => record('nacked')(id) };
+    },
+  };
 }
 
-/** A stage hands back items of its own type, which an id function may not be meant for. */
-function attempt(idOf: IdOf, value: unknown): unknown {
-  try {
-    return idOf(value as never);
-  } catch {
-    return [];
-  }
+const idOfMessage = ({ id }: { id: unknown }): unknown => id;
+
+/** `tap` sees completion too, but also errors. */
+function leadsToHoldingOperator(link: object | undefined): boolean {
+  if (!link || link instanceof Relay) return false;
+  return (
+    (interceptsCompletion(link) && !interceptsErrors(link)) ||
+    leadsToHoldingOperator(nextLink(link))
+  );
 }

@@ -1,4 +1,3 @@
-import type { ObservableInput } from 'rxjs';
 import {
   checkChoice,
   checkCount,
@@ -7,18 +6,18 @@ import {
   checkType,
 } from '../support/checks.js';
 import type { Shutdown, ShutdownOptions } from '../shutdown/shutdown.js';
+import { printWarning } from '../support/warning.js';
 import { ShutdownTestError } from './errors.js';
 import { explain } from './explain.js';
 import { withHeldWarnings } from './held-warnings.js';
 import { momentsOf, type Moment } from './moment.js';
 import type { Probe } from './probe.js';
-import { MAX_EVENTS, Run, type Build } from './run.js';
+import { checkRun, describeTimers, failuresInDrain, stopFailureFault } from './rules.js';
 import { show } from './show.js';
-import { Suspicions } from './suspicions.js';
-import { describeTimers, judge } from './verdict.js';
+import { MAX_EVENTS, SweepRun, type Main } from './sweep-run.js';
 import type { VirtualClock } from './virtual-clock.js';
 
-/** What each run of a sweep builds its pipeline from. */
+/** What a sweep adds to the `Shutdown` that it gives to the program. */
 export interface SweepContext {
   shutdown: Shutdown;
   probe: Probe;
@@ -28,9 +27,12 @@ export interface SweepContext {
 export interface SweepOptions extends ShutdownOptions {
   /** Also forces the stop at each moment, and halfway through each drain. */
   force?: boolean;
-  /** Fails an unforced run that hands back anything but a dead letter, or is not `ok`. */
+  /**
+   * Fails an unforced run that hands back anything but a dead letter, or is not `ok`. Without
+   * it, a run may miss its deadline, as long as its items come back, if only in the report.
+   */
   requireDrain?: boolean;
-  /** Tries no stop later than this. An endless source needs it. */
+  /** Tries no stop later than this. An endless source, a heartbeat or a store that polls needs it. */
   horizonMs?: number;
   /** Gives the id of an item that a stage hands back, if no probe's function can read it. */
   idOf?(item: unknown): unknown;
@@ -44,17 +46,16 @@ const OPTIONS = [
 ];
 
 /**
- * Builds a pipeline afresh, again and again, and in virtual time requests its shutdown before, at
- * and after each moment when anything happens. In every run, whatever entered must finish once or
- * be handed back, the pipeline must end by its deadline, and nothing may be left running.
+ * Runs a program afresh, again and again, and in virtual time requests its shutdown before, at and
+ * after each moment when anything happens. In every run, whatever entered must finish once or be
+ * handed back before the shutdown ends, as the process would then. Nothing may be left running.
  *
- * A likely mistake that loses nothing, such as a source with no `takeUntil`, is printed as a warning,
- * once for the sweep.
+ * It needs `@sinonjs/fake-timers`, and restores the real timers when it settles. Its cost grows with
+ * the square of the timers and probe calls, and it gives up at 10,000 of them.
  *
- * It needs `@sinonjs/fake-timers`, and restores the real timers when it settles.
- *
- * @param build - Returns the pipeline or a promise of its end, or nothing if it spawns its work. It
- * must act the same each time, and do no real I/O.
+ * @param main - What `runJob` or `runService` takes. It must act the same each time, and do no real
+ * I/O. Unlike under `runJob`, it may await `shutdown.done`, to make an assertion in every run.
+ * Without the probe, the sweep follows the items that stages accept.
  * @returns A promise that rejects with a `SweepError` for the earliest run that fails.
  *
  * @example
@@ -64,7 +65,7 @@ const OPTIONS = [
  *     orders$.pipe(
  *       takeUntil(shutdown.requested$),
  *       probe.entered(),
- *       boundedConcatMap(save, { capacity: 8, shutdown }),
+ *       boundedConcatMap(save, { capacity: 8 }),
  *       probe.finished(),
  *     ),
  *   { graceMs: 500, requireDrain: true },
@@ -72,42 +73,65 @@ const OPTIONS = [
  * ```
  */
 export async function sweepShutdown(
-  build: (context: SweepContext) => ObservableInput<unknown> | void,
+  main: (shutdown: Shutdown & SweepContext) => unknown,
   options: SweepOptions = {},
 ): Promise<void> {
-  checkType('build', build, 'function');
+  checkType('main', main, 'function');
   checkSweepOptions(options);
-  return withHeldWarnings((clock) => sweep(clock, build, options));
+  return withHeldWarnings((clock) => sweep(clock, main, options));
 }
 
-async function sweep(clock: VirtualClock, build: Build, options: SweepOptions): Promise<void> {
+async function sweep(clock: VirtualClock, main: Main, options: SweepOptions): Promise<void> {
   const { force, requireDrain = false, horizonMs, replay } = options;
+  let explored: SweepRun | undefined;
   let hasFinished = false as boolean;
-  const attempt = async (moment: Moment, suspicions?: Suspicions): Promise<Run> => {
-    const run = new Run(clock, options);
-    await run.stopAt(build, moment);
-    suspicions?.examine(run, moment);
-    const verdict = judge(run, requireDrain && moment.forceAfterMs === undefined);
-    if (verdict.faults.length > 0) throw explain(run, moment, verdict);
-    hasFinished ||= verdict.hasFinished;
+  const unstopped = async (): Promise<SweepRun> => {
+    if (!explored) await (explored = new SweepRun(clock, options)).explore(main, horizonMs);
+    return explored;
+  };
+  const attempt = async (moment: Moment): Promise<SweepRun> => {
+    const run = new SweepRun(clock, options);
+    await run.stopAt(main, moment);
+    const findings = checkRun(run, moment.forceAfterMs !== undefined, requireDrain);
+    const { faults, events } = findings;
+    const failure = failuresInDrain(run).length > 0 && stopFailureFault(run, await unstopped());
+    if (failure) faults.unshift(failure);
+    if (faults.length > 0) throw explain(run, moment, findings);
+    hasFinished ||= run.items.isProbed
+      ? events.some(({ kind }) => kind === 'finished')
+      : run.stages.events.some(({ kind }) => kind === 'completed');
+    warnIfUngated(run);
     return run;
   };
   if (replay) return void (await attempt(replay));
 
-  const unstopped = new Run(clock, options);
-  await unstopped.explore(build, horizonMs);
-  if (unstopped.isEndless) throw endless(unstopped, horizonMs);
-  const suspicions = new Suspicions(unstopped);
-  let last = unstopped;
-  for (const moment of momentsOf(unstopped.steps)) {
-    last = await attempt(moment, suspicions);
+  let last = await unstopped();
+  if (last.isEndless) throw endless(last, horizonMs);
+  for (const moment of momentsOf(last.steps)) {
+    last = await attempt(moment);
     if (!force) continue;
     const halfwayMs = Math.floor((Math.min(last.stoppedAt, last.deadline) - moment.atMs) / 2);
     await attempt({ ...moment, forceAfterMs: 0 });
     if (halfwayMs > 0) await attempt({ ...moment, forceAfterMs: halfwayMs });
   }
   if (!hasFinished) throw nothingProbed(last, horizonMs);
-  suspicions.conclude();
+}
+
+/** A source with no gate loses nothing if it is as short as a test's, so this is only a warning. */
+function warnIfUngated({ isListening, report, stages }: SweepRun): void {
+  // The engine names the source if it can.
+  if (isListening || report?.outcome !== 'drained') return;
+  const first = stages.events.find(({ kind }) => kind === 'accepted')?.stage;
+  const isFedLate = stages.events.some(
+    ({ kind, stage, state }) => kind === 'accepted' && stage === first && state === 'draining',
+  );
+  if (!first || !isFedLate || !stages.hasJoined(first)) return;
+  printWarning({
+    code: 'UNGATED_SOURCE',
+    message:
+      `"${first.name}" took new items after the request, which the program never listens for, so ` +
+      'a longer source would miss the deadline. Put takeUntil(shutdown.requested$) directly after it.',
+  });
 }
 
 function checkSweepOptions(options: SweepOptions): void {
@@ -124,7 +148,7 @@ function checkSweepOptions(options: SweepOptions): void {
   if (replay.forceAfterMs !== undefined) checkDuration('replay.forceAfterMs', replay.forceAfterMs);
 }
 
-function endless({ steps, leftTimers }: Run, horizonMs: number | undefined): Error {
+function endless({ steps, leftTimers }: SweepRun, horizonMs: number | undefined): Error {
   const lastMs = Math.max(...steps.keys(), 0);
   const timers = leftTimers.length > 0 ? `, with ${describeTimers(leftTimers)} to come` : '';
   const advice =
@@ -137,12 +161,12 @@ function endless({ steps, leftTimers }: Run, horizonMs: number | undefined): Err
   );
 }
 
-function nothingProbed({ end }: Run, horizonMs: number | undefined): Error {
+function nothingProbed({ end }: SweepRun, horizonMs: number | undefined): Error {
   const failure = end?.failure;
   return new ShutdownTestError(
     'NOTHING_PROBED',
-    'No item finished in any run, so the sweep shows nothing. It needs probe.entered() and ' +
-      'probe.finished(), a source that each run can read afresh, and no real I/O. A timer ' +
+    'No item finished in any run, so the sweep shows nothing. It needs a stage or both ends ' +
+      'of the probe, a source that each run can read afresh, and no real I/O. A timer ' +
       'function that was saved earlier, such as promisify(setTimeout), is real too.' +
       (horizonMs === undefined ? '' : ' Does any item enter before horizonMs?') +
       (failure ? ` The pipeline failed with ${show(failure.error)}` : ''),

@@ -10,7 +10,9 @@ import { syncBuiltinESMExports } from 'node:module';
 import { setImmediate } from 'node:timers';
 import type * as FakeTimers from '@sinonjs/fake-timers';
 import { MAX_DELAY_MS } from '../support/checks.js';
+import type { Failure } from '../support/errors.js';
 import { ShutdownTestError } from './errors.js';
+import { callers, spy, type Caller } from './spy.js';
 
 /** Taken now, because installing the clock replaces it in its module too. */
 const realImmediate = setImmediate;
@@ -23,7 +25,11 @@ export interface PendingTimer {
   delay?: number;
   createdAt: number;
   callAt: number;
+  /** Its callback, with whoever set it. */
+  func: { setBy?: Caller };
 }
+
+type SetTimer = (work: (...args: unknown[]) => void, ...rest: never[]) => unknown;
 
 export class VirtualClock {
   private readonly clock: ReturnType<typeof FakeTimers.install>;
@@ -34,6 +40,14 @@ export class VirtualClock {
     this.clock = clock;
     // While this flag is set, fake-timers makes a zero delay last 1 ms, which would shift deadlines.
     Object.defineProperty(clock, 'duringTick', { get: () => false, set: () => {} });
+    // A real timer takes its async context along.
+    for (const method of ['setTimeout', 'setInterval'] as const) {
+      spy(clock as Record<typeof method, SetTimer>, method, (set) => (work, ...rest) => {
+        const caller = callers.getStore();
+        const func = (...args: unknown[]): void => callers.run(caller, work, ...args);
+        return set(caller ? Object.assign(func, { setBy: caller }) : work, ...rest);
+      });
+    }
   }
 
   get now(): number {
@@ -120,10 +134,6 @@ function eachTurn(step: () => boolean): Promise<void> {
     };
     refill();
   });
-}
-
-export interface Failure {
-  error: unknown;
 }
 
 export async function withVirtualClock<R>(work: (clock: VirtualClock) => Promise<R>): Promise<R> {

@@ -263,7 +263,7 @@ describe('requeue', () => {
     await sweepShutdown(build, tight);
     await sweepShutdown(build, { requireDrain: true });
     await expect(sweepShutdown(build, { graceMs: 5, requireDrain: true })).rejects.toThrow(
-      "Not drained: 'a' came back unfinished.",
+      "Not drained: item 'a' came back unfinished.",
     );
   });
 

@@ -134,8 +134,8 @@ test('takeUntil placed last', async () => {
   expect((await failureOf(pipelines.takeUntilLast(true))).message).toMatchInlineSnapshot(`
    "A shutdown fails if it is requested at the end of millisecond 0.
 
-   Cut off: the request itself abandoned 'b', 'c', with the whole grace period left.
-   Put takeUntil directly after the source: after a stage, it unsubscribes instead of draining.
+   Cut off: the stop abandoned items 'b', 'c', 'a', with time left to finish.
+   "stage" was unsubscribed, as by a later takeUntil or a break, and could not drain. Put takeUntil directly after the source instead.
 
      stop         r
      entered      (abc)
@@ -159,9 +159,8 @@ test('acknowledging before enqueuing', async () => {
   expect(error.message).toMatchInlineSnapshot(`
    "A shutdown fails if it is requested at the end of millisecond 5.
 
-   Lost: 'order-0' entered, but neither finished nor came back.
-   Is it acknowledged before it is accepted, or refused or dropped unnoticed? Is a stock
-   operator unsubscribed while it holds items?
+   Lost: item 'order-0' entered, but neither finished nor came back.
+   "queue" had closed, and refused it. Confirm an item only once it is accepted. To send during a drain, hold a queue.producer(name) handle, and close only with { afterProducers: true }.
 
      stop         -----r
      entered      -----a
@@ -193,7 +192,7 @@ test('a leaked producer handle', async () => {
 test('a partial batch that is never flushed', async () => {
   const { lost, replay, message } = await failureOf(pipelines.partialBatch(true));
   expect({ lost, replay }).toEqual({ lost: [0], replay: { atMs: 2 } });
-  expect(message).toContain('unsubscribed while it holds items');
+  expect(message).toContain('a stock operator that holds items follows probe.entered');
 });
 
 test('a leaked interval', async () => {
@@ -216,7 +215,7 @@ test('a retry that does finished work again', async () => {
     );
   });
   expect(doubled).toEqual(['a', 'b']);
-  expect(message).toContain("Doubled: 'a', 'b' finished more than once.");
+  expect(message).toContain("Doubled: items 'a', 'b' finished more than once.");
 });
 
 test('a stock concatMap that works on past the deadline', async () => {
@@ -231,12 +230,12 @@ test('a stock concatMap that works on past the deadline', async () => {
       ),
     { graceMs: 8 },
   );
-  expect(message).toContain('Late: the pipeline ended at 13 ms; its deadline was at 11 ms.');
+  expect(message).toContain('Late: the pipeline had not ended by its deadline at 11 ms');
 });
 
 test('a pipeline that never ends', async () => {
   const { message } = await failureOf(({ probe }) => new Subject().pipe(probe.entered()));
-  expect(message).toContain('Late: the pipeline never ended');
+  expect(message).toContain('Late: the pipeline had not ended');
 });
 
 test('a side subscription that nothing ends', async () => {

@@ -45,15 +45,25 @@ describe.each([
 
   test('passes when every lane is as stated', () => check(serial(), timedOut));
 
-  test.each(['accepted', 'started', 'completed', 'abandoned', 'output', 'failed', 'dropped'])(
-    'fails when %s is off',
-    async (lane) => {
-      const late = `-${timedOut[lane]?.trim() ?? 'a'}`;
-      expect(await messageOf(serial(), { ...timedOut, [lane]: late })).toMatch(
-        new RegExp(`^The ${lane} lane differs.\n\n`),
-      );
-    },
-  );
+  test.each([
+    'accepted',
+    'started',
+    'completed',
+    'abandoned',
+    'output',
+    'failed',
+    'dropped',
+    'refused',
+    'backedOff',
+    'retried',
+    'acked',
+    'nacked',
+  ])('fails when %s is off', async (lane) => {
+    const late = `-${timedOut[lane]?.trim() ?? 'a'}`;
+    expect(await messageOf(serial(), { ...timedOut, [lane]: late })).toMatch(
+      new RegExp(`^The ${lane} lane differs.\n\n`),
+    );
+  });
 
   test('a failure shows aligned marbles', async () => {
     const marbles = { ...timedOut, completed: '-----a----b', report: { totals: { completed: 2 } } };
@@ -100,8 +110,56 @@ describe.each([
 
     await check(batches, marbles);
     expect(await messageOf(batches, { ...marbles, values: { ...values, x: [] } })).toMatch(
-      /output, actual +--\(A\|\)\n\n {2}A = \[ { id: 1 }, { id: 2 } \]/,
+      /output, actual +--\(A\|\)\n\n {2}x = \[\]\n {2}A = \[ { id: 1 }, { id: 2 } \]/,
     );
+  });
+
+  test('a full stage shows what it refuses', async () => {
+    const build = serial(undefined, { capacity: 1, overflow: 'drop-newest' });
+    const marbles = {
+      source: 'abcd-e',
+      work: '----|',
+      refused: '--cd',
+      completed: '----a---b---e',
+    };
+    await check(build, marbles);
+    expect(await messageOf(build, { ...marbles, refused: '--c' })).toMatch(/refused, actual +--cd/);
+  });
+
+  test.each([
+    ['is told the attempt', (context) => context.work],
+    ['is not', (context) => (item) => context.work(item)],
+  ])('work that %s differs by attempt, and the lanes show the backoff', (_, handlerOf) =>
+    check(
+      (context) => serial(handlerOf(context), { retry: { attempts: 3, delayMs: 2 } })(context),
+      {
+        source: '   ab',
+        work: { a: ['-#', '--#', '-|'], b: '-|' },
+        stop: '     --r',
+        backedOff: '-a---a',
+        retried: '  ---a-----a',
+        completed: '----------ab',
+      },
+    ),
+  );
+
+  test('matchers stand for values, errors and parts of the report', async () => {
+    const build = serial((id) => (id === 'c' ? JSON.parse('{') : { id, at: [5] }));
+    const marbles = {
+      source: 'abc',
+      stop: '  ---r',
+      output: 'xy#',
+      values: { y: { id: 'b', at: [expect.any(Number)] }, x: expect.objectContaining({ at: [5] }) },
+      error: expect.objectContaining({ name: 'SyntaxError' }),
+      report: { durationMs: expect.any(Number), totals: expect.objectContaining({ failed: 1 }) },
+    };
+    await check(build, marbles);
+
+    const values = { x: expect.objectContaining({ id: 'z' }), y: { id: 'b' } };
+    const report = { reason: expect.any(String) };
+    const message = await messageOf(build, { ...marbles, values, report });
+    expect(message).toMatch(/report.reason is undefined; expected Any.*String/);
+    expect(message).toMatch(/output, actual +AB#[^]*x = ObjectContaining\({ id: 'z' }\)/);
   });
 
   test('an error that was not asked for fails the test', async () => {
@@ -149,7 +207,7 @@ describe.each([
     [twoStages, { started: '' }, "There are several stages: 'two', 'one'."],
     [twoStages, { stages: { three: { started: '' } } }, "No stage is called 'three'."],
     [twoUnnamed, { started: '' }, "Several stages are called 'work'."],
-    [undefined, { output: '' }, 'build must be a function'],
+    [undefined, { output: '' }, 'main must be a function'],
   ])('bad input is named: %#', async (build, marbles, message) => {
     await expect(check(build, marbles)).rejects.toThrow(message);
   });

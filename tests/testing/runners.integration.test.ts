@@ -11,6 +11,8 @@ import {
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { stripVTControlCharacters } from 'node:util';
+import { buildSync } from 'esbuild';
+import { mistakes } from './mistakes';
 
 const root = join(__dirname, '../..');
 const installed = (path: string) => realpathSync(join(root, 'node_modules', path));
@@ -66,5 +68,24 @@ describe('with fake-timers', () => {
     ['node:test', ['--test', '--test-reporter=tap', 'node.spec.mjs'], /# pass 5/],
   ])('the built package works under %s', (_, args, summary) => {
     expect(node(...args)).toEqual({ status: 0, output: expect.stringMatching(summary) });
+  });
+
+  test('under Vitest too, the sweep finds each mistake and passes each twin', () => {
+    const contents =
+      "import { test } from 'vitest'; import { testSweeps } from './mistakes/sweeps'; testSweeps(test);";
+    buildSync({
+      stdin: { contents, resolveDir: __dirname },
+      outfile: join(project, 'mistakes.spec.mjs'),
+      tsconfigRaw: {},
+      bundle: true,
+      packages: 'external',
+      platform: 'node',
+      format: 'esm',
+    });
+    const summary = new RegExp(`Tests +${2 * Object.keys(mistakes).length} passed`);
+    expect(node(installed('vitest/vitest.mjs'), 'run', 'mistakes.spec.mjs')).toEqual({
+      status: 0,
+      output: expect.stringMatching(summary),
+    });
   });
 });

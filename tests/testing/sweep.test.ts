@@ -51,7 +51,6 @@ describe('moments', () => {
 
   test('the stop comes before, at and after each', async () => {
     expect(await stopsOf({})).toEqual([
-      'r0',
       'r0 timer done',
       'r10 timer done',
       'timer r10 done',
@@ -82,7 +81,7 @@ describe('an endless source', () => {
   });
 
   test('is stopped at every moment up to the horizon', async () => {
-    expect(await runsOf(endless, { horizonMs: 50 })).toBe(2 + 5 * 3);
+    expect(await runsOf(endless, { horizonMs: 50 })).toBe(1 + 5 * 3);
   });
 
   test('is refused with a horizon that is too far', async () => {
@@ -108,7 +107,7 @@ describe('requireDrain', () => {
 
   test('with it, the first such run fails, and has the error as its cause', async () => {
     await expect(sweepShutdown(tooSlow, { ...limits, requireDrain: true })).rejects.toMatchObject({
-      message: expect.stringContaining("Not drained: 'c' came back unfinished."),
+      message: expect.stringContaining("Not drained: item 'c' came back unfinished."),
       replay: { atMs: 0 },
       cause: { code: 'DRAIN_TIMEOUT' },
     });
@@ -169,13 +168,17 @@ describe('probes', () => {
 
   test('counting finds a result too few, and one too many', async () => {
     const giving = (results) => through(pull('abc'), (item) => (item === 'c' ? results : ['ok']));
-    await expect(sweepShutdown(giving([]))).rejects.toThrow(/Lost: 'c'[^]*were counted/);
-    await expect(sweepShutdown(giving(['ok', 'ok']))).rejects.toThrow("Unknown: 'ok' finished");
+    await expect(sweepShutdown(giving([]))).rejects.toThrow(/Lost: item 'c'[^]*were counted/);
+    await expect(sweepShutdown(giving(['ok', 'ok']))).rejects.toThrow(
+      "Unknown: item 'ok' finished",
+    );
   });
 
   test('among results that are items, one that is not is unknown', async () => {
     const sweep = sweepShutdown(through(pull('ab'), async (item) => (item === 'a' ? item : null)));
-    await expect(sweep).rejects.toThrow(/Lost: 'b'[^]*Unknown: null finished, but never entered/);
+    await expect(sweep).rejects.toThrow(
+      /Lost: item 'b'[^]*Unknown: item null finished, but never entered/,
+    );
   });
 
   test('a handler that emits nothing is pointed to the plain call', async () => {
@@ -326,7 +329,7 @@ describe('virtual time', () => {
       const orders$ = through(pull('abc'), slowly(2))({ shutdown, probe });
       shutdown.spawn('orders', () => orders$, { main: true });
     });
-    expect(await sweep).toBe(11);
+    expect(await sweep).toBe(10);
   });
 
   test('a promise may stand for the whole program', async () => {

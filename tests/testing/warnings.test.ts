@@ -39,7 +39,7 @@ describe('a source with no gate', () => {
 
   test('is the likely cause of a failure under requireDrain', async () => {
     await expect(sweepShutdown(endless, { ...limits, requireDrain: true })).rejects.toThrow(
-      /Not drained[^]*no takeUntil/,
+      /Not drained[^]*Put takeUntil/,
     );
   });
 
@@ -78,14 +78,16 @@ describe('a database', () => {
     ['at the request', atRequest, {}],
     ['in a hook', (shutdown, close) => shutdown.on('traffic', 'pool', close), {}],
     ['with dead letters to hide it', atRequest, { deadLetter() {} }],
-  ])('that is closed %s is warned of once', async (_, closeWith, options) => {
-    await sweepShutdown(using(closeWith, options));
-    expect(printed()).toEqual([
-      expect.stringMatching(/CLOSED_EARLY: .*"save".*the pool is closed.*shutdown\.defer/),
-    ]);
+  ])('that is closed %s fails the sweep, and its replay', async (_, closeWith, options) => {
+    const build = using(closeWith, options);
+    const { message, replay } = await sweepShutdown(build).catch((error) => error);
+    expect(message).toMatch(
+      /Failed by the stop: .*"save".*the pool is closed.*\n.*shutdown\.defer/,
+    );
+    await expect(sweepShutdown(build, { replay })).rejects.toMatchObject({ message });
   });
 
-  test('that is closed by defer is not', async () => {
+  test('that is closed by defer does not', async () => {
     const build = using((shutdown, close) => shutdown.defer('pool', close));
     await sweepShutdown(build, { graceMs: 3, force: true });
     expect(printed()).toEqual([]);

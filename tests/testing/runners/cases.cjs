@@ -55,7 +55,7 @@ module.exports = function cases(test, { rxjs, drain, testing, sleep }) {
 
   test('a sweep that fails, and then real timers', async () => {
     const losesC = (order) => (order === 'c' ? [] : save(order));
-    await assert.rejects(sweepShutdown(orders(losesC)), /Lost: 'c'/);
+    await assert.rejects(sweepShutdown(orders(losesC)), /Lost: item 'c'/);
     assert.ok(Date.now() > 1e12);
     await sleep(1);
   });

@@ -1,28 +1,31 @@
 /*
- * One run of a sweep: a fresh pipeline, stopped at one moment. It only records; `verdict.ts` judges.
+ * One run of a sweep: a fresh pipeline, stopped at one moment. It only records; `rules.ts` judges.
  *
  * Invariants:
  * - Steps are counted alike in every run, so a moment found in one names the same place in another.
  * - The stop never comes in the middle of synchronous code, where no signal could come either.
+ * - The process ends with the millisecond of the report. Time goes on only to show what it left undone.
  */
-import type { ObservableInput, Subscription } from 'rxjs';
-import { after, type After } from '../support/clock.js';
-import type { Entry } from '../engine/entry.js';
-import type { StageView } from '../engine/faces.js';
+import { firstValueFrom, isObservable, tap, timer } from 'rxjs';
+import type { Stage } from '../engine/stage.js';
+import { whenReady } from '../node/run.js';
 import type { ShutdownReport } from '../shutdown/report.js';
 import { scopeOf } from '../shutdown/scope-of.js';
 import type { Scope } from '../shutdown/scope.js';
 import { Shutdown, shutdownOptionsOf, type ShutdownOptions } from '../shutdown/shutdown.js';
-import { Clues } from './clues.js';
+import { after, type After } from '../support/clock.js';
+import type { Failure } from '../support/errors.js';
+import { isPromiseLike } from '../support/user-code.js';
+import { deadlineHints } from './deadline-hints.js';
+import { ItemLog, type IdOf } from './item-log.js';
 import type { Moment } from './moment.js';
-import { pipelineOf } from './pipeline-of.js';
-import { Sightings, type IdOf, type Probe } from './probe.js';
-import type { Failure, PendingTimer, VirtualClock } from './virtual-clock.js';
+import { createProbe, type Probe } from './probe.js';
+import { callProgram, onRead, type Program } from './program.js';
+import { spyingOnEngine } from './spy.js';
+import { StageLog } from './stage-log.js';
+import type { PendingTimer, VirtualClock } from './virtual-clock.js';
 
-export type Build = (context: {
-  shutdown: Shutdown;
-  probe: Probe;
-}) => ObservableInput<unknown> | void;
+export type Main = Program<{ shutdown: Shutdown; probe: Probe }>;
 
 /** The most timers and probe calls before the stop. A sweep's cost grows with their square. */
 export const MAX_EVENTS = 10_000;
@@ -39,40 +42,44 @@ const afterUnlessQuiet: After = (when, work, isQuiet) => {
   return { unsubscribe: () => (isCancelled = true) };
 };
 
-export class Run {
-  readonly sightings: Sightings;
-  readonly clues: Clues;
+export class SweepRun {
+  readonly items: ItemLog;
+  readonly stages: StageLog;
+  readonly scope: Scope;
   /** How many steps each millisecond had, of those in which anything happened. */
   readonly steps = new Map<number, number>();
-  /** How the returned pipeline ended. Without one, there is nothing to wait for. */
+  /** How the returned pipeline or promise ended. Without one, there is nothing to wait for. */
   end: { frame: number; failure?: Failure } | undefined;
   hasPipeline = false;
+  /** Whether the program has any way to hear of the request. */
+  isListening = false;
   report: ShutdownReport | undefined;
   /** When the grace period ended, or would have. */
   deadline = Infinity;
-  stoppedAt = 0;
+  stoppedAt = Infinity;
   /** It was cut off for having too many events. */
   isEndless = false;
   /** What a timer threw, as RxJS's do for an error that nobody handles. */
   unhandled: Failure | undefined;
-  /** The items that stages abandoned in direct response to the request. */
-  readonly cutOff: unknown[] = [];
+  /** What a `withAck` acknowledged. */
+  readonly acknowledged: { frame: number; item: unknown }[] = [];
+  /** What the stages were busy with at the deadline. */
+  deadlineHints: string[] = [];
+  /** Whether the shutdown was then waiting for nothing but what `main` returned. */
+  isHeldByMain = false;
   /** The handles that were open at the deadline, with no item or timer left to wait for. */
   readonly leakedHandles: string[] = [];
-  /** The errors of sources and handlers, as the stages saw them. */
-  readonly stageErrors = new Set<unknown>();
+  /** Those that were set when the shutdown ended, and those that outlived its whole budget. */
+  timersAtEnd: PendingTimer[] = [];
   leftTimers: PendingTimer[] = [];
   leftSubscriptions = 0;
+  /** The stages that had not joined the shutdown, and held items when it ended. */
+  strayStages: Stage<unknown>[] = [];
   private readonly clock: VirtualClock;
   private readonly shutdown: Shutdown;
-  private readonly scope: Scope;
-  /** When each item was abandoned that no `onAbandon` takes. It counts only if the report has it. */
-  private readonly dueInReport = new Map<unknown, number>();
   private moment: Moment | undefined;
-  private subscription: Subscription | undefined;
   private eventsLeft = MAX_EVENTS;
   private isStepOpen = false;
-  private isRequesting = false;
   private hasStopped = false;
   private isOver = false;
 
@@ -82,26 +89,23 @@ export class Run {
     this.shutdown = new Shutdown(shutdownOptionsOf(options));
     this.scope = scopeOf(this.shutdown);
     this.scope.useTimers(afterUnlessQuiet);
-    this.sightings = new Sightings(
-      () => clock.now,
-      () => this.probed(),
-      options.idOf,
-    );
-    this.clues = new Clues(this.scope, this.sightings);
+    this.items = new ItemLog(() => clock.now);
+    this.stages = new StageLog(this.scope, this.items, () => clock.now);
+    if (options.idOf) this.items.idFunctions.add(options.idOf);
     this.watch();
   }
 
   /** Lets the pipeline run unstopped, to learn its `steps`. */
-  async explore(build: Build, horizonMs: number | undefined): Promise<void> {
+  async explore(main: Main, horizonMs: number | undefined): Promise<void> {
     await this.within(async () => {
-      this.start(build);
+      this.start(main);
       const isAlive = (): boolean =>
-        this.hasPipeline ? !this.end || this.scope.walk().next().done === false : !this.report;
+        !this.report && (!this.end || this.scope.walk().next().done === false);
       await this.clock.run(horizonMs, (failure) => this.fired(failure) && isAlive());
     });
   }
 
-  async stopAt(build: Build, moment: Moment): Promise<void> {
+  async stopAt(main: Main, moment: Moment): Promise<void> {
     const { graceMs, cleanupMs } = this.scope.limits;
     const fired = (failure?: Failure): boolean => this.fired(failure);
     this.moment = moment;
@@ -109,7 +113,7 @@ export class Run {
     await this.within(async () => {
       // As the first timer of its millisecond, this is step 0.
       if (moment.atMs > 0) setTimeout(() => {}, moment.atMs);
-      this.start(build);
+      this.start(main);
       if (!this.isEndless) await this.clock.run(moment.atMs, fired);
       this.stop();
       if (!this.isEndless) await this.clock.run(moment.atMs + graceMs + cleanupMs, fired);
@@ -119,35 +123,70 @@ export class Run {
   /** Afterwards nothing is recorded, and nothing of this run is left to disturb the next. */
   private async within(play: () => Promise<void>): Promise<void> {
     try {
-      await play();
+      await spyingOnEngine((stage) => this.stages.watch(stage), play);
     } catch (error) {
       if (!this.isEndless) throw error;
     } finally {
       this.leftTimers = this.clock.pending;
-      this.leftSubscriptions = this.sightings.subscriptions;
+      this.leftSubscriptions = this.items.subscriptions;
       this.isOver = true;
-      this.subscription?.unsubscribe();
       if (!this.report) this.shutdown.force();
     }
     if (this.report) return;
     const { cleanupMs } = this.scope.limits;
-    await this.clock.run(this.clock.now + cleanupMs, () => this.shutdown.state !== 'stopped');
+    await this.clock.run(this.clock.now + cleanupMs, () => this.scope.sequence.state !== 'stopped');
   }
 
-  private start(build: Build): void {
+  /**
+   * As `runJob` does, but the end of `main` requests nothing. So a service can be swept too, and a
+   * job loses nothing by it, since the stop is tried at that moment as at any other.
+   */
+  private start(main: Main): void {
+    const { shutdown } = this;
+    const probe = createProbe(this.items, () => this.probed());
+    const ways = ['requested$', 'requestedSignal', 'phase$', 'state', 'on', 'child'] as const;
+    onRead(shutdown, [...ways], () => (this.isListening = true));
+    const readsDone = new Promise<void>((resolve) => onRead(shutdown, ['done'], resolve));
+    let thrown = undefined as Failure | undefined;
     this.isStepOpen = true;
-    const pipeline = pipelineOf(
-      build({ shutdown: this.shutdown, probe: this.sightings.probe }),
-      this.scope,
-    );
-    if (this.moment?.atMs === 0 && this.moment.step === 0) this.stop();
-    this.hasPipeline = pipeline !== undefined;
-    const end = (failure?: Failure): void => void (this.end = { frame: this.clock.now, failure });
-    this.subscription = pipeline?.subscribe({
-      complete: end,
-      error: (error: unknown) => end({ error }),
+    void shutdown.spawn('main', () => {
+      try {
+        const running = this.follow(callProgram(main, shutdown, { probe }));
+        return running && Promise.race([running, readsDone.then(() => this.mainIsIdle())]);
+      } catch (error) {
+        return void (thrown = { error });
+      }
     });
+    if (thrown) throw thrown.error;
     this.step();
+  }
+
+  /** The shutdown cannot wait for a `main` that has nothing left to wait for but its end. */
+  private async mainIsIdle(): Promise<void> {
+    const { clock } = this;
+    await firstValueFrom(this.scope.sequence.requested.event$);
+    for (let due: number | undefined = clock.now; due !== undefined;) {
+      await firstValueFrom(timer(due - clock.now));
+      const own = clock.pending.find(
+        ({ type, func }) => type === 'Timeout' && func.setBy?.name === 'main',
+      );
+      due = own?.callAt;
+    }
+  }
+
+  private follow(result: unknown): PromiseLike<void> | undefined {
+    const complete = (): void => void (this.end = { frame: this.clock.now });
+    const error = (error: unknown): void => {
+      this.end = { frame: this.clock.now, failure: { error } };
+    };
+    this.hasPipeline = isPromiseLike(result);
+    const ready = whenReady(result, (value): undefined => {
+      if (!isObservable(value)) return void (this.hasPipeline && complete());
+      this.hasPipeline = true;
+      void this.shutdown.spawn('main', () => value.pipe(tap({ complete, error })));
+    });
+    void ready?.then(undefined, error);
+    return ready;
   }
 
   private fired(failure: Failure | undefined): boolean {
@@ -158,6 +197,8 @@ export class Run {
   }
 
   private probed(): void {
+    // A branch of a broadcast that has a probe of its own has counted its copy.
+    this.stages.lastAccepted = undefined;
     // The next timer ends a run that is over its limit. If none comes, only an error can.
     if (--this.eventsLeft < -MAX_EVENTS) {
       this.isEndless = true;
@@ -185,18 +226,28 @@ export class Run {
     this.hasStopped = true;
     if (forceAfterMs === 0) return shutdown.force();
     if (forceAfterMs) setTimeout(() => shutdown.force(), forceAfterMs);
-    this.isRequesting = true;
+    this.stages.isRequesting = true;
     shutdown.request();
-    this.isRequesting = false;
+    this.stages.isRequesting = false;
   }
 
   private watch(): void {
     const clock = this.clock;
     this.scope.watch({
       hears: 'everything',
-      adopted: (stage) => this.watchStage(stage),
+      expects: (answers) => {
+        answers.onAnswer = (item, outcome) => {
+          if (outcome === 'done') this.acknowledged.push({ frame: clock.now, item });
+        };
+      },
       requested: () => (this.deadline = clock.now + this.scope.limits.graceMs),
-      aborted: () => (this.deadline = clock.now),
+      aborted: () => {
+        this.deadline = clock.now;
+        this.deadlineHints = deadlineHints(this.stages, clock.now, this.scope.graceMs);
+        this.isHeldByMain = [...this.scope.walk()].every(
+          ([{ kind }, name]) => name === 'main' || kind === 'source',
+        );
+      },
       problem: ({ kind, name }) => {
         const isAtDeadline = clock.now >= this.deadline;
         if (kind === 'producer' && isAtDeadline && this.isIdle()) this.leakedHandles.push(name);
@@ -205,10 +256,11 @@ export class Run {
         if (this.isOver) return;
         this.report = report;
         this.stoppedAt = clock.now;
-        for (const { item } of report.stages.flatMap((stage) => stage.abandonedItems)) {
-          const frame = this.dueInReport.get(item);
-          if (frame !== undefined) this.sightings.add('handed back', item, frame);
-        }
+        this.timersAtEnd = clock.pending;
+        this.strayStages = this.stages.stages.filter((stage) => {
+          const { queued, running } = stage.counts;
+          return queued + running > 0 && !this.stages.hasJoined(stage);
+        });
       },
     });
   }
@@ -218,62 +270,4 @@ export class Run {
     const { now, pending } = this.clock;
     return queued + running === 0 && pending.every(({ callAt }) => callAt <= now);
   }
-
-  private watchStage(stage: StageView): void {
-    const { sightings } = this;
-    const running = new Set<Entry<unknown>>();
-    let interrupted: Set<Entry<unknown>> | undefined;
-    let newest: Entry<unknown> | undefined;
-    stage.watch({
-      ended: () => stage.errors.forEach((error) => this.stageErrors.add(error)),
-      accepted: (entry) => {
-        newest = entry;
-        sightings.accepted(stage, entry.item);
-      },
-      started: (entry) => {
-        running.add(entry);
-        sightings.moveOn();
-      },
-      changed: () => {
-        sightings.moveOn();
-        interrupted = stage.isHandingBack ? withoutConsumer(running, stage) : undefined;
-      },
-      settled: (entry, outcome, error) => {
-        const { item } = entry;
-        const isLate = stage.isAborted || interrupted?.has(entry);
-        running.delete(entry);
-        if (outcome === 'dropped') {
-          // Only a cancellation has a reason. One that the request causes is work lost to the stop.
-          const isMeant = error === undefined ? replaces(newest, entry) : !this.isRequesting;
-          if (isMeant) sightings.add('dropped', item);
-          return;
-        }
-        sightings.moveOn();
-        if (outcome === 'completed' && isLate) sightings.add('late', item);
-        if (outcome === 'failed') {
-          sightings.add('failed', item);
-          this.stageErrors.add(error);
-        }
-        if (outcome !== 'abandoned') return;
-        if (this.isRequesting) this.cutOff.push(item);
-        if (stage.hasOnAbandon) sightings.add('handed back', item);
-        else this.dueInReport.set(item, this.clock.now);
-      },
-    });
-  }
-}
-
-/** Whether `latestBy`, and not an overflow, is why an entry was dropped. */
-function replaces(newest: Entry<unknown> | undefined, dropped: Entry<unknown>): boolean {
-  const key = dropped.label?.latestKey;
-  return key !== undefined && newest !== dropped && Object.is(newest?.label?.latestKey, key);
-}
-
-/** The running items whose consumer has left, so that their results will go nowhere. */
-function withoutConsumer<T>(running: Set<Entry<T>>, stage: StageView<T>): Set<Entry<T>> {
-  const rest = new Set(running);
-  for (const slot of stage.consumers.flatMap(({ tasks }) => tasks)) {
-    for (let entry = slot.entries; entry; entry = entry.next) rest.delete(entry);
-  }
-  return rest;
 }

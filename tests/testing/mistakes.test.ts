@@ -1,0 +1,3 @@
+import { testSweeps } from './mistakes/sweeps';
+
+testSweeps(test);
