@@ -53,7 +53,7 @@ const setAside = (events: WebhookEvent[]) =>
 function makeQueue(shutdown: Shutdown): EventQueue {
   const options = { capacity: Number(flags.capacity), name: 'events' };
   if (flags.durable) {
-    // libsql is safe for one process. If several share the file, use node:sqlite (docs/sqlite.md).
+    // libsql is safe for one process. If several share the file, use node:sqlite (docs/stores.md).
     const database = new Database(`${file}.db`);
     shutdown.defer('database', () => database.close());
     return new SqliteQueue(database, { ...options, leaseMs: 5_000 });

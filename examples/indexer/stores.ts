@@ -40,7 +40,7 @@ const queueOptions = {
 
 export function openSqlite(folder: string, shutdown: Shutdown): Stores {
   mkdirSync(folder, { recursive: true });
-  // libsql is safe for one process. If several share a file, use node:sqlite (docs/sqlite.md).
+  // libsql is safe for one process. If several share a file, use node:sqlite (docs/stores.md).
   const queue = new Database(join(folder, 'queue.db'));
   shutdown.defer('queue', () => void queue.close());
   const index = new Database(join(folder, 'index.db'));

@@ -120,9 +120,9 @@ export class Shutdown {
   }
 
   /**
-   * Starts the drain, once however often it is called. To wait for the end, use `done`. If an error
-   * is why you stop, pass it as the `reason`: otherwise it counts as earlier trouble, and a service
-   * exits with 0.
+   * Starts the drain, once however often it is called. To wait for the end, use `done`. If the
+   * failure of a stage or a task is why you stop, pass its error as the `reason`: otherwise that
+   * counts as earlier trouble, and a service exits with 0.
    */
   request(reason?: unknown): void {
     this.#sequence.request(reason);
