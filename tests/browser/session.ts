@@ -1,48 +1,78 @@
+import { rmSync } from 'node:fs';
 import { setTimeout } from 'node:timers/promises';
-import { chromium, type Browser, type Page, type Route } from 'playwright-core';
+import {
+  chromium,
+  type Browser,
+  type BrowserContext,
+  type Page,
+  type Route,
+} from 'playwright-core';
+import { newFolder } from '../durable/helpers.js';
 import { Child } from '../node/process.js';
+import { kill, launch } from './indexeddb/chromium.js';
 
 /** How long any one wait may take. It is only ever used up by a test that fails. */
 const PATIENCE_MS = 60_000;
 
-let browser: Browser;
+let browser: Browser | undefined;
+let disk: { profile: string; context?: BrowserContext } | undefined;
+let server: Child;
 /** What the page has left unhandled. A test that expects an error takes it out. */
 export let errors: Error[];
 export let origin: string;
 export let page: Page;
-/** Opens a page that shares the server with `page`, but no storage. */
-export let openDevice: () => Promise<Page>;
 
-beforeAll(async () => {
-  browser = await chromium.launch({
+function watch(context: BrowserContext) {
+  // After a test its server is stopped first, which fails whatever the page is still sending.
+  const note = (error: Error) => server.process.killed || errors.push(error);
+  context.setDefaultTimeout(PATIENCE_MS);
+  context.on('weberror', (event) => note(event.error()));
+  context.on('console', (message) => {
+    if (message.text().startsWith('ERROR')) note(new Error(message.text()));
+  });
+  return context;
+}
+
+/** Opens a page that shares the server with `page`, but no storage. Its own is in memory. */
+export async function openDevice() {
+  browser ??= await chromium.launch({
     executablePath: process.env.CHROMIUM_PATH,
     args: ['--disable-gpu', '--disable-quic'],
     ignoreDefaultArgs: ['--disable-back-forward-cache'],
   });
-});
-afterAll(() => browser?.close());
+  return watch(await browser.newContext({ baseURL: origin })).newPage();
+}
+
+/** Gives a file's tests one profile on disk. Each test's server is another site to it. */
+export function useProfileOnDisk() {
+  disk = { profile: newFolder() };
+}
+
+async function openPage() {
+  if (disk) disk.context ??= watch(await launch(disk.profile));
+  page = await (disk ? disk.context.newPage() : openDevice());
+}
+
+export async function killAndRestartBrowser() {
+  await kill(disk.context);
+  disk.context = undefined;
+  await openPage();
+}
 
 // Each test has a server and a page of its own.
 beforeEach(async () => {
-  const server = new Child(['examples/angular/server.mjs'], { env: { PORT: '0' } });
-  [origin] = await server.waitFor(/http:\S+(?=\n)/);
   errors = [];
-  // After a test its server is stopped first, which fails whatever the page is still sending.
-  const note = (error: Error) => server.process.killed || errors.push(error);
-  openDevice = async () => {
-    const context = await browser.newContext({ baseURL: origin });
-    context.setDefaultTimeout(PATIENCE_MS);
-    context.on('weberror', (event) => note(event.error()));
-    context.on('console', (message) => {
-      if (message.text().startsWith('ERROR')) note(new Error(message.text()));
-    });
-    return context.newPage();
-  };
-  page = await openDevice();
+  server = new Child(['examples/angular/server.mjs'], { env: { PORT: '0' } });
+  [origin] = await server.waitFor(/http:\S+(?=\n)/);
+  await openPage();
 });
 afterEach(async () => {
-  for (const context of browser.contexts()) await context.close();
+  for (const open of disk ? [page] : browser.contexts()) await open.close();
   expect(errors).toEqual([]);
+});
+afterAll(async () => {
+  await (disk?.context ?? browser)?.close();
+  if (disk) rmSync(disk.profile, { recursive: true, maxRetries: 5 });
 });
 
 /** The bodies of one kind of request that the server has seen, oldest first. */
@@ -66,14 +96,16 @@ export async function eventually(assert: () => Promise<void>) {
 
 /**
  * Holds the page's requests back until `release`, so that no test races with the work time. That
- * takes what to do with each, which by default is to send it on.
+ * takes what to do with each, which by default is to have the server answer it at once.
  */
 export async function holdRequests(path: string) {
   type Fate = (route: Route) => Promise<void>;
   let open!: (fate: Fate) => void;
   const opened = new Promise<Fate>((resolve) => (open = resolve));
-  await page.route(`${path}?ms=*`, async (route) => (await opened)(route));
-  return (fate: Fate = (route) => route.continue()) => open(fate);
+  await page.route(`${origin}${path}?ms=*`, async (route) => (await opened)(route));
+  // The page may have given up on it.
+  const hurry: Fate = (route) => route.continue({ url: `${origin}${path}?ms=0` }).catch(() => {});
+  return (fate = hurry) => open(fate);
 }
 
 /** Makes the page's next list of a queue fail, as at a passing fault of the disk. */
@@ -94,7 +126,14 @@ export async function set(sliders: Record<string, number>) {
   }
 }
 
-export const press = (name: string | RegExp, tab = page) =>
-  tab.getByRole('button', { name, exact: true }).click();
+/** Sends a command of the DevTools protocol. Its effect lasts for as long as the page. */
+export async function command(method, parameters) {
+  return (await page.context().newCDPSession(page)).send(method, parameters);
+}
+
+export const acceptWarnings = () => page.on('dialog', (dialog) => dialog.accept());
+export const button = (name: string | RegExp, tab = page) =>
+  tab.getByRole('button', { name, exact: true });
+export const press = (name: string | RegExp, tab = page) => button(name, tab).click();
 export const sees = (label: string, hasText: string | RegExp, tab = page) =>
   tab.getByLabel(label, { exact: true }).filter({ hasText }).waitFor();

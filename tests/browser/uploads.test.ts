@@ -1,256 +1,178 @@
-import { createHash, randomBytes } from 'node:crypto';
 import {
+  button,
+  command,
+  errors,
   eventually,
   failNextList,
   holdRequests,
+  origin,
   page,
   press,
   received,
   sees,
   set,
 } from './session.js';
+import {
+  add,
+  cancel,
+  counts,
+  fileOf,
+  hasArrived,
+  names,
+  numbers,
+  open,
+  select,
+  startFull,
+} from './uploads.js';
 
-const ids = async (kind: 'begun' | 'upload' | 'cancelled') =>
-  (await received(kind)).map(({ name }) => Number(name.slice('IMG_'.length))).sort((a, b) => a - b);
-const tiles = (label: string) =>
-  page.getByLabel(label, { exact: true }).locator('app-tile').allTextContents();
-const handedBack = async () =>
-  (
-    await page.getByLabel('Handed back', { exact: true }).getByRole('listitem').allTextContents()
-  ).map((text) => text.trim());
-const hasTiles = (label: string, expected: string[]) =>
-  eventually(async () => expect(await tiles(label)).toEqual(expected));
-const fileOf = (name: string, bytes = 1_000) => ({
-  name,
-  mimeType: 'image/jpeg',
-  buffer: randomBytes(bytes),
-});
-const add = (...files: ReturnType<typeof fileOf>[]) =>
-  page.locator('[type=file]').setInputFiles(files);
-const hasArrived = (...files: ReturnType<typeof fileOf>[]) =>
-  eventually(async () =>
-    expect((await received('upload')).sort((a, b) => a.name.localeCompare(b.name))).toEqual(
-      files.map(({ name, buffer }) => ({
-        name,
-        sha256: createHash('sha256').update(buffer).digest('hex'),
-      })),
-    ),
+const report = () => page.getByLabel('Report', { exact: true }).innerText();
+const focused = () =>
+  page.evaluate(
+    () => document.activeElement.ariaLabel ?? document.activeElement.textContent.trim(),
   );
 
-/** Starts with two photos at work and three in the buffer, none of which can finish yet. */
-async function startFull(settings = {}) {
-  const release = await holdRequests('/api/uploads');
-  await page.goto('/');
-  await set({ Capacity: 3, Concurrency: 2, 'Work time': 100, Grace: 20_000, ...settings });
-  await press('Start');
-  await sees('Ledger', /5 accepted\s*= 3 queued\s*\+ 2 running/);
-  await hasTiles('Queued', ['3', '4', '5']);
-  return release;
-}
+describe('a run', () => {
+  it('reads the source only while there is room, and drains what it accepted, on any route', async () => {
+    const release = await startFull();
+    await sees('Source', 'held back');
+    expect(await names('Running')).toEqual(['IMG_001', 'IMG_002']);
+    expect(await names('Queued')).toEqual(['IMG_003', 'IMG_004', 'IMG_005']);
+    await press('Drain');
+    await page.locator('[aria-current=step]', { hasText: 'consumers' }).waitFor();
+    await page.getByRole('link', { name: 'Editor' }).click();
+    await sees('Uploads', 'draining');
 
-it('reads the source only while the buffer has room', async () => {
-  const release = await startFull();
-  await sees('Source', 'held back');
-  expect(await tiles('Running')).toEqual(['1', '2']);
-  expect(await tiles('Queued')).toEqual(['3', '4', '5']);
-  expect((await tiles('Source'))[0]).toBe('6');
+    release();
+    await eventually(async () => expect(await numbers('upload')).toEqual([1, 2, 3, 4, 5]));
+    await page.goBack();
 
-  release();
-  await sees('Ledger', /\d\d+ uploaded/);
-  await holdRequests('/api/uploads');
-  await sees('Ledger', /= 3 queued\s*\+ 2 running\s*\+ \d\d+ uploaded/);
-});
-
-it('uploads exactly what it had accepted when it drains', async () => {
-  const release = await startFull();
-  await press('Drain');
-  await sees('Source', 'stopped');
-  await page.locator('[aria-current=step]', { hasText: 'consumers' }).waitFor();
-
-  release();
-
-  await sees('Report', '5 accepted, 5 uploaded, 0 handed back');
-  await page.getByText('drained', { exact: true }).waitFor();
-  expect(await ids('upload')).toEqual([1, 2, 3, 4, 5]);
-});
-
-it('hands the rest back at the deadline', async () => {
-  await startFull({ Grace: 500 });
-  await press('Drain');
-  await sees('Report', '5 accepted, 0 uploaded, 5 handed back');
-  await page.getByText('timed-out', { exact: true }).waitFor();
-});
-
-it('cancels the requests when forced, and uploads the requeued photos once each', async () => {
-  const release = await startFull();
-  release((route) => route.continue({ url: route.request().url().replace(/\d+$/, '60000') }));
-  await eventually(async () => expect(await ids('begun')).toEqual([1, 2]));
-  await press('Force');
-
-  await sees('Report', '5 accepted, 0 uploaded, 5 handed back');
-  await sees('Handed back', 'Requeue 5');
-  expect(await handedBack()).toEqual([
-    '1interrupted',
-    '2interrupted',
-    '3queued',
-    '4queued',
-    '5queued',
-  ]);
-  await eventually(async () => expect(await ids('cancelled')).toEqual([1, 2]));
-
-  const releaseAgain = await holdRequests('/api/uploads');
-  await press(/^Requeue 5/);
-  await sees('Source', 'held back');
-  await press('Drain');
-  releaseAgain();
-  await sees('Report', '5 accepted, 5 uploaded, 0 handed back');
-  expect(await ids('upload')).toEqual([1, 2, 3, 4, 5]);
-});
-
-it('keeps every file when the server is down, and uploads them when requeued', async () => {
-  const release = await startFull();
-  await press('Drain');
-  release((route) => route.abort());
-
-  await sees('Report', '5 accepted, 0 uploaded, 0 handed back, 5 failed');
-  await page.unrouteAll();
-  await page.reload();
-  await press('Requeue 5 failed');
-
-  await sees('Report', '5 accepted, 5 uploaded');
-  expect(await ids('upload')).toEqual([1, 2, 3, 4, 5]);
-});
-
-it('keeps the photos that were handed back when the user presses Start instead', async () => {
-  await startFull();
-  await press('Force');
-  await sees('Report', '5 handed back');
-  await press('Start');
-  await sees('Source', 'held back');
-  await hasTiles('Running', ['6', '7']);
-  await sees('Handed back by an earlier run', /^\s*1\D+2\D+3\D+4\D+5\D+$/);
-  await press('Force');
-  await sees('Report', '5 handed back');
-  await eventually(async () => expect(await handedBack()).toHaveLength(10));
-});
-
-it('shows the one run on every route, and stops all of it', async () => {
-  const release = await startFull();
-  await page.getByRole('link', { name: 'Editor' }).click();
-  await page.getByRole('heading', { name: 'Editor' }).waitFor();
-  await sees('Uploads', 'Uploading');
-  await page.goBack();
-  await sees('Ledger', /5 accepted\s*= 3 queued\s*\+ 2 running/);
-  await page.getByRole('button', { name: 'Start' }).click({ force: true });
-  await press('Drain');
-  await page.getByRole('link', { name: 'Editor' }).click();
-  await sees('Uploads', 'draining');
-
-  release();
-
-  await eventually(async () => expect(await ids('upload')).toEqual([1, 2, 3, 4, 5]));
-  expect(await ids('begun')).toEqual([1, 2, 3, 4, 5]);
-});
-
-it('shows what a drain handed back while the user was away', async () => {
-  await startFull({ Grace: 500 });
-  await press('Drain');
-  await page.getByRole('link', { name: 'Editor' }).click();
-  await page.getByRole('heading', { name: 'Editor' }).waitFor();
-  await sees('Uploads', '5 handed back');
-  await page.goBack();
-  await page.getByRole('button', { name: 'Requeue 5 and start' }).waitFor();
-});
-
-it('works by keyboard alone, on a narrow screen', async () => {
-  const tabTo = async (name: string, key: string) => {
-    const focused = page.locator(':is(button, label):focus-within', { hasText: name });
-    for (let tabs = 0; tabs < 20 && !(await focused.count()); tabs++)
-      await page.keyboard.press('Tab');
-    await page.keyboard.press(key);
-  };
-  await holdRequests('/api/uploads');
-  await page.setViewportSize({ width: 320, height: 640 });
-  await page.goto('/');
-  await sees('Source', 'ready');
-
-  await tabTo('Capacity', 'End');
-  await tabTo('Start', 'Enter');
-  await sees('Queued', '16 of 16');
-  await tabTo('Force', 'Space');
-  await sees('Report', '19 handed back');
-  expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(320);
-  await tabTo('Requeue', 'Enter');
-
-  await sees('Queued', '16 of 16');
-  expect(await page.locator(':focus').innerText()).toBe('Start');
-});
-
-it('resumes the accepted files after a reload', async () => {
-  const release = await startFull();
-  await page.reload();
-  await sees('Ledger', '5 accepted');
-  release((route) => route.continue().catch(() => {}));
-
-  await sees('Report', '5 accepted, 5 uploaded');
-  expect(await ids('upload')).toEqual([1, 2, 3, 4, 5]);
-});
-
-it('keeps the files that were handed back through a reload, and does not start them', async () => {
-  await startFull();
-  await press('Force');
-  await sees('Report', '5 handed back');
-  await page.reload();
-  await sees('Handed back', /an earlier run.*Requeue 5 and start/s);
-  await sees('Source', 'ready');
-});
-
-it('leaves a run to its tab, and takes it over when that tab closes', async () => {
-  await startFull();
-  const second = await page.context().newPage();
-  await second.goto('/');
-  await sees('Uploads', 'Uploading in another tab', second);
-  expect(await ids('begun')).toEqual([]);
-
-  await page.close();
-
-  await sees('Report', '5 accepted, 5 uploaded', second);
-  expect(await ids('upload')).toEqual([1, 2, 3, 4, 5]);
-});
-
-it('follows the concurrency slider while it runs', async () => {
-  await startFull();
-  await set({ Concurrency: 4 });
-  await sees('Ledger', /7 accepted\s*= 3 queued\s*\+ 4 running/);
-  await hasTiles('Running', ['1', '2', '3', '4']);
-});
-
-it('cancels one running file and one queued file, and uploads the rest', async () => {
-  const release = await startFull();
-  await press('Drain');
-  await press('Cancel IMG_004');
-  await press('Cancel IMG_001');
-  await sees('Ledger', '2 cancelled');
-  release((route) => route.continue().catch(() => {}));
-
-  await sees('Report', '5 accepted, 3 uploaded, 0 handed back, 2 cancelled');
-  expect(await ids('upload')).toEqual([2, 3, 5]);
-});
-
-describe('with real files', () => {
-  beforeEach(async () => {
-    await page.goto('/');
-    await set({ 'Work time': 100 });
+    await sees('Report', 'Drained: 5 uploaded.');
   });
 
-  it('uploads every byte, whatever the size and the name', async () => {
-    const files = [fileOf('a <b>é 100%.jpg', 9_000_001), fileOf('empty', 0), fileOf('tiny', 1)];
-    await add(...files);
-    await sees('Report', '3 accepted, 3 uploaded');
-    await hasArrived(...files);
+  it('cancels its requests at the deadline, and resumes the files that it handed back', async () => {
+    const release = await startFull({ Grace: 500 });
+    release((route) => route.continue({ url: `${origin}/api/uploads?ms=60000` }));
+    await eventually(async () => expect(await numbers('begun')).toEqual([1, 2]));
+    await press('Drain');
+    await sees('Report', 'Stopped at the deadline: 0 uploaded, 5 handed back');
+    await eventually(async () => expect(await numbers('cancelled')).toEqual([1, 2]));
+
+    await page.unrouteAll();
+    await press('Resume');
+
+    await sees('Report', 'Finished: 5 uploaded.');
+    expect(await numbers('upload')).toEqual([1, 2, 3, 4, 5]);
   });
 
-  it('shows how much the server has, and goes on from there after a reload', async () => {
+  it('follows the concurrency up and down, and never shows more than its limit', async () => {
+    await startFull();
+    await set({ Concurrency: 6 });
+    await counts(['3 queued', '6 running']);
+    await set({ Concurrency: 1 });
+    await sees('Running', '6, going down to 1');
+  });
+
+  it('uploads every byte, waits while offline, and says that it finished', async () => {
+    await open();
+    await sees('Autosave', 'All edits saved');
+    await page.context().setOffline(true);
+    await failNextList('files');
+    const files = [fileOf('a <b>é 100%.jpg', 9_000_001), fileOf('empty', 0), fileOf('tiny')];
+    await add(files);
+    await sees('Uploads', 'paused: offline');
+    await page.context().setOffline(false);
+
+    await hasArrived(files);
+    await sees('Report', /^Finished: 3 uploaded\.$/);
+  });
+
+  it('is left to its tab, and taken over when that tab goes to another page', async () => {
+    await startFull();
+    const second = await page.context().newPage();
+    await second.goto('/');
+    await sees('Uploads', 'Uploading in another tab', second);
+    await press('Drain', second);
+    await sees('Report', 'Draining');
+    expect(await numbers('begun')).toEqual([]);
+
+    await page.goto('/api/received');
+
+    await sees('Report', 'Drained: 5 uploaded.', second);
+    expect(await numbers('upload')).toEqual([1, 2, 3, 4, 5]);
+  });
+});
+
+describe('cancelling', () => {
+  it('takes only the chosen file at a double click', async () => {
+    const release = await startFull();
+    await press('Drain');
+    await select('IMG_003');
+    await press('Cancel');
+    await eventually(async () => expect(await names('Queued')).toHaveLength(2));
+    await page.mouse.down({ clickCount: 2 });
+    await page.mouse.up({ clickCount: 2 });
+    release();
+    await sees('Report', /4 uploaded.* 1 cancelled/);
+    expect(await numbers('upload')).toEqual([1, 2, 4, 5]);
+  });
+
+  it('takes the chosen file although the files have moved since', async () => {
+    const release = await startFull();
+    await press('Drain');
+    await select('IMG_004');
+    await set({ Concurrency: 3 });
+    await counts(['2 queued', '3 running']);
+    await press('Cancel');
+    release();
+    await sees('Report', /4 uploaded.* 1 cancelled/);
+    expect(await numbers('upload')).toEqual([1, 2, 3, 5]);
+  });
+
+  it('lists a running and a queued file, through a reload, and puts one back', async () => {
+    const release = await startFull();
+    await press('Drain');
+    await cancel('IMG_004');
+    await cancel('IMG_001');
+    release();
+    await sees('Report', /3 uploaded.* 2 cancelled/);
+    await page.reload();
+    await sees('Set aside', /IMG_001.*IMG_004/s);
+
+    await select('IMG_004');
+    await press('Put back');
+
+    await sees('Report', 'Finished: 4 uploaded, 1 cancelled');
+    expect(await numbers('upload')).toEqual([2, 3, 4, 5]);
+  });
+
+  it.each([
+    ['cancelled', () => cancel('landed.jpg'), true],
+    ['forced', () => press('Force'), false],
+  ])(
+    'agrees with the server on a file that is %s during its last part',
+    async (_, stop, isAnswered) => {
+      const file = fileOf('landed.jpg');
+      const release = await holdRequests('/api/uploads');
+      await open();
+      const sent = page.waitForRequest('/api/uploads?ms=*');
+      await add([file]);
+      // The server gets the part, but the page does not hear so yet.
+      const headers = (await sent).headers();
+      await page.request.post('/api/uploads', { headers, data: file.buffer });
+      await hasArrived([file]);
+
+      await stop();
+      if (isAnswered) release();
+
+      await counts(['1 uploaded', '0 cancelled']);
+      if (isAnswered) await sees('Uploaded', 'too late to cancel');
+      await hasArrived([file]);
+    },
+  );
+});
+
+describe('after a reload', () => {
+  it('goes on with its settings, its counts and the part that it had reached', async () => {
     const offsets: string[] = [];
     let stopAt = '500';
     await page.route('/api/uploads?ms=*', async (route) => {
@@ -258,9 +180,9 @@ describe('with real files', () => {
       offsets.push(offset);
       if (offset !== stopAt) await route.continue();
     });
-    await page.emulateMedia({ reducedMotion: 'reduce' });
-    const file = fileOf('half.jpg');
-    await add(file);
+    await open({ Concurrency: 1 });
+    const files = [fileOf('first'), fileOf('half.jpg', 1_000)];
+    await add(files);
     await page.locator('progress[value="0.5"]').waitFor();
     await eventually(async () => expect(offsets).toContain('500'));
 
@@ -268,72 +190,190 @@ describe('with real files', () => {
     offsets.length = 0;
     await page.reload();
 
-    await hasArrived(file);
-    expect(offsets).toEqual(['0', '500', '625', '750', '875']);
+    expect(await page.getByRole('slider', { name: 'Concurrency' }).inputValue()).toBe('1');
+    await sees('Report', 'Resumed where it left off. Finished: 2 uploaded.');
+    await hasArrived(files);
+    expect(offsets).toEqual(['500', '625', '750', '875']);
   });
 
-  it('stores a file once if it is forced just as it lands, and then requeued', async () => {
-    const file = fileOf('landed.jpg', 1);
-    // The server gets the file, but the page never hears so.
-    await page.route('/api/uploads?ms=*', (route) => void route.fetch({ postData: file.buffer }), {
-      times: 1,
-    });
-    await add(file);
-    await hasArrived(file);
-    await press('Force');
-    await press('Requeue 1 and start');
-
-    await sees('Report', '1 accepted, 1 uploaded');
-    expect(await received('begun')).toHaveLength(2);
-    await hasArrived(file);
-  });
-
-  it('tries again after a 500, and shows a file that keeps failing while the rest go on', async () => {
-    const files = [fileOf('broken'), fileOf('fine'), fileOf('flaky')];
-    let hasFlaked = false;
+  it('finishes a drain with the files that it had accepted, and no others', async () => {
+    const gates = new Map<string, () => Promise<void>>();
     await page.route('/api/uploads?ms=*', (route) => {
-      const name = route.request().headers()['upload-name'];
-      const fails = name === 'broken' || (name === 'flaky' && !hasFlaked);
-      hasFlaked ||= name === 'flaky';
-      return fails ? route.fulfill({ status: 500 }) : route.continue();
+      gates.set(route.request().headers()['upload-name'], () => route.continue());
     });
-    await add(...files);
+    const pass = (name: string) => eventually(() => gates.get(name)());
+    await open({ Capacity: 1, Concurrency: 1, Grace: 20_000 });
+    await add(['a', 'b', 'c', 'd'].map((name) => fileOf(name)));
+    await counts(['1 queued', '1 running']);
+    await press('Drain');
+    await pass('a');
+    await eventually(async () => expect(gates.has('b')).toBe(true));
+    await counts(['1 uploaded', '0 queued']);
 
-    await sees('Report', '3 accepted, 2 uploaded, 0 handed back, 1 failed');
-    await sees('Failed', 'broken');
-    await hasArrived(files[1], files[2]);
+    gates.delete('b');
+    await page.reload();
+    await sees('Report', /Resumed.*Draining/);
+    await pass('b');
+
+    await sees('Report', 'Drained: 2 uploaded, 2 handed back');
+    expect([...gates.keys()]).toEqual(['a', 'b']);
   });
 
-  it('uploads a file although one read of the storage failed', async () => {
-    await sees('Autosave', 'All edits saved');
-    await failNextList('files');
-    const file = fileOf('patient.jpg');
-    await add(file);
-    await hasArrived(file);
-  });
-
-  it('waits while offline, and fails nothing', async () => {
-    await page.context().setOffline(true);
-    const file = fileOf('later.jpg');
-    await add(file);
-    await sees('Uploads', 'paused: offline');
-    await page.context().setOffline(false);
-    await sees('Report', '1 accepted, 1 uploaded');
-    await hasArrived(file);
-  });
-
-  it('hands back the files that a stopped run had not read', async () => {
-    const release = await holdRequests('/api/uploads');
-    await set({ Capacity: 1, Concurrency: 1 });
-    const files = ['a', 'b', 'c', 'd'].map((name) => fileOf(name));
-    await add(...files);
-    await hasTiles('Source', ['c', 'd']);
+  it('makes up more files, and repeats no name', async () => {
+    const release = await startFull();
     await press('Drain');
     release();
-    await sees('Report', '2 uploaded, 0 handed back. The source handed back 2 more');
+    await sees('Report', '5 uploaded');
+    await page.reload();
+    await holdRequests('/api/uploads');
+    await sees('Autosave', 'All edits saved');
+    await press('Start');
+    await sees('Running', 'IMG_006');
 
-    await press('Requeue 2 and start');
+    await page.reload();
+    await set({ Concurrency: 3 });
 
-    await hasArrived(...files);
+    await sees('Queued', 'IMG_011');
+  });
+});
+
+it('comes back from the back/forward cache to its run, and to what another tab has done', async () => {
+  await startFull();
+  // Playwright cannot follow a page out of that cache.
+  const session = await page.context().newCDPSession(page);
+  const run = async (expression: string) =>
+    (await session.send('Runtime.evaluate', { expression })).result.value;
+  const shows = (text: string) =>
+    eventually(async () => expect(await run('document.body.textContent')).toContain(text));
+  const awayAndBack = async (meanwhile?: () => Promise<void>) => {
+    await run('window.isCached = false; onpageshow = (event) => (isCached = event.persisted)');
+    await run('location.href = "/api/received"');
+    await eventually(async () => expect(await run('location.pathname')).toBe('/api/received'));
+    await meanwhile?.();
+    await run('history.back()');
+    await eventually(async () => expect(await run('window.isCached')).toBe(true));
+  };
+
+  await awayAndBack();
+  await shows('2 running');
+  await run(
+    '[...document.querySelectorAll("button")].find((each) => each.innerText === "Force").click()',
+  );
+  await shows('5 handed back');
+  await shows('Grace: 20000 ms');
+
+  await awayAndBack(async () => {
+    const second = await page.context().newPage();
+    await second.goto('/');
+    await press('Resume', second);
+    await counts(['5 uploaded'], second);
+    await second.close();
+  });
+  await shows('Finished: 5 uploaded');
+  expect(await numbers('upload')).toEqual([1, 2, 3, 4, 5]);
+});
+
+describe('a failure', () => {
+  it('is named when the server refuses every file, which is then kept and can be put back', async () => {
+    const release = await startFull();
+    await press('Drain');
+    release((route) => route.fulfill({ status: 413 }));
+    await counts(['5 failed']);
+    await sees('Report', '5 failed');
+    expect(await page.getByText(/^\s*drained/i).count()).toBe(0);
+    await page.unrouteAll();
+    await page.reload();
+    await sees('Set aside', /IMG_001\s*The server refused it as too large \(413\)\./);
+
+    await press('Put back all');
+
+    await sees('Report', 'Finished: 5 uploaded.');
+  });
+
+  it('is what a 200 with no receipt is, while a fault that passes is tried again', async () => {
+    const answers = {
+      empty: [0, 1, 2].map(() => ({ json: {} })),
+      flaky: [{ status: 500 }],
+      login: [0, 1, 2].map(() => ({ body: '<h1>Log in</h1>', contentType: 'text/html' })),
+    };
+    await page.route('/api/uploads?ms=*', (route) => {
+      const answer = answers[route.request().headers()['upload-name']].shift();
+      return answer ? route.fulfill(answer) : route.continue();
+    });
+    await open();
+    const files = Object.keys(answers).map((name) => fileOf(name));
+    await add(files);
+
+    await counts(['1 uploaded', '2 failed']);
+    await sees(
+      'Set aside',
+      /empty\s*The answer had no receipt.*login\s*The answer had no receipt/s,
+    );
+    await hasArrived([files[1]]);
+  });
+
+  it('is explained in a few words when there are too many files', async () => {
+    await holdRequests('/api/uploads');
+    await open();
+    await add(Array.from({ length: 620 }, (_, index) => fileOf(`${index + 1}.jpg`)));
+    await sees(
+      'Problem',
+      /^Not added: 501.jpg, 502.jpg, 503.jpg and 117 more\. At most 500 files can wait\./,
+    );
+  });
+
+  it("is named when the site's data is cleared during a run", async () => {
+    const release = await startFull();
+    await command('Storage.clearDataForOrigin', { origin, storageTypes: 'all' });
+    release();
+    await sees('Problem', /^This site's data was cleared/);
+    expect(await report()).toContain('Nothing is being uploaded');
+    await page.reload();
+    await sees('Report', 'Add files of your own');
+    expect(errors.splice(0).filter(({ message }) => !message.includes('cleared'))).toEqual([]);
+  });
+});
+
+describe('the keyboard', () => {
+  async function tabsTo(name: RegExp) {
+    const target = page.locator(':is(button, label):focus-within', { hasText: name });
+    let tabs = 0;
+    for (; tabs < 40 && !(await target.count()); tabs++) await page.keyboard.press('Tab');
+    return tabs;
+  }
+
+  it('has one stop for all the files', async () => {
+    await startFull();
+    await set({ Concurrency: 6 });
+    await counts(['6 running']);
+    await button('Force').focus();
+    // The list, its four buttons, and the slider.
+    expect(await tabsTo(/Capacity/)).toBe(6);
+  });
+
+  it('selects and cancels a file, and keeps its focus', async () => {
+    await startFull();
+    await press('Drain');
+    await button('Force').focus();
+    for (const key of ['Tab', 'ArrowDown', 'Tab', 'Enter']) await page.keyboard.press(key);
+    await eventually(async () => expect(await names('Queued')).toHaveLength(2));
+    expect(await focused()).toBe('Cancel');
+    expect(await names('Set aside')).toEqual(['IMG_003']);
+  });
+
+  it('discards nothing and starts nothing at two presses of Enter', async () => {
+    await startFull();
+    await press('Force');
+    await sees('Report', '5 handed back');
+    await tabsTo(/Discard/);
+    for (const key of ['Enter', 'Enter']) await page.keyboard.press(key);
+    expect(await focused()).toBe('Discard…');
+    await counts(['5 handed back']);
+
+    for (const key of ['Enter', 'Tab', 'Enter']) await page.keyboard.press(key);
+
+    await sees('Report', 'Add files of your own');
+    expect(await focused()).toBe('Discard…');
+    expect(await received('begun')).toEqual([]);
   });
 });

@@ -1,4 +1,5 @@
-// Takes a file in parts, and keeps only its hash. Each answer says how many bytes the server has.
+// Takes a file in parts, and keeps only its hash. Each answer says how many bytes the server has,
+// and once it has them all, gives the hash as a receipt.
 import express from 'express';
 import { createHash } from 'node:crypto';
 import { unescape } from 'node:querystring';
@@ -14,6 +15,8 @@ function uploadOf(key, size) {
   if (uploads.size > MAX_KEYS) uploads.delete(uploads.keys().next().value);
   return uploads.get(key);
 }
+
+const statusOf = ({ offset, sha256 } = { offset: 0 }) => ({ offset, sha256 });
 
 function takePart(request, response) {
   const key = request.get('Idempotency-Key');
@@ -37,10 +40,11 @@ function takePart(request, response) {
         receive('upload', { name, sha256: upload.sha256 });
       }
     }
-    response.json({ offset: upload.offset });
+    response.json(statusOf(upload));
   });
 }
 
 export const uploadsApi = express
   .Router()
+  .get('/:key', (request, response) => response.set('Cache-Control', 'no-store').json(statusOf(uploads.get(request.params.key))))
   .post('/', express.raw({ type: () => true, limit: '1mb' }), takePart);

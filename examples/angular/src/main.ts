@@ -1,7 +1,14 @@
 import { provideHttpClient, withFetch } from '@angular/common/http';
-import { provideBrowserGlobalErrorListeners } from '@angular/core';
+import { inject, provideBrowserGlobalErrorListeners } from '@angular/core';
 import { bootstrapApplication } from '@angular/platform-browser';
-import { provideRouter, type Routes } from '@angular/router';
+import {
+  RedirectCommand,
+  Router,
+  provideRouter,
+  withNavigationErrorHandler,
+  withRouterConfig,
+  type Routes,
+} from '@angular/router';
 import { provideShutdown } from 'rx-drain/angular';
 import { App } from './app/app';
 import { Editor } from './app/editor/editor';
@@ -24,7 +31,16 @@ bootstrapApplication(App, {
   providers: [
     provideBrowserGlobalErrorListeners(),
     provideHttpClient(withFetch()),
-    provideRouter(routes),
+    provideRouter(
+      routes,
+      // Without this, a guard that refuses Back overwrites the entry that the user wanted to go to.
+      withRouterConfig({ canceledNavigationResolution: 'computed' }),
+      // `**` does not match an address that names an outlet, such as /(foo:bar).
+      withNavigationErrorHandler(
+        () =>
+          new RedirectCommand(inject(Router).parseUrl('/not-found'), { skipLocationChange: true }),
+      ),
+    ),
     provideShutdown(),
   ],
 }).catch(console.error);

@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import { EventEmitter, once } from 'node:events';
 import type { Readable, Writable } from 'node:stream';
-import { chromium } from 'playwright-core';
+import { chromium, type BrowserContext } from 'playwright-core';
 
 /** It has no business beyond loopback. */
 const FLAGS = ['--disable-gpu', '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1'];
@@ -13,6 +13,16 @@ export function launch(profile: string) {
     args: FLAGS,
     ignoreDefaultArgs: ['--disable-back-forward-cache'],
   });
+}
+
+/** Kills every process of the browser with SIGKILL. */
+export async function kill(browser: BrowserContext) {
+  const session = await browser.browser().newBrowserCDPSession();
+  const { processInfo } = await session.send('SystemInfo.getProcessInfo');
+  const closed = browser.waitForEvent('close');
+  // Playwright starts it as the leader of a process group.
+  process.kill(-processInfo.find(({ type }) => type === 'browser').id, 'SIGKILL');
+  await closed;
 }
 
 /** Starts it without Playwright, which keeps every page in view, so that none can be hidden or frozen. */

@@ -2,7 +2,7 @@ import { rmSync } from 'node:fs';
 import type { RequestListener } from 'node:http';
 import type { BrowserContext, Page } from 'playwright-core';
 import { newFolder, until } from '../../durable/helpers';
-import { launch } from './chromium';
+import { kill, launch } from './chromium';
 import { useSite } from './site';
 import type { Tab } from './tab-page';
 
@@ -47,12 +47,7 @@ export function useTabs(api?: RequestListener) {
       }),
     /** Kills every process of the browser with SIGKILL, and starts it again on the same profile. */
     async killAndRestart() {
-      const session = await world.browser.browser().newBrowserCDPSession();
-      const { processInfo } = await session.send('SystemInfo.getProcessInfo');
-      const closed = world.browser.waitForEvent('close');
-      // Playwright starts it as the leader of a process group.
-      process.kill(-processInfo.find(({ type }) => type === 'browser').id, 'SIGKILL');
-      await closed;
+      await kill(world.browser);
       world.browser = await launch(world.profile);
     },
   };

@@ -1,7 +1,7 @@
 import { Component, inject } from '@angular/core';
 import { RouterLink, RouterLinkActive, RouterOutlet } from '@angular/router';
 import { Outbox } from './editor/outbox';
-import { Uploader } from './uploads/uploader';
+import { Overview } from './uploads/overview';
 
 @Component({
   selector: 'app-root',
@@ -18,7 +18,7 @@ import { Uploader } from './uploads/uploader';
       </nav>
       <div class="statuses">
         <span role="status" aria-label="Uploads">
-          @if (uploader.summary(); as summary) {
+          @if (uploads.badge(); as summary) {
             <span class="badge" [attr.data-tone]="summary.tone">{{ summary.text }}</span>
           }
         </span>
@@ -35,6 +35,6 @@ import { Uploader } from './uploads/uploader';
 })
 export class App {
   // Injected here, so that both resume their stored work on every route.
-  protected readonly uploader = inject(Uploader);
+  protected readonly uploads = inject(Overview);
   protected readonly outbox = inject(Outbox);
 }

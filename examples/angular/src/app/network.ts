@@ -1,5 +1,16 @@
 import { HttpErrorResponse } from '@angular/common/http';
-import { fromEvent, map, merge, of } from 'rxjs';
+import {
+  TimeoutError,
+  catchError,
+  fromEvent,
+  map,
+  merge,
+  of,
+  pipe,
+  throwError,
+  timeout,
+  type MonoTypeOperatorFunction,
+} from 'rxjs';
 
 /** For a consumer's `paused$`, so that being offline spends no attempts. */
 export const offline$ = merge(
@@ -8,8 +19,33 @@ export const offline$ = merge(
   fromEvent(window, 'offline'),
 ).pipe(map(() => !navigator.onLine));
 
-/** For `retry.when`. A request that the server has refused would only be refused again. */
-export function mayPass(error: unknown): boolean {
+export const NO_RECEIPT = 'The answer had no receipt, so it may not have come from the server.';
+
+/** A request that failed. Its message gives the cause in a user's words. */
+export class RequestError extends Error {
+  /** @param status - That of the answer, or 0 if there was none. */
+  constructor(
+    message: string,
+    readonly status = 0,
+  ) {
+    super(message);
+  }
+}
+
+/** Gives a request a time limit, and makes it fail with a `RequestError`. */
+export function answeredWithin<T>(limitMs: number): MonoTypeOperatorFunction<T> {
+  return pipe(
+    timeout(limitMs),
+    catchError((error) => throwError(() => explain(error))),
+  );
+}
+
+function explain(error: unknown): RequestError {
+  if (error instanceof TimeoutError) return new RequestError('The server did not answer in time.');
   const status = error instanceof HttpErrorResponse ? error.status : 0;
-  return status < 400 || status >= 500 || status === 408 || status === 429;
+  if (status === 0) return new RequestError('The server could not be reached.');
+  if (status < 300) return new RequestError(NO_RECEIPT, status);
+  if (status === 413) return new RequestError('The server refused it as too large (413).', status);
+  const cause = status < 500 ? 'The server refused it' : 'The server had a fault';
+  return new RequestError(`${cause} (${status}).`, status);
 }

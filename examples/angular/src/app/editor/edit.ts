@@ -1,3 +1,10 @@
+import { ifAllowed } from '../storage';
+
+const newTab = String(Math.random());
+/** The same after a reload. */
+export const THIS_TAB: string =
+  ifAllowed(() => (sessionStorage['editor.tab'] ??= newTab)) ?? newTab;
+
 /** The server refuses a longer draft. */
 export const MAX_LENGTH = 10_000;
 
@@ -15,6 +22,8 @@ export interface Edit {
   revision: string;
   /** A session is the typing in one tab, from one starting text. */
   session: string;
+  /** The tab that it was typed in. */
+  tab: string;
   /**
    * How many edits of each session the text includes on top of `revision`. Offline, the user cannot
    * learn the revisions of their own edits, so this keeps those from conflicting with each other.
@@ -25,7 +34,7 @@ export interface Edit {
 /** Begins a session from the server's text, or from an edit that has yet to reach the server. */
 export function startFrom(start: Saved & Partial<Edit>): Edit {
   const { text, revision, includes = {} } = start;
-  return { text, revision, includes, session: crypto.randomUUID() };
+  return { text, revision, includes, session: crypto.randomUUID(), tab: THIS_TAB };
 }
 
 export function nextEdit(last: Edit, text: string): Edit {
@@ -35,5 +44,7 @@ export function nextEdit(last: Edit, text: string): Edit {
 
 /** Whether `later` was typed over `earlier`, or is the same edit. */
 export function covers(later: Edit, earlier: Edit): boolean {
-  return (later.includes[earlier.session] ?? 0) >= earlier.includes[earlier.session];
+  return Object.entries(earlier.includes).every(
+    ([session, count]) => later.includes[session] >= count,
+  );
 }

@@ -3,13 +3,14 @@ import { Component, computed, inject, signal } from '@angular/core';
 import { toObservable } from '@angular/core/rxjs-interop';
 import { Subject, filter, finalize, merge, take, type Observable } from 'rxjs';
 import { Slider } from '../slider';
-import { Draft } from './draft';
-import { MAX_LENGTH } from './edit';
+import { Difference } from './difference';
+import { Draft, type Conflict } from './draft';
+import { MAX_LENGTH, THIS_TAB } from './edit';
 import { Outbox } from './outbox';
 
 @Component({
   selector: 'app-editor',
-  imports: [DecimalPipe, Slider],
+  imports: [DecimalPipe, Difference, Slider],
   templateUrl: './editor.html',
   styleUrl: './editor.css',
   host: { class: 'page' },
@@ -17,14 +18,16 @@ import { Outbox } from './outbox';
 export class Editor {
   protected readonly outbox = inject(Outbox);
   protected readonly draft = inject(Draft);
+  protected readonly thisTab = THIS_TAB;
   protected readonly maxLength = MAX_LENGTH;
   protected readonly excess = computed(() => (this.draft.text()?.length ?? 0) - MAX_LENGTH);
-  protected readonly conflicts = computed(() =>
-    this.outbox.refused().filter(({ item }) => item.text.length <= MAX_LENGTH),
+  /** Without storage, it could not keep a single edit. */
+  protected readonly isReadOnly = computed(
+    () => this.draft.text() === undefined || !this.outbox.contents(),
   );
   protected readonly placeholder = computed(() => {
-    if (this.draft.text() !== undefined) return 'Every change is saved as you type.';
-    return this.draft.loadHasFailed() ? 'The draft did not load. Is the server up?' : 'Loading…';
+    if (!this.isReadOnly()) return 'Every change is saved as you type.';
+    return this.draft.loadFailure() || this.outbox.error() ? '' : 'Loading…';
   });
   protected readonly states = {
     ready: { text: 'queued', tone: 'queued' },
@@ -38,6 +41,11 @@ export class Editor {
 
   constructor() {
     this.draft.refresh();
+  }
+
+  /** The second click of a double click may land on the next conflict, which nobody has read. */
+  protected resolve(click: MouseEvent, conflict: Conflict, keep: 'edit' | 'saved'): void {
+    if (click.detail < 2) this.draft.resolve(conflict, keep);
   }
 
   /** For the route's guard. It waits until all is saved, or until the user decides. */

@@ -1,11 +1,28 @@
 import { HttpClient } from '@angular/common/http';
 import { Injectable, computed, effect, inject, signal } from '@angular/core';
-import { toSignal } from '@angular/core/rxjs-interop';
+import { takeUntilDestroyed, toSignal } from '@angular/core/rxjs-interop';
 import { injectIndexedDbQueue, injectShutdown } from 'rx-drain/angular';
 import type { StoredItem } from 'rx-drain/indexeddb';
-import { Subject, defer, fromEvent, merge, retry, switchMap } from 'rxjs';
-import { mayPass, offline$ } from '../network';
-import { covers, type Edit } from './edit';
+import {
+  Subject,
+  catchError,
+  defer,
+  fromEvent,
+  merge,
+  retry,
+  switchMap,
+  tap,
+  type Observable,
+} from 'rxjs';
+import { NO_RECEIPT, RequestError, answeredWithin, offline$ } from '../network';
+import { explainStorage, ifAllowed, stored } from '../storage';
+import { MAX_LENGTH, covers, type Edit } from './edit';
+
+/** Begins the name under which `localStorage` has an edit that a page left with. */
+const LEFT = 'editor.left.';
+
+/** The server will never take the edit. Any other failure may pass, and is no fault of the text. */
+class Refusal extends Error {}
 
 export interface Contents {
   /** On their way to the server, oldest first. */
@@ -26,17 +43,25 @@ export class Outbox {
     latestBy: (edit) => edit.session,
     // The editor shows a refused edit, so it is no error of the application.
     onDeadLetter: () => this.stored$.next(),
-    shutdown: injectShutdown({ name: 'editor', onPageHide: () => this.sendByBeacon() }),
+    shutdown: injectShutdown({ name: 'editor', onPageHide: () => this.leave() }),
   });
   private readonly typed = signal<Edit | undefined>(undefined);
-  private stored?: Edit;
+  private readonly typed$ = new Subject<Edit>();
+  private lastStored?: Edit;
   private readonly stored$ = new Subject<void>();
   private readonly isOffline = toSignal(offline$);
   private readonly putError = signal<unknown>(undefined);
   private readonly consumerError = signal<unknown>(undefined);
+  private readonly leftEditsTaken = this.takeLeftEdits();
 
-  readonly saveMs = signal(1_500);
-  readonly error = computed(() => this.queue.error() ?? this.consumerError() ?? this.putError());
+  readonly saveMs = stored('editor.saveMs', 1_500);
+  /** Why edits cannot be stored. */
+  readonly error = computed(() => {
+    const error = this.queue.error() ?? this.consumerError() ?? this.putError();
+    return error ? explainStorage(error) : '';
+  });
+  /** Why this tab's last attempt to save failed. */
+  readonly saveFailure = signal('');
 
   /** Read again after each change in any tab, and after a failure. If that lasts, `error` tells. */
   readonly contents = toSignal(
@@ -60,25 +85,31 @@ export class Outbox {
     if (this.isSaved()) return { tone: 'good', text: 'All edits saved' };
     if (this.refused().length > 0) return { tone: 'bad', text: 'An edit was refused' };
     if (this.isOffline()) return { tone: 'warn', text: 'Offline: edits kept on this device' };
-    if (this.pending().some(({ attempts }) => attempts > 0))
+    if (this.saveFailure() || this.pending().some(({ attempts }) => attempts > 0))
       return { tone: 'warn', text: 'Last edit not saved yet: trying again' };
     return { tone: 'running', text: `Saving ${count} ${count > 1 ? 'edits' : 'edit'}…` };
   });
 
   constructor() {
     this.queue
-      .consume((edit) => this.save(edit), {
+      .consume((edit, { attempt }) => this.save(edit, attempt), {
         paused$: offline$,
-        timeoutMs: 15_000,
         retry: {
           attempts: Infinity,
           delayMs: 500,
           maxDelayMs: 5_000,
           requeue: true,
-          when: mayPass,
+          when: (error) => !(error instanceof Refusal),
         },
       })
       .subscribe({ error: (error) => this.consumerError.set(error) });
+
+    this.typed$
+      .pipe(
+        switchMap((edit) => this.store(edit)),
+        takeUntilDestroyed(),
+      )
+      .subscribe();
 
     // A stored edit is safe, but it is sent only while the app is open.
     effect((onCleanup) => {
@@ -90,16 +121,9 @@ export class Outbox {
     });
   }
 
-  async send(edit: Edit): Promise<void> {
+  send(edit: Edit): void {
     this.typed.set(edit);
-    try {
-      await this.queue.put(edit, { key: 'draft' });
-      this.putError.set(undefined);
-      this.stored = edit;
-      this.stored$.next();
-    } catch (error) {
-      this.putError.set(error);
-    }
+    this.typed$.next(edit);
   }
 
   /** Deletes the refused edits that this one covers. */
@@ -108,14 +132,44 @@ export class Outbox {
       if (covers(edit, item)) await this.queue.deleteDeadLetter(id);
   }
 
-  private save(edit: Edit) {
+  /** Keeps trying, since the user may make room, until a newer edit takes its place. */
+  private store(edit: Edit): Observable<void> {
+    return defer(() => this.queue.put(edit, { key: 'draft' })).pipe(
+      tap({
+        next: () => {
+          ifAllowed(() => localStorage.removeItem(LEFT + edit.session));
+          this.putError.set(undefined);
+          this.lastStored = edit;
+          this.stored$.next();
+        },
+        error: (error) => this.putError.set(error),
+      }),
+      retry({ delay: 1_000 }),
+    );
+  }
+
+  private save(edit: Edit, attempt: number): Observable<unknown> {
+    const ms = this.saveMs();
+    const request$ = this.http.put('/api/draft', edit, { params: { ms }, observe: 'response' });
     return defer(() => this.discard(edit)).pipe(
-      switchMap(() => this.http.put('/api/draft', edit, { params: { ms: this.saveMs() } })),
+      // The first limit is short, so that the user soon hears. A slow network gets through later.
+      switchMap(() => request$.pipe(answeredWithin(ms + Math.min(4_000 * attempt, 30_000)))),
+      tap(({ status }) => {
+        if (status !== 204) throw new RequestError(NO_RECEIPT, status);
+        this.saveFailure.set('');
+      }),
+      catchError((error: RequestError) => {
+        const isRefused =
+          error.status === 409 || (error.status === 413 && edit.text.length > MAX_LENGTH);
+        this.saveFailure.set(isRefused ? '' : error.message);
+        throw isRefused ? new Refusal(error.message) : error;
+      }),
     );
   }
 
   private async read(): Promise<Contents> {
-    const upTo = this.stored;
+    await this.leftEditsTaken;
+    const upTo = this.lastStored;
     const pending = await this.queue.list();
     const refused = (await this.deadLetters()).filter(
       (letter) => !pending.some(({ item }) => covers(item, letter.item)),
@@ -128,11 +182,26 @@ export class Outbox {
     return letters.map(({ id, body }) => ({ id, item: JSON.parse(body) }));
   }
 
-  /** So that other devices need not wait for the next visit. The server ignores a repeat. */
-  private sendByBeacon(): void {
-    if (!this.typed() || !(this.isBehind() || this.pending().length > 0)) return;
+  /** A closing page may not get to finish a put, but `localStorage` is written at once. */
+  private leave(): void {
     const edit = this.isBehind() ? this.typed() : this.pending().at(-1)?.item;
-    const body = new Blob([JSON.stringify(edit)], { type: 'application/json' });
-    navigator.sendBeacon('/api/draft/beacon', body);
+    if (!edit || !this.typed()) return;
+    const json = JSON.stringify(edit);
+    if (this.typed() !== this.lastStored)
+      ifAllowed(() => localStorage.setItem(LEFT + edit.session, json));
+    // So that other devices need not wait for the next visit. The server ignores a repeat.
+    navigator.sendBeacon('/api/draft/beacon', new Blob([json], { type: 'application/json' }));
+  }
+
+  private async takeLeftEdits(): Promise<void> {
+    const left = ifAllowed(() => Object.entries<string>(localStorage)) ?? [];
+    try {
+      for (const [name, json] of left.filter(([name]) => name.startsWith(LEFT))) {
+        await this.queue.put(JSON.parse(json), { key: 'draft' });
+        localStorage.removeItem(name);
+      }
+    } catch (error) {
+      this.putError.set(error);
+    }
   }
 }

@@ -1,91 +1,135 @@
-import { Injectable, computed, signal, type Signal } from '@angular/core';
+import { DestroyRef, Injectable, computed, inject, signal } from '@angular/core';
 import { toSignal } from '@angular/core/rxjs-interop';
-import { injectIndexedDbQueue } from 'rx-drain/angular';
-import type { IndexedDbQueue } from 'rx-drain/indexeddb';
-import { retry, switchMap } from 'rxjs';
-import { makeUp, type Upload } from './upload';
+import { boundedConcatMap } from 'rx-drain';
+import { IndexedDbQueue } from 'rx-drain/indexeddb';
+import { retry, tap } from 'rxjs';
+import { explainStorage, stored } from '../storage';
+import { CANCELLED, makeUp, type Upload } from './upload';
 
-export const FILES = { name: 'files', capacity: 500 };
+export const MAX_FILES = 500;
 const ALL = { limit: Number.MAX_SAFE_INTEGER };
+/** More than can finish between two reads of the queue. */
+const LATEST = 30;
 
-export interface HandedBack extends Upload {
-  /** How far it had come. An `unread` file was still in the source. */
-  state: 'interrupted' | 'queued' | 'unread';
-  runId: string;
+/** A file as the page lists it. */
+export interface Entry {
+  key: string;
+  name: string;
+  /** A `claimed` file is one that a run has accepted. */
+  state: 'waiting' | 'claimed' | 'uploaded' | 'failed' | 'cancelled';
+  note?: string;
 }
 
-/** Every file that is not uploaded yet, in IndexedDB. All tabs share it. */
+/**
+ * The files, which all tabs share. Each is stored once, and stays in the queue until it is uploaded
+ * or discarded: one that failed or was cancelled is a dead letter, which can be put back.
+ */
 @Injectable({ providedIn: 'root' })
 export class FileStore {
-  /** The files to upload. Its dead letters are the failed ones. */
-  readonly queue = injectIndexedDbQueue<Upload>(FILES);
-  /** It has no consumer, so a file that the user has stopped stays stopped after a reload. */
-  private readonly shelf = injectIndexedDbQueue<HandedBack>({ name: 'handed-back' });
-  private readonly lastMadeUp = signal(0);
+  /** It has no shutdown of its own, so each consumer joins that of the run which spawns it. */
+  readonly queue = new IndexedDbQueue<Upload>({ name: 'files', capacity: MAX_FILES });
+  /** Their keys. A run makes a dead letter of each when its turn comes. */
+  private readonly cancelled = stored<string[]>('uploads.cancelled', []);
+  private readonly lastNumber = stored('uploads.lastNumber', 0);
+  readonly uploaded = stored('uploads.uploaded', { count: 0, latest: [] as Entry[] });
+  /** Why the files cannot be read, for as long as that lasts. */
+  readonly error = signal('');
 
-  readonly error = computed(() => this.queue.error() ?? this.shelf.error());
-  readonly unfinished = follow(this.queue, () => this.queue.list(ALL));
-  readonly handedBack = follow(this.shelf, () => itemsOf(this.shelf));
-  readonly failed = follow(this.queue, async () =>
-    (await this.queue.deadLetters(ALL)).map(({ body }) => JSON.parse(body) as Upload),
+  /** Read again after each change in any tab, and after a failure. */
+  private readonly contents = toSignal(
+    this.queue.stats$.pipe(
+      boundedConcatMap(() => this.read(), { latestBy: () => 'change' }),
+      tap({ next: () => this.error.set(''), error: (e) => this.error.set(explainStorage(e)) }),
+      retry({ delay: 1_000 }),
+    ),
   );
-  readonly nextNumber = computed(() => {
-    const stored = [
-      ...this.unfinished().map(({ item }) => item),
-      ...this.handedBack(),
-      ...this.failed(),
-    ];
-    return 1 + stored.reduce((most, { number = 0 }) => Math.max(most, number), this.lastMadeUp());
+  readonly isLoaded = computed(() => this.contents() !== undefined);
+  /** Whether a run would find a file to handle. */
+  readonly hasWork = computed(() => Boolean(this.contents()?.unfinished.length));
+
+  /** All but the uploaded ones, oldest first. */
+  readonly entries = computed((): Entry[] => {
+    const contents = this.contents();
+    if (!contents || this.error()) return [];
+    const unfinished = contents.unfinished.map((entry): Entry =>
+      this.isCancelled(entry.key) ? { ...entry, state: 'cancelled' } : entry,
+    );
+    return [...contents.setAside, ...unfinished].filter(({ key }) => !this.isUploaded(key));
   });
+
+  constructor() {
+    inject(DestroyRef).onDestroy(() => void this.queue.close());
+  }
 
   add(upload: Upload): Promise<void> {
     return this.queue.put(upload, { id: upload.key });
   }
 
   addMadeUp(): Promise<void> {
-    this.lastMadeUp.set(this.nextNumber());
-    return this.add(makeUp(this.lastMadeUp()));
+    // A browser that is killed may lose the last writes to `localStorage`.
+    this.lastNumber.update((last) => 1 + Math.max(last, this.contents()?.lastNumber ?? 0));
+    return this.add(makeUp(this.lastNumber()));
   }
 
-  /** Moves all that a run has left in the queue to the shelf. */
-  handBack(label: (upload: Upload, place: number) => HandedBack): Promise<void> {
-    return move(this.queue, this.shelf, label);
+  isCancelled(key: string): boolean {
+    return this.cancelled().includes(key);
   }
 
-  requeue(): Promise<void> {
-    return move(this.shelf, this.queue, ({ key, file, number }) => ({ key, file, number }));
+  cancel(key: string): void {
+    this.cancelled.update((keys) => [...keys, key]);
   }
 
-  async discardHandedBack(): Promise<void> {
-    await Promise.all(this.handedBack().map(({ key }) => this.shelf.remove(key)));
+  async putBack(keys: string[]): Promise<void> {
+    this.uncancel(keys);
+    await Promise.all(keys.map((key) => this.queue.requeueDeadLetter(key)));
   }
-}
 
-/** Reads again after each change in any tab, and after a failure. If that lasts, `error` tells. */
-function follow<T, R>(queue: IndexedDbQueue<T>, read: () => Promise<R[]>): Signal<R[]> {
-  const lists$ = queue.stats$.pipe(switchMap(read), retry({ delay: 1_000 }));
-  return toSignal(lists$, { initialValue: [] });
-}
+  async discard(keys: string[]): Promise<void> {
+    const { queue } = this;
+    await Promise.all(
+      keys.map(async (key) => (await queue.remove(key)) || queue.deleteDeadLetter(key)),
+    );
+    this.uncancel(keys);
+  }
 
-async function itemsOf<T>(queue: IndexedDbQueue<T>): Promise<T[]> {
-  return (await queue.list(ALL)).map(({ item }) => item);
-}
+  /** Delivery is at least once, so it may hear of a file twice. */
+  noteUploaded({ key, file }: Upload): void {
+    if (this.isUploaded(key)) return;
+    const note = this.isCancelled(key) ? 'It was too late to cancel.' : undefined;
+    const entry: Entry = { key, name: file.name, state: 'uploaded', note };
+    this.uploaded.update(({ count, latest }) => ({
+      count: count + 1,
+      latest: [entry, ...latest].slice(0, LATEST),
+    }));
+    this.uncancel([key]);
+  }
 
-/**
- * It puts before it removes, so a crash can only leave a file in both, where its key makes that
- * harmless. The lock keeps two opposite moves from each removing the other's copy.
- */
-async function move<A extends Upload, B extends Upload>(
-  from: IndexedDbQueue<A>,
-  to: IndexedDbQueue<B>,
-  convert: (item: A, place: number) => B,
-): Promise<void> {
-  await navigator.locks.request('move-files', async () => {
-    const moves = (await itemsOf(from)).map(async (item, place) => {
-      await to.put(convert(item, place), { id: item.key, ifExists: 'ignore' });
-      await from.remove(item.key);
-    });
-    await Promise.allSettled(moves);
-    await Promise.all(moves);
-  });
+  private isUploaded(key: string): boolean {
+    return this.uploaded().latest.some((entry) => entry.key === key);
+  }
+
+  private uncancel(keys: string[]): void {
+    this.cancelled.update((all) => all.filter((key) => !keys.includes(key)));
+  }
+
+  private async read() {
+    const [items, letters] = await Promise.all([this.queue.list(ALL), this.queue.deadLetters(ALL)]);
+    const unfinished = items.map(({ id, item, state }): Entry => ({
+      key: id,
+      name: item.file.name,
+      state: state === 'claimed' ? 'claimed' : 'waiting',
+    }));
+    const setAside = letters
+      // A file that moved between the two reads is in both.
+      .filter((letter) => !items.some(({ id }) => id === letter.id))
+      .map(({ id, body, error }): Entry => {
+        const file = { key: id, name: JSON.parse(body).file.name };
+        const note = error.replace(/^\w*Error: /, '');
+        return note === CANCELLED
+          ? { ...file, state: 'cancelled' }
+          : { ...file, state: 'failed', note };
+      });
+    const lastNumber = Math.max(0, ...items.map(({ item }) => item.number ?? 0));
+    return { unfinished, setAside, lastNumber };
+  }
 }

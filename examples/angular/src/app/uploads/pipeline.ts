@@ -1,22 +1,17 @@
-import { NgTemplateOutlet } from '@angular/common';
-import { Component, computed, inject, linkedSignal } from '@angular/core';
+import { Component, computed, inject, signal } from '@angular/core';
 import { FileStore } from './file-store';
+import { Overview, type Row } from './overview';
 import { Settings } from './settings';
-import { Tile } from './tile';
-import type { Upload } from './upload';
-import { MAX_FAILED } from './upload-run';
 import { Uploader } from './uploader';
 
-const SHOWN = 6;
-type Slots = (Upload | undefined)[];
+const UPLOADED_SHOWN = 8;
 
-const pad = (uploads: Slots, length: number): Slots =>
-  Array.from({ length: Math.max(length, uploads.length) }, (_, slot) => uploads[slot]);
-
-/** Draws where each file is, and the ledger under that. */
+/**
+ * Lists the files by where they are. They move all the time, so none has a button: the user selects
+ * one, and the buttons act on that file wherever it has gone since.
+ */
 @Component({
   selector: 'app-pipeline',
-  imports: [NgTemplateOutlet, Tile],
   templateUrl: './pipeline.html',
   styleUrl: './pipeline.css',
   host: { class: 'card' },
@@ -24,66 +19,101 @@ const pad = (uploads: Slots, length: number): Slots =>
 export class Pipeline {
   private readonly store = inject(FileStore);
   private readonly settings = inject(Settings);
-  private readonly uploader = inject(Uploader);
-  private readonly live = this.uploader.liveRun;
+  private readonly overview = inject(Overview);
+  protected readonly uploader = inject(Uploader);
 
-  protected readonly totals = computed(() => this.uploader.run()?.totals());
-  protected readonly progress = computed(() => this.live()?.progress() ?? {});
-  protected readonly capacity = computed(() => this.live()?.capacity ?? this.settings.capacity());
-  protected readonly concurrency = this.settings.concurrency;
-  protected readonly uploaded = computed(() => pad(this.uploader.run()?.uploaded() ?? [], SHOWN));
-
-  private readonly places = computed(() => {
-    const places = { source: [] as Upload[], queued: [] as Upload[], running: [] as Upload[] };
-    for (const { id, item, state } of this.store.unfinished()) {
-      if (this.uploaded().some((upload) => upload?.key === id)) continue;
-      if (this.progress()[id]) places.running.push(item);
-      else places[this.live() && state === 'claimed' ? 'queued' : 'source'].push(item);
-    }
-    return places;
+  protected readonly columns = computed(() => {
+    const { source, queued, running, setAside } = this.overview.places();
+    const { count, latest } = this.store.uploaded();
+    const run = this.uploader.liveRun();
+    const capacity = run?.capacity ?? this.settings.capacity();
+    const limit = this.settings.concurrency();
+    const column = (name: string, tone: string, rows: Row[], badge = String(rows.length)) => ({
+      name,
+      tone,
+      rows,
+      badge,
+    });
+    const outOf = ({ length }: Row[], most: number) => {
+      if (this.uploader.isElsewhere()) return String(length);
+      return length > most ? `${length}, going down to ${most}` : `${length} of ${most}`;
+    };
+    return [
+      column('Source', 'warn', source, this.sourceState(queued.length >= capacity)),
+      column('Queued', 'queued', queued, outOf(queued, capacity)),
+      column('Running', 'running', running, outOf(running, limit)),
+      column('Uploaded', 'good', latest.slice(0, UPLOADED_SHOWN), String(count)),
+      column('Set aside', 'bad', setAside),
+    ];
   });
-  protected readonly source = computed(() => this.places().source);
-  protected readonly upcoming = computed(() => {
-    const hasOnlyStored = this.live()?.isStopping() === false && !this.uploader.makesUpFiles();
-    const length = hasOnlyStored ? 0 : SHOWN - this.source().length;
-    return Array.from({ length }, (_, ahead) => ({ number: this.store.nextNumber() + ahead }));
-  });
-  protected readonly queued = computed(() => pad(this.places().queued, this.capacity()));
+  protected readonly hints: Record<string, string> = {
+    Source: 'Read only when there is room',
+    Queued: 'Accepted, and waiting for a turn',
+    Running: 'A bar shows what the server has',
+    Uploaded: 'Confirmed by the server',
+    'Set aside': 'Failed or cancelled, and kept on this device',
+  };
 
-  /** A file keeps its row, so that its Cancel button does not move. */
-  protected readonly running = linkedSignal<[Upload[], number], Slots>({
-    source: () => [this.places().running, this.concurrency()],
-    computation: ([uploads, concurrency], previous) => {
-      const rows = (previous?.value ?? []).map((old) =>
-        uploads.find(({ key }) => key === old?.key),
-      );
-      const fresh = uploads.filter((upload) => !rows.includes(upload));
-      const filled = [...rows.map((row) => row ?? fresh.shift()), ...fresh];
-      return pad(filled.slice(0, filled.findLastIndex(Boolean) + 1), concurrency);
-    },
+  protected readonly ledger = computed(() => {
+    const { source, queued, running, uploaded, failed, cancelled } = this.overview.counts();
+    const waiting = this.uploader.isStopped() ? 'handed back' : 'waiting';
+    const terms = Object.entries({
+      [waiting]: source,
+      queued,
+      running,
+      uploaded,
+      failed,
+      cancelled,
+    });
+    return { terms, total: terms.reduce((sum, [, count]) => sum + count, 0) };
   });
 
-  protected readonly sourceState = computed(() => {
-    const run = this.uploader.run();
-    if (this.uploader.isElsewhere()) return { text: 'in another tab', tone: 'running' };
-    if (!run) return { text: 'ready', tone: null };
-    if (run.isStopping()) return { text: 'stopped', tone: 'warn' };
-    if (run.totals().queued >= run.capacity) return { text: 'held back', tone: 'queued' };
-    if (this.store.failed().length >= MAX_FAILED) return { text: 'too many failed', tone: 'bad' };
-    if (!this.uploader.makesUpFiles() && this.source().length === 0)
-      return { text: 'empty', tone: null };
-    return { text: 'reading', tone: 'running' };
-  });
-  protected readonly terms = [
-    { count: 'queued', name: 'queued', tone: 'queued' },
-    { count: 'running', name: 'running', tone: 'running' },
-    { count: 'completed', name: 'uploaded', tone: 'good' },
-    { count: 'abandoned', name: 'handed back', tone: 'warn' },
-    { count: 'failed', name: 'failed', tone: 'bad' },
-    { count: 'dropped', name: 'cancelled', tone: null },
-  ] as const;
+  protected readonly selectedKey = signal('');
+  private readonly rows = computed(() => this.columns().flatMap(({ rows }) => rows));
+  protected readonly selected = computed(() =>
+    this.rows().find(({ key }) => key === this.selectedKey()),
+  );
+  protected readonly canCancel = computed(() =>
+    ['waiting', 'claimed'].includes(this.selected()?.state ?? ''),
+  );
+  protected readonly setAside = computed(() =>
+    this.overview.places().setAside.map(({ key }) => key),
+  );
+  protected readonly canPutBack = computed(() => this.setAside().includes(this.selectedKey()));
+  protected readonly discardable = computed(() => [
+    ...this.uploader.handedBack().map(({ key }) => key),
+    ...this.setAside(),
+  ]);
+  /** The files that the user is asked about. One that fails meanwhile is not among them. */
+  protected readonly doomed = signal<string[]>([]);
 
-  protected cancel({ key }: Upload): void {
-    void this.uploader.attempt(this.store.queue.remove(key));
+  protected cancel(): void {
+    if (this.canCancel()) this.store.cancel(this.selectedKey());
+  }
+
+  protected putBack(): void {
+    if (this.canPutBack()) this.uploader.putBack([this.selectedKey()]);
+  }
+
+  protected askToDiscard(dialog: HTMLDialogElement): void {
+    this.doomed.set(this.discardable());
+    if (this.doomed().length > 0) dialog.showModal();
+  }
+
+  protected moveSelection(event: Event, step: number): void {
+    event.preventDefault();
+    const rows = this.rows();
+    const row = rows[Math.max(0, rows.findIndex(({ key }) => key === this.selectedKey()) + step)];
+    if (!row) return;
+    this.selectedKey.set(row.key);
+    document.getElementById(row.key)?.scrollIntoView({ block: 'nearest' });
+  }
+
+  private sourceState(isFull: boolean): string {
+    const { source } = this.overview.counts();
+    if (this.uploader.isStopped() && source > 0) return `${source} handed back`;
+    if (this.uploader.state() === 'draining') return 'stopped';
+    if (!this.uploader.isActive()) return 'empty';
+    return isFull ? `${source || ''} held back`.trim() : `${source} waiting`;
   }
 }

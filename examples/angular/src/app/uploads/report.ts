@@ -1,58 +1,50 @@
-import { Component, computed, inject, output } from '@angular/core';
-import { FileStore } from './file-store';
-import { Tile } from './tile';
+import { Component, computed, inject } from '@angular/core';
+import { Overview } from './overview';
 import { Uploader } from './uploader';
 
-/** How the run ended, and the files that wait for the user's decision. */
+const ENDINGS = {
+  idle: 'Finished',
+  drained: 'Drained',
+  'timed-out': 'Stopped at the deadline',
+  forced: 'Stopped at once',
+};
+
+/** What is going on, or how it ended. */
 @Component({
   selector: 'app-report',
-  imports: [Tile],
-  templateUrl: './report.html',
-  styleUrl: './report.css',
+  template: `<p role="status" aria-label="Report">{{ summary() }}</p>`,
   host: { class: 'card' },
 })
 export class Report {
-  /** A button was pressed that is about to go away, and with it the keyboard's focus. */
-  readonly decided = output();
-
-  protected readonly store = inject(FileStore);
-  protected readonly uploader = inject(Uploader);
-  protected readonly report = computed(() => this.uploader.run()?.report());
-  protected readonly groups = computed(() => {
-    const id = this.uploader.run()?.id;
-    const all = this.store.handedBack();
-    return [
-      { title: 'Handed back by this run', files: all.filter(({ runId }) => runId === id) },
-      { title: 'Handed back by an earlier run', files: all.filter(({ runId }) => runId !== id) },
-    ].filter(({ files }) => files.length > 0);
-  });
+  private readonly uploader = inject(Uploader);
+  private readonly overview = inject(Overview);
 
   protected readonly summary = computed(() => {
-    const run = this.uploader.run();
-    const report = this.report();
-    if (this.uploader.isElsewhere())
-      return 'Another tab is uploading. If it closes, this one goes on with its files.';
-    if (!run) return 'Add files of your own, or press Start for an endless source of made-up ones.';
-    if (!report) {
-      return run.isStopping()
-        ? 'Draining: the source has stopped, and the accepted files are still going up. Whatever is left at the deadline is handed back here.'
-        : 'Drain stops the source and finishes the accepted files. Force interrupts them and hands them back. A reload loses none.';
-    }
-    const { accepted, completed, abandoned, failed, dropped } = report.totals;
-    const unread = this.store
-      .handedBack()
-      .filter(({ runId, state }) => runId === run.id && state === 'unread').length;
-    return [
-      `Stopped in ${(report.durationMs / 1000).toFixed(1)} s: `,
-      `${accepted} accepted, ${completed} uploaded, ${abandoned} handed back`,
-      failed ? `, ${failed} failed` : '',
-      dropped ? `, ${dropped} cancelled` : '',
-      unread ? `. The source handed back ${unread} more, unread.` : '.',
-    ].join('');
+    const adding = this.uploader.adding();
+    if (adding > 0 && !this.uploader.isStopped())
+      return `Adding ${adding} ${adding > 1 ? 'files' : 'file'}… Keep this page open.`;
+    return (this.uploader.isResumed() ? 'Resumed where it left off. ' : '') + this.describe();
   });
 
-  protected decide(change: Promise<unknown>): void {
-    void this.uploader.attempt(change);
-    this.decided.emit();
+  private describe(): string {
+    const state = this.uploader.state();
+    if (state === 'loading') return 'Looking for stored files…';
+    if (state === 'broken') return 'Nothing is being uploaded.';
+    if (state === 'draining')
+      return 'Draining: the accepted files go on until the deadline. The rest are handed back.';
+    if (state === 'uploading') {
+      return this.uploader.isElsewhere()
+        ? 'Another tab is uploading. If it closes, this one goes on.'
+        : 'Uploading. Drain finishes the accepted files, and Force hands them back.';
+    }
+    const { source, uploaded, failed, cancelled } = this.overview.counts();
+    if (source + uploaded + failed + cancelled === 0)
+      return 'Add files of your own, or press Start for an endless source of made-up ones.';
+    const counts = Object.entries({ 'handed back': source, failed, cancelled })
+      .filter(([, count]) => count > 0)
+      .map(([name, count]) => `, ${count} ${name}`);
+    const ending = failed > 0 && source === 0 ? 'Ended with failures' : ENDINGS[state];
+    const advice = source > 0 ? ' Resume goes on with the files that were handed back.' : '';
+    return `${ending}: ${uploaded} uploaded${counts.join('')}.${advice}`;
   }
 }

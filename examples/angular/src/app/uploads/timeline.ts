@@ -41,7 +41,7 @@ export class Timeline {
     requests: 'On a server, open requests are answered.',
     producers: 'The source ends.',
     consumers: 'The queued and running files finish.',
-    resources: 'The run closes its storage.',
+    resources: 'On a server, connections are closed.',
   };
 
   private readonly grace = computed(() => this.run()?.graceMs ?? this.graceMs());

@@ -1,116 +1,147 @@
 import { HttpClient } from '@angular/common/http';
-import { computed, inject, signal, type Signal } from '@angular/core';
-import { boundedConcatMap, type Counts, type ShutdownReport } from 'rx-drain';
-import { injectIndexedDbQueue, injectShutdown } from 'rx-drain/angular';
-import { interval, merge, takeUntil, tap, type Observable } from 'rxjs';
-import { mayPass, offline$ } from '../network';
-import { FILES, FileStore } from './file-store';
-import { sendFile } from './send-file';
+import { inject, signal, type WritableSignal } from '@angular/core';
+import { boundedConcatMap, type ShutdownReport } from 'rx-drain';
+import { injectShutdown } from 'rx-drain/angular';
+import type { DurableContext } from 'rx-drain/indexeddb';
+import { delay, filter, merge, take, takeUntil, tap, type Observable } from 'rxjs';
+import { offline$ } from '../network';
+import { FileStore } from './file-store';
+import { askStatus, mayPass, sendFile } from './send-file';
 import { Settings } from './settings';
 import type { Upload } from './upload';
 
 export const PHASES = ['traffic', 'requests', 'producers', 'consumers', 'resources'] as const;
-/** With this many failed files, no more are made up, or an outage would fill the storage. */
-export const MAX_FAILED = 10;
-const SOURCE_IS_EMPTY = 'the source is empty';
+/** After so many failed files, no more are made up, or an outage would fill the storage. */
+const MAX_FAILED = 10;
+
+export interface Progress {
+  share: number;
+  /** Why the last attempt failed. */
+  failure?: string;
+}
 
 /** One consumer of the stored files, from its start to its report. It needs an injection context. */
 export class UploadRun {
   private readonly http = inject(HttpClient);
   private readonly settings = inject(Settings);
   private readonly store = inject(FileStore);
+  private failures = 0;
 
-  readonly id = crypto.randomUUID();
   readonly capacity = this.settings.capacity();
-  readonly graceMs = this.settings.graceMs();
-  readonly shutdown = injectShutdown({ name: 'uploads', graceMs: this.graceMs });
-  /** A second handle on the store's queue, which closes with this run. */
-  private readonly queue = injectIndexedDbQueue<Upload>({ ...FILES, shutdown: this.shutdown });
-
-  readonly totals = signal(this.shutdown.snapshot().totals);
+  readonly graceMs: number;
+  readonly shutdown;
   readonly report = signal<ShutdownReport | undefined>(undefined);
   readonly phaseStarts = signal<number[]>([]);
-  readonly isStopping = computed(() => this.phaseStarts().length > 0);
-  /** For each file that has started, by its key. */
-  readonly progress = signal<Record<string, { share: number; isRetry?: boolean } | undefined>>({});
-  /** The latest few, newest first. */
-  readonly uploaded = signal<Upload[]>([]);
+  /** For each file that is running, by its key. */
+  readonly progress = signal<Record<string, Progress | undefined>>({});
 
-  /** @param makesUpFiles - Whether the source never ends. If not, the run ends with its files. */
-  constructor(private readonly makesUpFiles: Signal<boolean>) {
-    const { shutdown, queue, settings } = this;
+  /**
+   * @param makesUpFiles - Whether the source never ends. If not, the run ends with its files.
+   * @param rest - What a drain had left when its page closed. The run then does only that.
+   */
+  constructor(
+    private readonly makesUpFiles: WritableSignal<boolean>,
+    private readonly rest?: { files: number; graceMs: number },
+  ) {
+    const { queue } = this.store;
+    const { concurrency$ } = this.settings;
+    this.graceMs = rest?.graceMs ?? this.settings.graceMs();
+    const shutdown = (this.shutdown = injectShutdown({ name: 'uploads', graceMs: this.graceMs }));
+    const concurrency = Math.min(this.settings.concurrency(), rest?.files ?? Infinity);
+
     shutdown.spawn('upload', () =>
-      queue.consume((upload) => this.send(upload), {
-        capacity: this.capacity,
-        concurrency: settings.concurrency(),
-        concurrency$: settings.concurrency$,
+      queue.consume((upload, context) => this.send(upload, context), {
+        concurrency,
+        ...(rest
+          ? { capacity: rest.files - concurrency }
+          : { capacity: this.capacity, concurrency$ }),
         paused$: offline$,
+        // The user is watching, and would not wait for the default's half hour of attempts.
         retry: { attempts: 3, delayMs: 1_000, when: mayPass },
-        onRetry: ({ key }) => this.show(key, { share: 0, ...this.progress()[key], isRetry: true }),
-        deadLetter: ({ key }) => this.show(key, undefined),
+        onRetry: ({ key }, error) =>
+          this.show(key, { share: 0, ...this.progress()[key], failure: (error as Error).message }),
+        deadLetter: ({ key }) => this.setAside(key),
       }),
     );
-    const fills$ = merge(queue.stats$, settings.concurrency$).pipe(
-      takeUntil(shutdown.requested$),
-      boundedConcatMap(() => this.fillSource(), { capacity: 1, latestBy: () => 'change' }),
+    shutdown.spawn(
+      'source',
+      () =>
+        merge(queue.stats$, concurrency$).pipe(
+          takeUntil(shutdown.requested$),
+          boundedConcatMap(() => this.fillSource(), { latestBy: () => 'change' }),
+        ),
+      { phase: 'producers' },
     );
-    shutdown.spawn('source', () => fills$, { phase: 'producers' });
 
-    interval(50)
-      .pipe(takeUntil(shutdown.report$))
-      .subscribe(() => this.count(shutdown.snapshot().stages));
     merge(...PHASES.map((phase) => shutdown.phase$(phase))).subscribe(() =>
       this.phaseStarts.update((starts) => [...starts, performance.now()]),
     );
+    shutdown.report$.subscribe((report) => this.report.set(report));
+    if (rest) this.drainOnceClaimed();
   }
 
-  /** Waits for the stop, and then hands back what it has left. */
-  async finish(): Promise<void> {
-    const report = await this.shutdown.done;
-    this.count(report.stages);
-    try {
-      // Nobody asked for this stop, so a file that came during it goes to the next run.
-      if (report.reason === SOURCE_IS_EMPTY) return;
-      await this.store.handBack((upload, place) => {
-        const unstarted = place < this.totals().abandoned ? 'queued' : 'unread';
-        const state = this.progress()[upload.key] ? 'interrupted' : unstarted;
-        return { ...upload, state, runId: this.id };
-      });
-    } finally {
-      this.report.set({ ...report, totals: this.totals() });
-    }
+  drain(): void {
+    if (!this.rest) this.shutdown.request('Drain');
   }
 
-  /** The shutdown's own totals also count the stage that fills the source. */
-  private count(stages: (Counts & { name: string })[]): void {
-    const files = stages.find(({ name }) => name === FILES.name);
-    if (files) this.totals.set(files);
+  /** A consumer claims nothing once it drains, so it must first take the files again. */
+  private drainOnceClaimed(): void {
+    const claimed$ = this.shutdown.snapshot$.pipe(
+      filter(({ stages }) => stages.some(({ name, accepted }) => name === 'files' && accepted > 0)),
+    );
+    merge(claimed$, offline$.pipe(filter(Boolean)))
+      .pipe(take(1), delay(0), takeUntil(this.shutdown.report$))
+      .subscribe(() => this.shutdown.request('Drain'));
   }
 
   /** Makes up files only while the consumer has room for them. */
   private async fillSource(): Promise<void> {
-    const { ready, delayed, claimed = 0, dead } = await this.queue.stats();
+    const { ready, delayed, claimed = 0 } = await this.store.queue.stats();
     const unfinished = ready + delayed + claimed;
-    if (!this.makesUpFiles() && unfinished === 0) this.shutdown.request(SOURCE_IS_EMPTY);
-    if (!this.makesUpFiles() || dead >= MAX_FAILED) return;
-    const room = this.capacity + this.settings.concurrency() - unfinished;
-    await Promise.all(Array.from({ length: room }, () => this.store.addMadeUp()));
+    if (this.makesUpFiles()) {
+      const room = this.capacity + this.settings.concurrency() - unfinished;
+      await Promise.all(Array.from({ length: room }, () => this.store.addMadeUp()));
+    } else if (unfinished === 0) this.shutdown.request('the source is empty');
   }
 
-  private send(upload: Upload): Observable<number> {
-    this.show(upload.key, this.progress()[upload.key] ?? { share: 0 });
-    return sendFile(this.http, upload, this.settings.workMs()).pipe(
+  private send(upload: Upload, { attempt, redelivered }: DurableContext): Observable<number> {
+    const { key } = upload;
+    this.show(key, this.progress()[key] ?? { share: 0 });
+    return sendFile(this.http, upload, {
+      isRepeat: redelivered || attempt > 1,
+      isCancelled: () => this.store.isCancelled(key),
+      workMs: this.settings.workMs(),
+    }).pipe(
       tap({
-        next: (share) => this.show(upload.key, { share }),
+        next: (share) => this.show(key, { share }),
         complete: () => {
-          this.show(upload.key, undefined);
-          this.uploaded.update((earlier) => [upload, ...earlier].slice(0, 6));
+          this.show(key, undefined);
+          this.store.noteUploaded(upload);
         },
+        unsubscribe: () => this.checkInterrupted(upload),
       }),
     );
   }
 
-  private show(key: string, progress?: { share: number; isRetry?: boolean }): void {
+  /** A stop may cut off the answer to a last part that the server has kept. */
+  private checkInterrupted(upload: Upload): void {
+    this.show(upload.key, undefined);
+    askStatus(this.http, upload.key)
+      .pipe(filter(({ sha256 }) => Boolean(sha256)))
+      .forEach(() => {
+        this.store.noteUploaded(upload);
+        this.store.discard([upload.key]).catch(console.warn);
+      })
+      // Then the file stays handed back, and its next attempt asks again.
+      .catch(console.warn);
+  }
+
+  private setAside(key: string): void {
+    this.show(key, undefined);
+    if (!this.store.isCancelled(key) && ++this.failures >= MAX_FAILED) this.makesUpFiles.set(false);
+  }
+
+  private show(key: string, progress: Progress | undefined): void {
     const all = { ...this.progress(), [key]: progress };
     if (!progress) delete all[key];
     this.progress.set(all);

@@ -6,6 +6,9 @@ export interface Upload {
   number?: number;
 }
 
+/** The error of a file that the user has cancelled. */
+export const CANCELLED = 'You cancelled it.';
+
 /** Made-up files differ in size, so that they do not all finish together. */
 export const USUAL_BYTES = 32_000;
 

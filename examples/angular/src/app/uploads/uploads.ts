@@ -20,7 +20,7 @@ export class Uploads {
   protected readonly uploader = inject(Uploader);
 
   protected add(picker: HTMLInputElement): void {
-    void this.uploader.add([...(picker.files ?? [])]);
+    this.uploader.add([...(picker.files ?? [])]);
     // Or picking the same file again would be no change.
     picker.value = '';
   }
