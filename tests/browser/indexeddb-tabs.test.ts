@@ -126,6 +126,16 @@ describe('tabs that share a queue', () => {
     expect(await statsOf(other)).toEqual(EMPTY);
   });
 
+  it('stops cleanly when an item is removed just as its handler ends', async () => {
+    const page = await world.open(FOR_EVER);
+    await page.evaluate(() => (tab.hold(), tab.put('a', { id: 'a' })));
+    await sees(page, () => tab.calls.length === 1);
+    const [, isRemoved] = await page.evaluate(() =>
+      Promise.all([tab.queue.close(), tab.queue.remove('a'), tab.calls[0].finish()]),
+    );
+    expect([isRemoved, await page.evaluate(() => tab.error)]).toEqual([true, undefined]);
+  });
+
   it('handles the newest version last, whichever tab holds an older one', async () => {
     const [holder, other] = [await world.open(), await world.open()];
     for (const page of [holder, other])

@@ -36,7 +36,10 @@ export async function play(
     leases.filter(({ number }, index) => found[index]?.lease?.number !== number),
   );
   for (const [index, { claim, verdict }] of settlements.entries()) {
-    if (!lost.has(claim)) await settle(rows, found[index] as Row, verdict);
+    const row = found[index];
+    // An item that has been removed will not come again, which is all that its acknowledgement asks.
+    if (!row && verdict.kind === 'acknowledge') lost.delete(claim);
+    else if (!lost.has(claim)) await settle(rows, row as Row, verdict);
   }
   const { holders } = rows.summary;
   delete holders[holder];
