@@ -6,8 +6,14 @@
  * - The first thing that cut the work short is the one that counts.
  */
 import type { ShutdownReport } from '../shutdown/report.js';
+import { isError } from '../support/printable.js';
 
 export const KINDS = ['service', 'job'] as const;
+
+/** Whether a stop was requested because something went wrong. A signal's own reason is no such thing. */
+export function isFailure(reason: unknown): boolean {
+  return isError(reason) && reason.name !== 'AbortError';
+}
 
 export class ExitCode {
   private crashed = false;
@@ -34,9 +40,9 @@ export class ExitCode {
     this.cut ??= { why, code };
   }
 
-  for({ ok, drainOk }: ShutdownReport): number {
+  for({ ok, drainOk, reason }: ShutdownReport): number {
     if (this.kind === 'job' && this.cut) return this.cut.code;
     const isClean = this.kind === 'service' ? drainOk : ok;
-    return isClean && !this.crashed ? 0 : 1;
+    return isClean && !this.crashed && !isFailure(reason) ? 0 : 1;
   }
 }

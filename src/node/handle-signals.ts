@@ -27,13 +27,13 @@ import {
 import { checkChoice, checkDuration, checkKeys, checkOptional, refuse } from '../support/checks.js';
 import { now } from '../support/clock.js';
 import { awaitable } from '../support/user-code.js';
-import { printable } from '../support/printable.js';
+import { printable, summarize } from '../support/printable.js';
 import type { ShutdownReport } from '../shutdown/report.js';
 import { scopeOf } from '../shutdown/scope-of.js';
 import type { Scope } from '../shutdown/scope.js';
 import type { Shutdown } from '../shutdown/shutdown.js';
 import { primaryEnded } from './cluster-worker.js';
-import { ExitCode, KINDS } from './exit-code.js';
+import { ExitCode, KINDS, isFailure } from './exit-code.js';
 import { DEFAULT_SIGNALS, checkSignals, deliberateSignals, exitCodeOf } from './signals.js';
 import { mainsAtWork, stuckWork } from './stuck-work.js';
 import { watchdog } from './watchdog.js';
@@ -202,6 +202,9 @@ export function handleSignals(shutdown: Shutdown, options: HandleSignalsOptions)
   function finish(report: ShutdownReport): Observable<unknown> {
     const why = exitCode.whyUnfinished(report);
     if (why) console.error(`rx-drain: the job did not run to its end: ${why}.`);
+    else if (report.drainOk && isFailure(report.reason)) {
+      console.error(`rx-drain: stopped because of ${summarize(report.reason)}`);
+    }
     const reported$ = defer(() => awaitable(onReport?.(report)) ?? EMPTY).pipe(
       catchError((error: unknown) => of(onCrash('onReport', error))),
     );

@@ -121,8 +121,7 @@ export class Shutdown {
 
   /**
    * Starts the drain, once however often it is called. To wait for the end, use `done`. If the
-   * failure of a stage or a task is why you stop, pass its error as the `reason`: otherwise that
-   * counts as earlier trouble, and a service exits with 0.
+   * `reason` is an error, a process that `runService` or `handleSignals` ends exits with 1.
    */
   request(reason?: unknown): void {
     this.#sequence.request(reason);

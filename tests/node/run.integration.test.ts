@@ -81,6 +81,11 @@ test('a job ends with its main function, despite a timer', async () => {
   expect((await run('leaks', 'job').ended).code).toBe(0);
 });
 
+test('a service that is asked to stop because of an error says so, and exits with 1', async () => {
+  const { code, stderr } = await run('requestsWithError', 'service').ended;
+  expect([code, stderr]).toEqual([1, expect.stringContaining('lost the broker')]);
+});
+
 test('a service runs on after its start-up', async () => {
   const child = run('leaks', 'service');
   await child.waitFor(/tick\ntick/);
