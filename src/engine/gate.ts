@@ -44,6 +44,7 @@ class Gate {
     if (reading === 0) return;
     const limitMs = Math.min(supervisor.settleMs, Math.floor(supervisor.graceMs / 2));
     notifier.add(deadline(supervisor.after, limitMs, () => this.shut(reason)));
+    notifier.add(supervisor.awaitGate());
   }
 
   private shut(reason: unknown): void {

@@ -54,6 +54,8 @@ export interface Supervisor {
   awaitOperator(place: string, abort: (error: Error) => void): () => void;
   /** @returns What ends the wait. */
   awaitAnswers(answers: Answers): () => void;
+  /** A gate waits for a source's last item, which may yet cause follow-up work. @returns The end of that. */
+  awaitGate(): () => void;
   /** Hears that a stock operator was unsubscribed with items in it. */
   reportHeld(place: string, count: number): void;
   /** Hears that a user's callback threw. */

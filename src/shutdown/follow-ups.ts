@@ -18,6 +18,8 @@ interface Tree {
 export class FollowUps {
   private readonly waiting = new Map<Stoppable, () => void>();
   private isStale = false;
+  /** How many gates still wait for an item that their source is reading. */
+  private expected = 0;
   private unwatch: (() => void) | undefined;
 
   constructor(private readonly tree: Tree) {}
@@ -25,6 +27,14 @@ export class FollowUps {
   closeWhenIdle(queue: Stoppable, close: () => void): void {
     this.waiting.set(queue, close);
     this.wake();
+  }
+
+  expectItem(): () => void {
+    this.expected++;
+    return () => {
+      this.expected--;
+      this.wake();
+    };
   }
 
   /** Closes the queues that can get nothing more. @returns Whether it had anything to look at. */
@@ -37,7 +47,7 @@ export class FollowUps {
     const busy =
       stages.find(({ counts }) => counts.running > 0) ??
       stages.find(({ counts }) => counts.queued > 0);
-    const isIdle = !busy && this.tree.isPastProducers;
+    const isIdle = !busy && this.expected === 0 && this.tree.isPastProducers;
     for (const [queue, close] of this.waiting) {
       if (!isIdle && !queue.isClosed && senders.some((stage) => stage !== queue)) continue;
       this.waiting.delete(queue);

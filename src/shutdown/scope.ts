@@ -229,8 +229,9 @@ export class Scope implements Supervisor, Sequenced<Sequence> {
   awaitAnswers(answers: Answers): () => void {
     const abort = (error: Error): void => {
       answers.abort(error);
-      // The last quarter of `cleanupMs` is left for resources.
-      this.giveUpSoon(member, Math.ceil(this.settleMs * 1.5));
+      // A phase's limit cuts off no answer. The last quarter of `cleanupMs` is left for resources.
+      if (this.sequence.state === 'aborting')
+        this.giveUpSoon(member, Math.ceil(this.settleMs * 1.5));
     };
     const name = `${answers.name}/acknowledgements`;
     const giveUp = (): void => answers.giveUp();
@@ -243,6 +244,10 @@ export class Scope implements Supervisor, Sequenced<Sequence> {
       this.upwards(answers.name, ({ tally }, path) => addItems(tally.items, path, answers.items));
       this.leave(member);
     };
+  }
+
+  awaitGate(): () => void {
+    return this.followUps.expectItem();
   }
 
   reportHeld(name: string, count: number): void {

@@ -66,6 +66,18 @@ test('follow-up work gets in from a later stage, whose batch does not linger for
   expect(mails.stats().completed).toBe(1);
 });
 
+test('follow-up work gets in from an item that was being read at the request', async () => {
+  const [shutdown, mails] = [new Shutdown(), new WorkQueue()];
+  async function* read() {
+    yield await sleep(20, 'order');
+  }
+  const send = boundedConcatMap((order, { signal }) => mails.put(order, { signal }));
+  shutdown.spawn('mails', () => mails.consume(taking(1)));
+  shutdown.spawn('orders', () => pull(read).pipe(takeUntil(shutdown.requested$), send));
+  await tick(5);
+  expect([(await stop(shutdown)).ok, mails.stats().completed]).toEqual([true, 1]);
+});
+
 test('a queue does not wait for an operator that waits for the queue', async () => {
   const shutdown = new Shutdown();
   const consume = () => new WorkQueue().consume((item, _context) => item);
