@@ -38,7 +38,7 @@ export async function startApi(latencyMs: number, limits: Limits, shutdown: Shut
     if (request.method === 'GET') return response.end(JSON.stringify(limits));
     // A caller may hang up in the middle of its request.
     const text = await read(request).catch(() => '');
-    if (!allows(text)) return response.writeHead(429, { 'retry-after': 1 }).end();
+    if (!allows(text)) return response.writeHead(429, { 'retry-after': '1' }).end();
     await sleep(latencyMs);
     response.end(JSON.stringify([...createHash('md5').update(text).digest()]));
   });
