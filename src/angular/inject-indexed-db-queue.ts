@@ -42,7 +42,11 @@ export interface SignalIndexedDbQueue<T> extends IndexedDbQueue<T> {
    * in any tab, so a `resource` or an `effect` that reads it can call `list` again.
    */
   readonly counts: Signal<DurableStats>;
-  /** `'opening'` until the counts are known, and `'failed'` while the storage cannot be read. */
+  /**
+   * `'opening'` until the counts are known, and `'failed'` while the storage cannot be read. It
+   * then tries every 5 seconds. It is `'closed'` on the server, so show that and `'opening'` alike,
+   * or the page flickers.
+   */
   readonly state: Signal<'opening' | 'open' | 'failed' | 'closed'>;
   /** Why the storage cannot be read, or else `undefined`. */
   readonly error: Signal<StoreError | undefined>;

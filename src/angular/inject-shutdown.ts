@@ -16,6 +16,14 @@ export interface InjectShutdownOptions extends ProvideShutdownOptions {
  * Each call makes a new one: a child of the provided `Shutdown`, if there is one. If the owner is
  * destroyed already, it has stopped.
  *
+ * Its work registers with `PendingTasks`, so `whenStable` and server rendering wait for running
+ * items, for those that wait for `lingerMs` or `rate`, and for a drain. They do not wait for paused
+ * items, for IndexedDB or for a source's next item. On a server, what is left when the application
+ * ends is handed back, and `ErrorHandler` is told.
+ *
+ * Its timers wait outside Angular's zone, and enter it only for work that began inside. A hidden
+ * tab throttles them, which delays retries and the deadline.
+ *
  * @example
  * ```ts
  * const shutdown = injectShutdown({ graceMs: 5_000 });

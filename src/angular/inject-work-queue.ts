@@ -34,6 +34,9 @@ export interface SignalWorkQueue<T, R = unknown> extends WorkQueue<T, R> {
  *
  * Do not put `takeUntilDestroyed` after `consume`: that would cancel the drain.
  *
+ * An idle queue runs the handler within the call that sends. `offer`, `put` and `submit` do so
+ * untracked; wrap any other way of sending from an `effect` in `untracked`.
+ *
  * @example
  * ```ts
  * const saves = injectWorkQueue<Draft>({ onAbandon: keepLocally });

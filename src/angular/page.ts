@@ -28,8 +28,10 @@ export interface Unfinished<T> {
 export interface PageOptions<T> {
   /**
    * Gets the unfinished items, oldest first, when the page is hidden or left: the last sure moment
-   * to store them or to send them by beacon. It must be synchronous. The list may be empty. The work
-   * goes on if the page does, so an item that is saved here may also be finished.
+   * to store them or to send them by beacon. It must be synchronous. The list may be empty. The
+   * work goes on if the page does, so an item that is saved here may also be finished. It is called
+   * once for each hiding, and again at `pagehide` if the list has changed. Browsers allow about 64
+   * kB of beacons in flight.
    */
   onPageHide?: (unfinished: Unfinished<T>[]) => void;
   /** Has the browser ask before it unloads the page, but only while items are unfinished. */

@@ -23,6 +23,10 @@ export interface ProvideShutdownOptions extends ShutdownOptions, PageOptions<unk
  * `injectShutdown` makes, and is requested when the application is destroyed. In a route's
  * providers it makes a child of the application's.
  *
+ * A task that fails requests it, which closes every queue for good, so spawn on it with `critical:
+ * false`. `HttpClient` starts no request once its injector is destroyed, so `request` this and
+ * await its `done` before you destroy the application.
+ *
  * @example
  * ```ts
  * bootstrapApplication(App, { providers: [provideShutdown({ graceMs: 5_000 })] });

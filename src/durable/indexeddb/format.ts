@@ -1,6 +1,7 @@
 /*
  * The format in the browser's storage, which later releases must go on reading. A change to it
- * needs a new version, a migration, and a change to docs/indexeddb.md.
+ * needs a new version, a migration, and a fixture of its own. The version is that of the database,
+ * which is named `rx-drain:` and the queue's name. A newer one is refused, and left alone.
  *
  * Invariants:
  * - Each queue has a database of its own, so that one queue's transactions never wait for another's.

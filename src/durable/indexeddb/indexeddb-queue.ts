@@ -21,7 +21,9 @@ export const INDEXED_DB_KEYS = ['latestBy', 'leaseMs'];
 export interface IndexedDbQueueOptions<T> extends DurableQueueOptions<T> {
   /**
    * A new item replaces the stored one for which this gives the same text. If a consumer holds that
-   * one, the new item waits for it, so the newest is always handled last.
+   * one, the new item waits for it, so the newest is always handled last. It replaces a dead letter
+   * too, and an older item that would go back or be set aside is deleted instead. A repeated `id`
+   * is not refused, so `remove` deletes all the versions that have it.
    */
   latestBy?: (item: T) => string;
   /**
@@ -44,6 +46,21 @@ export interface StoredItem<T> {
 /**
  * A durable queue in the browser's IndexedDB, which the tabs of one origin share. It holds what
  * structured clone can, files included.
+ *
+ * - A file is copied by `put`. Under a repeated `id`, files are equal if their names, sizes, types
+ *   and times are, and a `Blob` is equal to no other. A dead letter keeps its file.
+ * - A put that is made as the page closes is kept, even beyond `capacity`, unless it or an
+ *   unfinished put before it holds a file.
+ * - Only a page that dies in view counts towards `maxCrashes`; a reload never does. A crashed tab's
+ *   items come back after half a second. A tab at a breakpoint can block the others.
+ * - Puts are synced to disk. Claims and acknowledgements are not, so a power cut may repeat a few
+ *   items. Leases and delays follow the device's clock.
+ * - It keeps a reserve of 1 MiB, which it frees to go on finishing items at a full quota. If that
+ *   is used up too, a consumer waits for room, and `remove`, `list` and `stats` may fail.
+ * - A `StoreError`'s `reason` is `'full'` at the quota, `'disconnected'` once the storage was
+ *   cleared, `'incompatible'` if another tab has stored a newer format, and `'other'` if storage is
+ *   denied or the page is not secure. All but the first take a reload.
+ * - An item whose data the browser has lost becomes an `'undecodable'` dead letter.
  *
  * @example
  * ```ts
