@@ -125,6 +125,11 @@ export class Acknowledger {
     for (const parent of this.parents) parent.filtered();
   }
 
+  /** A part is being handed back, though perhaps as failed. */
+  handedBack(): void {
+    for (const parent of this.parents) parent.handedBack();
+  }
+
   /** A part has failed in a batch with other items, so the fault may be theirs. */
   failedInCompany(): void {
     for (const parent of this.parents) parent.failedInCompany();

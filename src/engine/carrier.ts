@@ -4,7 +4,7 @@
  * A value that reaches the next stage within its own emission carries the acknowledger on. One that
  * does not was filtered, and is done, unless an operator holds it or the chain has ended on it.
  */
-import { DrainAbortedError, UntrackedItemError } from '../support/errors.js';
+import { DrainAbortedError, UntrackedItemError, isDrainError } from '../support/errors.js';
 import type { Acknowledger } from './acknowledger.js';
 import type { Chain } from './chain.js';
 import { Emission, type DemandLine } from './demand.js';
@@ -106,7 +106,8 @@ export class Carrier {
     const relay = last instanceof Relay ? last : undefined;
     if (hasArrived && relay?.settles && !relay.failure) return;
     const failure = this.chain?.failure ?? relay?.failure;
-    if (failure) return ack.note('failed', failure.error);
+    // A stop is never the item's fault.
+    if (failure && !isDrainError(failure.error)) return ack.note('failed', failure.error);
     if (hasArrived && !this.operators?.some(({ isCutOff }) => isCutOff)) return;
     ack.note('abandoned', relay?.reason ?? new DrainAbortedError('its subscriber left'));
   }

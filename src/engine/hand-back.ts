@@ -71,6 +71,7 @@ export class HandBack<T> {
     const { ledger } = this.stage;
     this.gathered.push([entry.place, abandoned]);
     this.areAnswered &&= entry.ack !== undefined;
+    entry.ack?.handedBack();
     if (abandoned.state === 'failed') ledger.settle(entry, 'failed', abandoned.error);
     else ledger.settle(entry, 'abandoned', this.reason);
   }
@@ -157,7 +158,9 @@ export class HandBack<T> {
   private conclude(areTaken: boolean): boolean {
     const { stage } = this;
     if (!stage.excuse(this)) return false;
-    const plan = isPlanned(this.reason) ? this.reason : undefined;
+    // Work that is still running was no part of any plan.
+    const isOver = this.items.every(({ state }) => state !== 'running');
+    const plan = isOver && isPlanned(this.reason) ? this.reason : undefined;
     if (plan && (areTaken || this.areAnswered)) return true;
     this.returns.keep(this.items, areTaken, stage.isClosed, plan?.needsTaker ?? true);
     return true;

@@ -80,7 +80,7 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
   }
 
   finish(): void {
-    this.relay.complete();
+    this.relay.finish();
   }
 
   stop(reason: unknown): Failure | undefined {

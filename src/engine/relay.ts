@@ -54,6 +54,7 @@ export class Relay<T = unknown> extends Subscription implements Observer<T> {
   private readonly chained: Relay | undefined;
   private readonly downstream: Relay | undefined;
   private isOpen = true;
+  private hasFinished = false;
   private stopping: { reason: unknown; overtaken?: Failure } | undefined = undefined;
 
   /** @param subscriber - Where the sink passes things on to. */
@@ -126,6 +127,17 @@ export class Relay<T = unknown> extends Subscription implements Observer<T> {
     if (!this.stopping) return this.downstream?.reason ?? failedLater(this.failure);
     const { reason } = this.stopping;
     return isDrainError(reason) ? reason : new DrainAbortedError('a later stage failed', reason);
+  }
+
+  /** Whether a later stage's `until` is why the subscription ends. */
+  get isFinished(): boolean {
+    return this.hasFinished || this.chained?.isFinished === true;
+  }
+
+  /** Completes, though the source has not. */
+  finish(): void {
+    this.hasFinished = true;
+    this.complete();
   }
 
   /** Lets the stages from here on that have no supervisor join this one. */
@@ -225,7 +237,8 @@ export function reasonToLeave(
 ): Error {
   const why = 'its subscriber left';
   const reason = failedLater(failure) ?? downstream?.reason;
-  return reason ?? (hasHadEnough ? new PlannedEnd(why, false) : new DrainAbortedError(why));
+  const isPlanned = hasHadEnough && !downstream?.isFinished;
+  return reason ?? (isPlanned ? new PlannedEnd(why, false) : new DrainAbortedError(why));
 }
 
 /** The relay that a subscriber's items lead to. */

@@ -26,6 +26,7 @@ class Gap<T> extends Acknowledger implements Link<Gap<T>> {
   previous: Gap<T> | undefined = undefined;
   next: Gap<T> | undefined = undefined;
   behind: { item: T } | undefined = undefined;
+  private isHandedBack = false;
 
   constructor(
     private readonly frontier: Frontier<T>,
@@ -36,13 +37,19 @@ class Gap<T> extends Acknowledger implements Link<Gap<T>> {
     super(ack ? { ...ack.traits, isStrict: true } : TRAITS, ack && [ack]);
   }
 
+  override handedBack(): void {
+    this.isHandedBack = true;
+    super.handedBack();
+  }
+
   protected override answer(): void {
     const { outcome, frontier } = this;
     const isLost = this.isCancelled && this.storedId !== undefined;
     frontier.source.count(isLost ? 'handedBack' : this.verdict);
     if (isLost) return frontier.lose(this);
     // A failure that someone takes does not end the stream, so it must not block for ever.
-    if (outcome === 'failed') this.whenTaken((isTaken) => frontier.close(this, isTaken));
+    const mayBeTaken = outcome === 'failed' && !this.isHandedBack;
+    if (mayBeTaken) this.whenTaken((isTaken) => frontier.close(this, isTaken));
     else frontier.close(this, outcome === 'completed');
   }
 }

@@ -70,8 +70,7 @@ class Submission<T> extends Acknowledger implements Origin {
 
   /** Its own dead letter is a failure too, and its own drop is no success. */
   settled(outcome: Outcome, why: unknown): void {
-    if (outcome === 'failed') this.note(outcome, why);
-    if (outcome !== 'dropped') return;
+    if (outcome !== 'dropped') return this.note(outcome, why);
     this.note('abandoned', why ?? new ItemDroppedError(this.gate.stage.name, this.entry.item));
   }
 

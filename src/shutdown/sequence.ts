@@ -203,7 +203,7 @@ export class Sequence {
     if (this.index !== index || this.state !== 'draining') return;
     const members = [...(this.scope.open[index] ?? [])];
     this.cutThrough = index;
-    if (members.some(({ stage }) => stage)) this.outcome = 'timed-out';
+    if (members.some(({ stage, answers }) => stage ?? answers)) this.outcome = 'timed-out';
     this.hold(() => {
       for (const member of members) member.halt?.(error);
       abortAll(members, error);

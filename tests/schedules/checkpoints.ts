@@ -11,6 +11,10 @@ const isDone = (entry: Entry) =>
   fateOf(entry) !== undefined &&
   (fateOf(entry) !== 'failed' || !!entry.letter || !!entry.isUnanswered);
 
+/** The items of a batch are answered together, those that were cancelled too. */
+const mayBeUnanswered = ({ cancelled, run }: Entry) =>
+  cancelled === 'perhaps' || (!!cancelled && run?.isOver === false);
+
 export class Checkpoints implements Auditor {
   isCalling = false;
   private last?: Entry;
@@ -83,8 +87,7 @@ export class Checkpoints implements Auditor {
     const isOthers = ({ run }: Entry) =>
       worker.hasEnded && worker.traits.isOfQueue && run?.worker !== worker;
     const gaps = entries.filter(
-      (entry) =>
-        !entry.refused && (!isDone(entry) || entry.cancelled === 'perhaps' || isOthers(entry)),
+      (entry) => !entry.refused && (!isDone(entry) || mayBeUnanswered(entry) || isOthers(entry)),
     );
     // Under `ordered`, an item also waits for a younger one that has taken over a place before it.
     const isBefore = (entry: Entry, gap: Entry) =>

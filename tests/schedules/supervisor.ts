@@ -75,6 +75,12 @@ export class Supervisor implements Auditor {
     return this.parent ? 'child' : 'shutdown';
   }
 
+  /** A subscriber that leaves on a result, as `take` does, has asked for what comes back. */
+  private get mayHaveHadEnough() {
+    const { events } = this.world.scenario;
+    return events?.some(({ action, inside }) => inside && /unsubscribe|leave/.test(action));
+  }
+
   force() {
     this.world.expectStop();
     this.deadline.within(this.plan.cleanupMs);
@@ -94,8 +100,15 @@ export class Supervisor implements Auditor {
     }
     this.books.push(book);
     book.resource = this.resource;
-    // A checkpoint takes the items of a planned end, so the report would not list them.
-    if (plan.handBack === 'in the report' && !('checkpoint' in plan && plan.checkpoint)) {
+    // A checkpoint or a submitter, here or upstream, takes the items of a planned end, so the report
+    // would not list them.
+    const mayBeAnswered = /"checkpoint"|"submit/.test(JSON.stringify(this.world.scenario));
+    const hasCheckpoint = 'checkpoint' in plan && plan.checkpoint;
+    if (
+      plan.handBack === 'in the report' &&
+      !hasCheckpoint &&
+      !(mayBeAnswered && this.mayHaveHadEnough)
+    ) {
       this.silent.push(book);
       return { book, options: { ...options, onAbandon: undefined } };
     }
@@ -130,11 +143,7 @@ export class Supervisor implements Auditor {
       if (new Set(listed).size < listed.length || listed.some((item) => !back.includes(item))) {
         world.broke('counts', `The report lists ${names(listed)} for ${names(back)}`);
       }
-      // A subscriber that leaves on a result, as `take` does, has asked for that.
-      const mayHaveHadEnough = world.scenario.events?.some(
-        ({ action, inside }) => inside && /unsubscribe|leave/.test(action),
-      );
-      if (report.ok && back[0] && !mayHaveHadEnough)
+      if (report.ok && back[0] && !this.mayHaveHadEnough)
         book.broke('false success', back[0], 'came back, yet all is ok');
     }
   }

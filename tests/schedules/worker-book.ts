@@ -144,16 +144,21 @@ export class WorkerBook implements Auditor {
     }
     const due = this.mayBeBraked() ? undefined : (this.dueRetry() ?? this.dueEntry());
     if (due) this.stage.broke('stall', due.item, `waits, though ${this.name} is free`);
-    // The last stage completes only after the last call of an earlier stage's onCheckpoint.
-    const mayAwaitAnswers = this.traits.followsStage && this.world.hasCheckpoints;
+    // The last stage completes only after the last call of any onCheckpoint that its items lead to.
+    const { followsStage, isOfQueue } = this.traits;
+    const mayAwaitAnswers = (followsStage || isOfQueue) && this.world.hasCheckpoints;
     if (this.controls.isRetired && this.isIdle() && !mayAwaitAnswers) {
       this.world.broke('until', `${this.name} has finished, and does not complete`);
     }
   }
 
   atEnd() {
+    // A child's stop ends its own consumers, and leaves their queue open.
+    const leavesQueue =
+      this.traits.isOfQueue && (this.plan as { owner?: string }).owner === 'child';
+    const takesAll = this.controls.takesItems && !leavesQueue;
     for (const { item, run, handedBack } of this.hasCompleted ? this.stage.entries : []) {
-      if (!handedBack || (run ? run.worker !== this : !this.controls.takesItems)) continue;
+      if (!handedBack || (run ? run.worker !== this : !takesAll)) continue;
       if (handedBack.state === 'failed' && this.isByHand) continue;
       this.stage.broke('false success', item, `came back, yet ${this.name} completed`);
     }
