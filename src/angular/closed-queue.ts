@@ -1,7 +1,7 @@
 import { EMPTY, of } from 'rxjs';
 import { QueueClosedError } from '../support/errors.js';
 import type { IndexedDbQueue } from '../durable/indexeddb/index.js';
-import type { DurableStats } from '../durable/port.js';
+import type { DurableStats } from '../durable/interfaces.js';
 
 export const noCounts = (): DurableStats => ({ ready: 0, delayed: 0, claimed: 0, dead: 0 });
 

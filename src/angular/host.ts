@@ -22,7 +22,7 @@ import {
 } from '@angular/core';
 import { Subscription } from 'rxjs';
 import type { After } from '../support/clock.js';
-import type { StageView } from '../engine/faces.js';
+import type { StageView } from '../engine/interfaces.js';
 import { DrainAbortedError } from '../support/errors.js';
 import { reportUnhandled } from '../support/user-code.js';
 import { formatReport } from '../shutdown/format-report.js';
@@ -39,20 +39,20 @@ export const IS_TEST = new InjectionToken<boolean>('rx-drain: in a test', { fact
 /** More than a test answers by hand. An endless source still has to yield in the end. */
 const TEST_STEPS = 10_000;
 
-const hosts = new WeakMap<Scope, Host>();
+const hosts = new WeakMap<Scope, AngularHost>();
 
-export function findHost(scope: Scope | undefined): Host | undefined {
+export function findHost(scope: Scope | undefined): AngularHost | undefined {
   return scope && (hosts.get(scope) ?? findHost(scope.parent));
 }
 
 /** The host of the scope's tree. If there is none, the scope must be new, and becomes its root. */
-export function hostOf(scope: Scope, injector: Injector): Host {
-  const host = findHost(scope) ?? new Host(scope, injector.get(EnvironmentInjector));
+export function hostOf(scope: Scope, injector: Injector): AngularHost {
+  const host = findHost(scope) ?? new AngularHost(scope, injector.get(EnvironmentInjector));
   hosts.set(scope, host);
   return host;
 }
 
-export class Host {
+export class AngularHost {
   /** The running shields, the scopes that are stopping, and the waits for a time slice. */
   readonly #underWay = new Set<object>();
   /** The stages that hold items. */

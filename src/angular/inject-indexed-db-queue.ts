@@ -13,7 +13,7 @@ import {
   IndexedDbQueue,
   type IndexedDbQueueOptions,
 } from '../durable/indexeddb/indexeddb-queue.js';
-import type { DurableStats } from '../durable/port.js';
+import type { DurableStats } from '../durable/interfaces.js';
 import { checkDurableOptions } from '../durable/queue.js';
 import { scopeOf } from '../shutdown/scope-of.js';
 import type { Shutdown } from '../shutdown/shutdown.js';

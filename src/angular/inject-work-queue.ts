@@ -1,6 +1,6 @@
 import { signal, untracked, type Injector, type Signal } from '@angular/core';
 import { Observable } from 'rxjs';
-import type { StageView } from '../engine/faces.js';
+import type { StageView } from '../engine/interfaces.js';
 import { checkQueueOptions, type WorkQueueOptions } from '../queue/options.js';
 import type { QueueStats } from '../queue/stats.js';
 import { WorkQueue } from '../queue/work-queue.js';

@@ -13,7 +13,7 @@ import { NgZone, PLATFORM_ID, type Injector } from '@angular/core';
 import { Subscription, fromEvent } from 'rxjs';
 import { checkOptional } from '../support/checks.js';
 import type { Entry } from '../engine/entry.js';
-import type { StageView } from '../engine/faces.js';
+import type { StageView } from '../engine/interfaces.js';
 
 /** An accepted item that is not finished yet. It stays in its stage. */
 export interface Unfinished<T> {

@@ -11,7 +11,7 @@
 import { NgZone } from '@angular/core';
 import { Observable, isObservable } from 'rxjs';
 import { checkType } from '../support/checks.js';
-import { Relay, passingOn } from '../engine/relay.js';
+import { StageSubscriber, passingOn } from '../engine/stage-subscriber.js';
 
 type Side = <R>(work: () => R) => R;
 
@@ -57,11 +57,11 @@ export class ZoneBorder {
   }
 }
 
-/** A relay, so that demand and the reason for a stop cross too. */
+/** A stage subscriber, so that demand and the reason for a stop cross too. */
 function bridge<T>(source$: Observable<T>, sourceSide: Side, observerSide: Side): Observable<T> {
   return new Observable((subscriber) => {
     const sink = passingOn(subscriber);
-    const relay = new Relay<T>(
+    const stageSubscriber = new StageSubscriber<T>(
       {
         ...sink,
         next: (value) => observerSide(() => sink.next(value)),
@@ -69,7 +69,7 @@ function bridge<T>(source$: Observable<T>, sourceSide: Side, observerSide: Side)
       },
       subscriber,
     );
-    subscriber.add(() => sourceSide(() => relay.unsubscribe()));
-    sourceSide(() => relay.observe(source$));
+    subscriber.add(() => sourceSide(() => stageSubscriber.unsubscribe()));
+    sourceSide(() => stageSubscriber.observe(source$));
   });
 }

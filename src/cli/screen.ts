@@ -1,7 +1,7 @@
 import { cut, printable } from '../support/printable.js';
 
 /** Its text may hold anything that the service sent: it is escaped here, on its way out. */
-export interface Line {
+export interface ScreenLine {
   text: string;
   style?: keyof typeof STYLES;
   /** A row of the table is cut where other text would wrap. */
@@ -10,12 +10,12 @@ export interface Line {
 
 const STYLES = { bold: 1, red: 31, green: 32, yellow: 33 };
 
-export function paint({ text, style }: Line, hasColour: boolean): string {
+export function paint({ text, style }: ScreenLine, hasColour: boolean): string {
   return style && hasColour ? `\x1b[${STYLES[style]}m${printable(text)}\x1b[0m` : printable(text);
 }
 
 /** Leaves the last row to the cursor, or the screen would scroll. */
-export function fit(lines: Line[], rows: number, columns: number): Line[] {
+export function fit(lines: ScreenLine[], rows: number, columns: number): ScreenLine[] {
   const all = lines.flatMap((line) => {
     const text = printable(line.text);
     return (line.isRow ? [text] : wrap(text, columns)).map((part) => ({ ...line, text: part }));

@@ -13,7 +13,7 @@ export interface Sample {
   atMs: number;
 }
 
-export interface Failure {
+export interface ReadFailure {
   why: string;
   /** Nothing listens at the address, as opposed to something that is slow or wrong. */
   isRefused?: boolean;
@@ -24,7 +24,7 @@ const TIMEOUT_MS = 3_000;
 const MAX_MIB = 16;
 const NOT_A_STATUS = 'the answer is not a status from statusHandler';
 
-export async function readStatus(url: URL): Promise<Sample | Failure> {
+export async function readStatus(url: URL): Promise<Sample | ReadFailure> {
   try {
     const response = await fetch(url, {
       signal: AbortSignal.timeout(TIMEOUT_MS),

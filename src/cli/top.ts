@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { printable } from '../support/printable.js';
-import { fit, paint, redraw, type Line } from './screen.js';
+import { fit, paint, redraw, type ScreenLine } from './screen.js';
 import { readStatus, type Sample } from './status.js';
 import { describeCounts, view } from './view.js';
 
@@ -28,7 +28,7 @@ export async function top({ url, once, json }: TopOptions, terminal: Terminal): 
   const hasColour = isScreen && !env.NO_COLOR;
   const columns = (): number => (isLive && stdout.columns) || Infinity;
   const say = (text: string): void => void stderr.write(`${printable(text)}\n`);
-  const show = (lines: Line[]): void => {
+  const show = (lines: ScreenLine[]): void => {
     const fitted = isLive ? fit(lines, stdout.rows || Infinity, columns()) : lines;
     const texts = fitted.map((line) => paint(line, hasColour));
     stdout.write(isLive ? redraw(texts) : `${texts.join('\n')}\n${once || json ? '' : '\n'}`);

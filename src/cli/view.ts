@@ -6,12 +6,12 @@ import { waitingOn } from '../shutdown/waiting-on.js';
 import { describeWarning } from '../shutdown/warnings.js';
 import { duration } from './duration.js';
 import { describeLimits } from './limits.js';
-import type { Line } from './screen.js';
+import type { ScreenLine } from './screen.js';
 import type { Sample, Status } from './status.js';
 import { describeStores } from './stores.js';
 
 /** All the stages of one name. */
-interface Row extends Counts {
+interface StageRow extends Counts {
   stages: number;
   capacity: number;
   waiting: number;
@@ -29,7 +29,11 @@ const NAME_WIDTH = 12;
 const MAX_WARNINGS = 3;
 
 /** One screen. Rates are taken since the `previous` sample. */
-export function view(sample: Sample, previous: Sample | undefined, columns = Infinity): Line[] {
+export function view(
+  sample: Sample,
+  previous: Sample | undefined,
+  columns = Infinity,
+): ScreenLine[] {
   const { status } = sample;
   const rate = (now: Counts, before: Counts | undefined): string => {
     const settled = before && now.completed + now.failed - before.completed - before.failed;
@@ -64,7 +68,7 @@ export function view(sample: Sample, previous: Sample | undefined, columns = Inf
     rows.length > 0
       ? { text: align(HEADINGS), style: 'bold', isRow: true }
       : { text: 'No stage is open.' },
-    ...rows.map(({ cells, isFull }): Line => ({
+    ...rows.map(({ cells, isFull }): ScreenLine => ({
       text: align(cells),
       style: isFull ? 'yellow' : undefined,
       isRow: true,
@@ -74,7 +78,7 @@ export function view(sample: Sample, previous: Sample | undefined, columns = Inf
   ];
 }
 
-function section(heading: string, texts: string[], style?: Line['style']): Line[] {
+function section(heading: string, texts: string[], style?: ScreenLine['style']): ScreenLine[] {
   if (texts.length === 0) return [];
   return [{ text: '' }, { text: heading }, ...texts.map((text) => ({ text: `  ${text}`, style }))];
 }
@@ -92,7 +96,10 @@ export function describeCounts(counts: Counts): string {
     .join(', ');
 }
 
-function headline({ state, phase, timeLeftMs, eventLoopDelayMs }: Status, rate: string): Line {
+function headline(
+  { state, phase, timeLeftMs, eventLoopDelayMs }: Status,
+  rate: string,
+): ScreenLine {
   const parts = [
     state.toUpperCase(),
     ...(phase ? [`phase ${phase}`] : []),
@@ -104,8 +111,8 @@ function headline({ state, phase, timeLeftMs, eventLoopDelayMs }: Status, rate: 
   return { text: parts.join('   '), style };
 }
 
-function byName(stages: StageSnapshot[]): Map<string, Row> {
-  const groups = new Map<string, { counts: Counts; rest: Omit<Row, keyof Counts> }>();
+function byName(stages: StageSnapshot[]): Map<string, StageRow> {
+  const groups = new Map<string, { counts: Counts; rest: Omit<StageRow, keyof Counts> }>();
   for (const stage of stages) {
     const { counts, rest } = groups.get(stage.name) ?? {
       counts: noCounts(),

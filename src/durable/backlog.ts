@@ -7,10 +7,10 @@
  * - A reader starts nothing, so no timer ends up in its context, such as Angular's zone.
  */
 import type { Unsubscribable } from 'rxjs';
-import type { StoredCounts } from '../engine/faces.js';
+import type { StoredCounts } from '../engine/interfaces.js';
 import { after, now } from '../support/clock.js';
 import type { StoreError } from './errors.js';
-import type { DurableStats } from './port.js';
+import type { DurableStats } from './interfaces.js';
 import type { Store } from './store.js';
 
 /** By then a consumer has made its first claims. */

@@ -2,13 +2,13 @@ import { UnconfirmedAckError } from './errors.js';
 import { Pending } from './pending.js';
 import type { Delivery } from './store.js';
 
-interface Told {
+interface SentAnswer {
   readonly delivery: Delivery;
   readonly isHandled: boolean;
 }
 
 /** An unconfirmed release only delays its item, unless it has stored a copy. */
-function mayRepeat({ delivery, isHandled }: Told): boolean {
+function mayRepeat({ delivery, isHandled }: SentAnswer): boolean {
   return isHandled || delivery.mayBeDoubled === true;
 }
 
@@ -18,7 +18,7 @@ export class Confirmations {
   #isStopping = false;
   /** The store's latest failure, if it has had one. */
   #cause: unknown;
-  readonly #unanswered = new Pending<Told>();
+  readonly #unanswered = new Pending<SentAnswer>();
   readonly #refusedIds: string[] = [];
 
   constructor(private readonly name: string) {}
@@ -33,7 +33,7 @@ export class Confirmations {
     this.#isStopping = true;
   }
 
-  blame(error: unknown): void {
+  recordError(error: unknown): void {
     this.#cause = error;
   }
 

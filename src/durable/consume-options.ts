@@ -1,6 +1,6 @@
-import type { Work } from '../engine/task.js';
+import type { Work } from '../engine/call-interfaces.js';
 import { BATCH_SIZE, inBatches } from '../policies/batch.js';
-import type { Kind } from '../policies/compose.js';
+import type { ConsumerKind } from '../policies/compose.js';
 import { byKey } from '../policies/key.js';
 import { BATCH_OPTIONS, CONSUME_OPTIONS, checkGroups } from '../policies/options.js';
 import { checkWork } from '../policies/plan.js';
@@ -8,7 +8,7 @@ import { windowsOf } from '../policies/rate.js';
 import type { RetryOptions } from '../policies/retry.js';
 import { check, checkChoice, checkCount, checkKeys, refuse } from '../support/checks.js';
 import { need } from './features.js';
-import type { DurableBatchOptions, DurableConsumeOptions } from './port.js';
+import type { DurableBatchOptions, DurableConsumeOptions } from './interfaces.js';
 import type { Store } from './store.js';
 
 /** AMQP's prefetch count has 16 bits. */
@@ -24,7 +24,7 @@ export interface ConsumePlan<T> {
   readonly options: DurableConsumeOptions<T>;
   /** That of the options, or the default. */
   readonly retry: RetryOptions;
-  readonly kind: Kind<T>;
+  readonly kind: ConsumerKind<T>;
   readonly isBatched: boolean;
   /** Whether it promises an order among the items that it holds, so that none may leave alone. */
   readonly keepsOrder: boolean;
@@ -64,7 +64,7 @@ function planOf<T>(
   store: Store,
   handler: unknown,
   options: DurableConsumeOptions<T>,
-  kind: Kind<T>,
+  kind: ConsumerKind<T>,
   size?: number,
 ): ConsumePlan<T> {
   const { concurrency = 1, capacity, key, ordered, onCheckpoint } = options;

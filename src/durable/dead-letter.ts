@@ -1,5 +1,5 @@
 import { summarize } from '../support/printable.js';
-import type { DeadLetter } from './port.js';
+import type { DeadLetter } from './interfaces.js';
 
 export function letterOf(letter: Omit<DeadLetter, 'error'>, error: unknown): DeadLetter {
   return withError(letter, summarize(error, { stack: true }));

@@ -9,7 +9,7 @@ const MAX_BYTES = 64 * 2 ** 20;
 const MAX_DEPTH = 1_000;
 const utf8 = new TextDecoder('utf-8', { fatal: true });
 
-type Body = string | Uint8Array;
+type JsonBody = string | Uint8Array;
 
 /** A value that JSON cannot hold, and the keys that lead to it, innermost first. */
 interface Loss {
@@ -70,11 +70,11 @@ function stringify(item: unknown): string {
   return body;
 }
 
-function decode(body: Body): unknown {
+function decode(body: JsonBody): unknown {
   return JSON.parse(typeof body === 'string' ? body : utf8.decode(body));
 }
 
-export const JSON_CODEC: Codec<Body> = {
+export const JSON_CODEC: Codec<JsonBody> = {
   encode(item) {
     const loss = findLoss(item, []);
     if (loss) throw refusalOf(loss);

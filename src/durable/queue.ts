@@ -1,5 +1,5 @@
 /*
- * The port, on any store: the sending side, and the life of the queue.
+ * `DurableQueue`, on any store: the sending side, and the life of the queue.
  *
  * Invariants:
  * - A `put` resolves only on the store's word, and counts against `maxWaiting` until the store has
@@ -10,7 +10,7 @@
 import type { Observable, Subscriber } from 'rxjs';
 import { check, checkCount, checkKeys, checkOptional } from '../support/checks.js';
 import { ItemTooLargeError, QueueClosedError, QueueFullError } from '../support/errors.js';
-import { downstreamOf } from '../engine/relay.js';
+import { downstreamOf } from '../engine/stage-subscriber.js';
 import { optionalScopeOf, scopeAround } from '../shutdown/scope-of.js';
 import type { Scope } from '../shutdown/scope.js';
 import { countUntil } from './backlog.js';
@@ -19,7 +19,7 @@ import { DuplicateIdError, StoreError } from './errors.js';
 import { lacks } from './features.js';
 import { forOneSubscriber } from '../support/one-subscriber.js';
 import { batchPlan, itemPlan, type ConsumePlan } from './consume-options.js';
-import { pack } from './parcel.js';
+import { pack } from './encode-message.js';
 import { Pending } from './pending.js';
 import type {
   DurableBatchHandler,
@@ -31,10 +31,10 @@ import type {
   DurableQueueOptions,
   DurableStats,
   StoredDeadLetter,
-} from './port.js';
+} from './interfaces.js';
 import { isSameItem } from './same-item.js';
 import { SUSPECT_CRASHES, StoreSource } from './source.js';
-import type { Parcel, PutAnswer, Store } from './store.js';
+import type { EncodedMessage, PutAnswer, Store } from './store.js';
 
 const QUEUE_KEYS = [
   'name',
@@ -90,13 +90,13 @@ export abstract class StoreQueue<T, S = T> implements DurableQueue<T, S> {
   put(item: T, options: DurablePutOptions = {}): Promise<void> {
     return new Promise((resolve, reject) => {
       const { name, maxWaiting = 10_000 } = this.#options;
-      const parcel = this.admit(item, options);
+      const message = this.admit(item, options);
       const { signal } = options;
       if (this.#puts.size >= maxWaiting) {
         const advice = `${maxWaiting} puts wait for the store already (maxWaiting). Await each put.`;
         throw new QueueFullError(name, item, advice);
       }
-      const stored = this.#store.put(parcel);
+      const stored = this.#store.put(message);
       const abort = (): void => reject(signal?.reason);
       const forget = (): void => {
         signal?.removeEventListener('abort', abort);
@@ -107,7 +107,7 @@ export abstract class StoreQueue<T, S = T> implements DurableQueue<T, S> {
       stored.then(
         (answer) => {
           forget();
-          const refusal = this.refusalOf(answer, item, parcel, options);
+          const refusal = this.refusalOf(answer, item, message, options);
           if (refusal) reject(refusal);
           else resolve();
         },
@@ -202,12 +202,12 @@ export abstract class StoreQueue<T, S = T> implements DurableQueue<T, S> {
   }
 
   /** @internal Throws unless the queue takes this put. */
-  protected admit<B>(item: T, options: DurablePutOptions): Parcel<B> {
-    const parcel = pack<B>(this.#store, item, options);
+  protected admit<B>(item: T, options: DurablePutOptions): EncodedMessage<B> {
+    const message = pack<B>(this.#store, item, options);
     const { signal } = options;
     check(!signal || signal instanceof AbortSignal, 'signal', 'an AbortSignal', signal);
     signal?.throwIfAborted();
-    if (this.#isOpen || this.#consumers.size > 0) return parcel;
+    if (this.#isOpen || this.#consumers.size > 0) return message;
     throw new QueueClosedError(this.#options.name, item, 'Put it in a queue that is still open.');
   }
 
@@ -215,7 +215,7 @@ export abstract class StoreQueue<T, S = T> implements DurableQueue<T, S> {
   protected refusalOf(
     answer: PutAnswer<unknown>,
     item: T,
-    { id, body }: Parcel<unknown>,
+    { id, body }: EncodedMessage<unknown>,
     { ifExists }: DurablePutOptions,
   ): Error | undefined {
     const { name, capacity } = this.#options;

@@ -2,7 +2,7 @@
  * Tells the store how each of a consumer's items has ended, once every stage is done with it.
  *
  * Invariant: every delivery is settled exactly once. Done is acknowledged, failed is tried again or
- * buried, and any other is postponed or released.
+ * dead-lettered, and any other is postponed or released.
  */
 import { noop, type Unsubscribable } from 'rxjs';
 import type { AckSource } from '../engine/ack-source.js';
@@ -12,14 +12,14 @@ import { attend } from '../support/user-code.js';
 import type { Confirmations } from './confirmations.js';
 import type { ConsumePlan } from './consume-options.js';
 import { letterOf } from './dead-letter.js';
-import type { DeadLetter, DurableQueueOptions } from './port.js';
+import type { DeadLetter, DurableQueueOptions } from './interfaces.js';
 import { RedeliveryPolicy } from './redelivery.js';
 import type { Codec, Delivery } from './store.js';
-import { tellListeners, type StoredItem } from './stored-item.js';
+import { tellListeners, type ClaimedItem } from './claimed-item.js';
 import type { ClaimWindow } from './window.js';
 
 /** What a settler needs of its consumer. */
-export interface Settled<T> {
+export interface SettlerOwner<T> {
   readonly queue: DurableQueueOptions<T>;
   readonly plan: ConsumePlan<T>;
   readonly codec: Codec;
@@ -42,11 +42,11 @@ export class Settler<T> {
   /** The deliveries whose next attempt cannot wait in the store, each with its timer. */
   readonly waiting = new Map<Delivery, Unsubscribable>();
 
-  constructor(private readonly consumer: Settled<T>) {
+  constructor(private readonly consumer: SettlerOwner<T>) {
     this.redelivery = new RedeliveryPolicy(consumer.plan, consumer.stage);
   }
 
-  settle(ended: StoredItem<T>, outcome: Outcome, why: unknown): void {
+  settle(ended: ClaimedItem<T>, outcome: Outcome, why: unknown): void {
     const { consumer } = this;
     const { delivery, postponeMs } = ended;
     if (outcome === 'failed') return this.#fail(ended, why);
@@ -68,7 +68,7 @@ export class Settler<T> {
     if (this.waiting.delete(delivery)) this.#tell('handedBack', delivery, delivery.release());
   }
 
-  bury(
+  deadLetter(
     delivery: Delivery,
     reason: DeadLetter['reason'],
     error: unknown,
@@ -84,10 +84,10 @@ export class Settler<T> {
       if (isConfirmed) attend(() => queue.onDeadLetter?.(letter), noop, report);
       return isConfirmed;
     };
-    this.#tell('failed', delivery, delivery.bury(letter).then(announce));
+    this.#tell('failed', delivery, delivery.deadLetter(letter).then(announce));
   }
 
-  #fail(failed: StoredItem<T>, error: unknown): void {
+  #fail(failed: ClaimedItem<T>, error: unknown): void {
     const { consumer } = this;
     const { stage, plan, source } = consumer;
     const { delivery, item, attempt } = failed;
@@ -106,15 +106,15 @@ export class Settler<T> {
   }
 
   /** If `deadLetter` fails, the letter is still stored, and the stream fails. */
-  #giveUp({ delivery, item, attempt }: StoredItem<T>, error: unknown): void {
+  #giveUp({ delivery, item, attempt }: ClaimedItem<T>, error: unknown): void {
     const { consumer } = this;
-    const bury = (): void => this.bury(delivery, 'failed', error, attempt);
+    const deadLetter = (): void => this.deadLetter(delivery, 'failed', error, attempt);
     attend(
       () => consumer.plan.options.deadLetter?.(item, error),
-      bury,
+      deadLetter,
       (fault) => {
         consumer.fail(fault);
-        bury();
+        deadLetter();
       },
     );
   }

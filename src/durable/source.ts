@@ -2,9 +2,9 @@
  * One subscription to a durable queue: the store as an acknowledged source, before an ordinary stage.
  *
  * Invariants:
- * - The tap claims exactly while the stage is open, the consumer is not paused, and no suspect is
+ * - The store consumer claims exactly while the stage is open, the consumer is not paused, and no suspect is
  *   held. So an item that keeps killing its worker does not take others to the dead letters.
- * - The tap stays open, and renews its leases, until every item has its answer.
+ * - The store consumer stays open, and renews its leases, until every item has its answer.
  * - The stream completes only when all that was told to the store since the stop is confirmed.
  */
 import { noop, type Subscriber } from 'rxjs';
@@ -12,9 +12,9 @@ import { AckSource } from '../engine/ack-source.js';
 import { Acknowledger, type Outcome } from '../engine/acknowledger.js';
 import { Consumer } from '../engine/consumer.js';
 import { batchOf, type Entry } from '../engine/entry.js';
-import type { Picker } from '../engine/equipment.js';
+import type { Picker } from '../engine/consumer-hooks.js';
 import { Stage } from '../engine/stage.js';
-import type { Task } from '../engine/task.js';
+import type { SlotView } from '../engine/call-interfaces.js';
 import { compose } from '../policies/compose.js';
 import type { Scope } from '../shutdown/scope.js';
 import type { Warning } from '../support/warning.js';
@@ -23,10 +23,10 @@ import { Confirmations } from './confirmations.js';
 import type { ConsumePlan } from './consume-options.js';
 import { codecOf } from './encoding.js';
 import type { StoreError } from './errors.js';
-import type { DeadLetter, DurableQueueOptions, DurableStats } from './port.js';
-import { Settler, type Settled } from './settler.js';
-import type { Codec, Delivery, Sink, Store, Tap } from './store.js';
-import { StoredItem, withStoredContext } from './stored-item.js';
+import type { DeadLetter, DurableQueueOptions, DurableStats } from './interfaces.js';
+import { Settler, type SettlerOwner } from './settler.js';
+import type { Codec, Delivery, DeliveryListener, Store, StoreConsumer } from './store.js';
+import { ClaimedItem, withStoredContext } from './claimed-item.js';
 import { TroubleLog } from './trouble.js';
 import { WaitingItems, isWaitingIn } from './waiting-items.js';
 import { ClaimWindow } from './window.js';
@@ -34,7 +34,7 @@ import { ClaimWindow } from './window.js';
 /** One crash can happen to any item. After this many, it is tried apart from other suspects. */
 export const SUSPECT_CRASHES = 2;
 
-export class StoreSource<T> implements Sink, Settled<T> {
+export class StoreSource<T> implements DeliveryListener, SettlerOwner<T> {
   readonly codec: Codec;
   readonly stage: Stage<T>;
   readonly source: AckSource;
@@ -44,9 +44,9 @@ export class StoreSource<T> implements Sink, Settled<T> {
   readonly #settler: Settler<T>;
   readonly #waiting: WaitingItems<T>;
   readonly #trouble: TroubleLog;
-  readonly #tap: Tap;
+  readonly #storeConsumer: StoreConsumer;
   /** The deliveries that are in some stage. */
-  readonly #items = new Map<Delivery, StoredItem<T>>();
+  readonly #items = new Map<Delivery, ClaimedItem<T>>();
   /** How many of those are not tried alone. */
   #inCompany = 0;
   #size: number;
@@ -65,7 +65,7 @@ export class StoreSource<T> implements Sink, Settled<T> {
     const { name } = queue;
     this.codec = codecOf(store);
     this.#size = plan.windowAt(plan.options.concurrency ?? 1);
-    this.#tap = store.open(this.#size, this);
+    this.#storeConsumer = store.open(this.#size, this);
     this.confirmations = new Confirmations(name);
     this.source = new AckSource(name, () => this.#end(false));
     // The store takes the items that are handed back.
@@ -89,7 +89,7 @@ export class StoreSource<T> implements Sink, Settled<T> {
     });
     this.source.lifetime.add(backlog);
     this.source.lifetime.add(this.window);
-    // Until the tap has closed.
+    // Until the store consumer has closed.
     this.source.retain();
     stage.demand.expect(this.source);
     consumer.expect(this.source);
@@ -152,14 +152,14 @@ export class StoreSource<T> implements Sink, Settled<T> {
   }
 
   unavailable(error: StoreError): void {
-    this.confirmations.blame(error);
+    this.confirmations.recordError(error);
     this.#trouble.unavailable(error);
     this.stage.run();
   }
 
   available(): void {
     this.#trouble.outage = undefined;
-    // A stale tap may have held items back.
+    // A stale store consumer may have held items back.
     this.#consumer.inside(noop);
   }
 
@@ -174,28 +174,28 @@ export class StoreSource<T> implements Sink, Settled<T> {
   /** Work that can no longer be acknowledged would only be done twice, so it is not drained. */
   fail(error: unknown): void {
     const { stage } = this;
-    this.confirmations.blame(error);
+    this.confirmations.recordError(error);
     const items = [...this.#items.values()];
     // A stage that has completed can no longer fail the stream.
     if (stage.isEnded && !stage.isAborted && items.length > 0) this.#failAnswers(error);
     stage.inside(() => {
       Acknowledger.cancelAll(items, error, 'abandoned');
       if (stage.isAborted || stage.isEnded) return;
-      stage.blame(error);
+      stage.recordError(error);
       stage.abort(error);
     });
   }
 
   send(delivery: Delivery, item: T, attempt: number): void {
     const isAlone = attempt > 1 || delivery === this.#suspect || this.window.isThrottled;
-    const stored = new StoredItem(delivery, item, attempt, isAlone, this.#ended);
+    const stored = new ClaimedItem(delivery, item, attempt, isAlone, this.#ended);
     this.#items.set(delivery, stored);
     if (!isAlone) this.#inCompany++;
     this.stage.accept((stored.entry = this.stage.measure(item, stored)));
   }
 
   settled(delivery: Delivery): void {
-    this.#acquit(delivery);
+    this.#clearSuspect(delivery);
     if (this.stage.isEnded) this.#closeIfAnswered();
     else if (this.#size !== this.#wantedSize || this.window.isPaused) this.stage.run();
   }
@@ -217,7 +217,7 @@ export class StoreSource<T> implements Sink, Settled<T> {
     const waiting = this.#settler.waiting.size;
     const passedOn = size - queued - running;
     const wanted = this.window.sizeFor(own, size + waiting, passedOn, waiting + this.#inCompany);
-    if (!this.#tap.isLimited) return wanted;
+    if (!this.#storeConsumer.isLimited) return wanted;
     return Math.min(wanted, this.plan.runningAt(this.#consumer.concurrency) + passedOn);
   }
 
@@ -234,22 +234,22 @@ export class StoreSource<T> implements Sink, Settled<T> {
       const own = kind.picker?.(consumer);
       return {
         pick: () => {
-          if (this.#tap.isStale) return undefined;
+          if (this.#storeConsumer.isStale) return undefined;
           return own ? own.pick() : consumer.takeNext();
         },
-        release: (task) => own?.release?.(task),
+        release: (slot) => own?.release?.(slot),
         flush: () => own?.flush?.(),
-        handlerFor: (task, handler) =>
-          withStoredContext(task, own?.handlerFor?.(task, handler) ?? handler, isBatched),
+        handlerFor: (slot, handler) =>
+          withStoredContext(slot, own?.handlerFor?.(slot, handler) ?? handler, isBatched),
       };
     };
-    const identify = (task: Task<T>): string =>
-      JSON.stringify(StoredItem.allOf(task).map(({ delivery }) => delivery.id));
+    const identify = (slot: SlotView<T>): string =>
+      JSON.stringify(ClaimedItem.allOf(slot).map(({ delivery }) => delivery.id));
     const { onWait } = this.#waiting;
     return compose(work, policies, { ...kind, picker: pickerOf, onWait, identify });
   }
 
-  readonly #ended = (item: StoredItem<T>, outcome: Outcome, why: unknown): void => {
+  readonly #ended = (item: ClaimedItem<T>, outcome: Outcome, why: unknown): void => {
     this.#items.delete(item.delivery);
     if (!item.group) this.#inCompany--;
     this.#settler.settle(item, outcome, why);
@@ -260,22 +260,22 @@ export class StoreSource<T> implements Sink, Settled<T> {
     if (delivery !== this.#suspect || !this.#isSuspectWaiting) return;
     this.#isSuspectWaiting = false;
     this.confirmations.release(delivery);
-    this.#acquit(delivery);
+    this.#clearSuspect(delivery);
   }
 
-  /** Brings the tap in line with what the consumer's policies have become. */
+  /** Brings the store consumer in line with what the consumer's policies have become. */
   #steer(): void {
     const { stage } = this;
     this.#waiting.review(this.#consumer);
     if (stage.isClosed) return;
     const size = this.#wantedSize;
-    if (size !== this.#size) this.#tap.resize((this.#size = size));
+    if (size !== this.#size) this.#storeConsumer.resize((this.#size = size));
     stage.ledger.resize(this.plan.windowAt(this.#consumer.concurrency));
     const { isPaused } = this.#consumer.status;
     const mayClaim = !isPaused && !this.window.isPaused && !this.#suspect;
     if (mayClaim && this.#state !== 'claiming') {
       this.#state = 'claiming';
-      this.#tap.resume();
+      this.#storeConsumer.resume();
     } else if (!mayClaim && this.#state === 'claiming') void this.#pause();
     // Other consumers can use what waits here, and the keys that wait for that.
     if (isPaused && stage.oldest && !this.plan.keepsOrder) this.recall([...this.#items.keys()]);
@@ -283,7 +283,7 @@ export class StoreSource<T> implements Sink, Settled<T> {
 
   #pause(isStop = false): Promise<void> {
     if (this.#state === 'claiming') this.#state = 'paused';
-    return this.#tap.pause(isStop);
+    return this.#storeConsumer.pause(isStop);
   }
 
   #stopClaiming(): void {
@@ -306,7 +306,7 @@ export class StoreSource<T> implements Sink, Settled<T> {
   }
 
   /** Claims again once the store knows a suspect's outcome, which the next one could cut off. */
-  #acquit(delivery: Delivery): void {
+  #clearSuspect(delivery: Delivery): void {
     if (delivery !== this.#suspect) return;
     void this.confirmations.answered().then(() => {
       this.#suspect = undefined;
@@ -329,13 +329,13 @@ export class StoreSource<T> implements Sink, Settled<T> {
     this.send(delivery, item, this.plan.retry.requeue ? delivery.attempts + 1 : 1);
   }
 
-  /** Buries an item that no handler may see. It still counts, as accepted and failed. */
+  /** Dead-letters an item that no handler may see. It still counts, as accepted and failed. */
   #reject(delivery: Delivery, reason: DeadLetter['reason'], error: unknown): void {
     const { stage } = this;
     const entry = stage.measure(undefined as T);
     stage.inside(() => {
       this.source.open();
-      this.#settler.bury(delivery, reason, error);
+      this.#settler.deadLetter(delivery, reason, error);
       stage.accept(entry);
       stage.cancel(entry, error, 'failed');
     });
@@ -344,10 +344,10 @@ export class StoreSource<T> implements Sink, Settled<T> {
   #closeIfAnswered(): void {
     if (this.source.items.unacknowledged > 0 || this.#state !== 'paused') return;
     this.#state = 'closing';
-    void this.#tap
+    void this.#storeConsumer
       .pause()
       .then(() => this.confirmations.answered())
-      .then(() => this.#tap.close(false))
+      .then(() => this.#storeConsumer.close(false))
       .then(() => this.#end(true));
   }
 
@@ -357,7 +357,7 @@ export class StoreSource<T> implements Sink, Settled<T> {
     const { error } = this.confirmations;
     if (this.#state === 'closed') return;
     this.#state = 'closed';
-    if (!isClosed) void this.#tap.close(true);
+    if (!isClosed) void this.#storeConsumer.close(true);
     if (error) this.#failAnswers(error);
     else if (!isClosed)
       scope?.addProblem({ kind: 'stage', name: this.#answersName, state: 'open' });

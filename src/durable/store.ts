@@ -1,7 +1,7 @@
 import type { RetryOptions } from '../policies/retry.js';
 import type { Warning } from '../support/warning.js';
 import type { StoreError } from './errors.js';
-import type { DeadLetter, DurableStats, StoredDeadLetter } from './port.js';
+import type { DeadLetter, DurableStats, StoredDeadLetter } from './interfaces.js';
 
 /** What only some stores can do. `delay` covers `delayMs`, `runAt` and `retry.requeue`. */
 export type Feature = 'delay' | 'ids' | 'key' | 'transaction';
@@ -26,17 +26,17 @@ export interface Store {
   readonly reordersReleased?: boolean;
   /** How it holds items. By default, as JSON text. */
   readonly codec?: Codec;
-  put(parcel: Parcel<unknown>): Promise<PutAnswer<unknown>>;
+  put(message: EncodedMessage<unknown>): Promise<PutAnswer<unknown>>;
   /** Deletes an item that no consumer holds. Resolves with whether there was one. */
   remove?(id: string): Promise<boolean>;
-  /** Opens a paused tap that never has more than `window` deliveries unsettled. */
-  open(window: number, sink: Sink): Tap;
+  /** Opens a paused store consumer that never has more than `window` deliveries unsettled. */
+  open(window: number, listener: DeliveryListener): StoreConsumer;
   stats(): Promise<DurableStats>;
   deadLetters?(limit: number, offset: number): Promise<StoredDeadLetter[]>;
   /** Clears its attempts and crashes too. Resolves with whether there was such a dead letter. */
   requeueDeadLetter?(id: string): Promise<boolean>;
   deleteDeadLetter?(id: string): Promise<boolean>;
-  /** Resolves with how many there were. It ends even while consumers go on burying them again. */
+  /** Resolves with how many there were. It ends even while consumers go on dead-lettering them again. */
   requeueDeadLetters?(): Promise<number>;
   deleteDeadLetters?(): Promise<number>;
   /** Lets go of what the store opened on the user's connection. It never rejects. */
@@ -53,7 +53,7 @@ export interface Codec<B = unknown> {
 }
 
 /** An item on its way to the store, checked and encoded. It has at most one of the two times. */
-export interface Parcel<B = string> {
+export interface EncodedMessage<B = string> {
   readonly id: string;
   /** If so, no stored item has it. */
   readonly isIdGenerated: boolean;
@@ -67,29 +67,29 @@ export interface Parcel<B = string> {
   readonly transaction: unknown;
 }
 
-/** Where a tap sends what it claims. It is never called from inside a method of the tap. */
-export interface Sink {
+/** Where a store consumer sends what it claims. It is never called from inside a method of the store consumer. */
+export interface DeliveryListener {
   deliver(delivery: Delivery): void;
   /** The items are no longer this consumer's, so work on them must stop. They are still to be settled. */
   revoke(deliveries: Delivery[]): void;
   /** The claims are about to run out. Those that have not started are released. */
   recall(deliveries: Delivery[]): void;
-  /** The store is away, locked or full, and the tap is waiting for it. It may say so at each try. */
+  /** The store is away, locked or full, and the store consumer is waiting for it. It may say so at each try. */
   unavailable(error: StoreError): void;
-  /** The store has answered, after `unavailable` or while the tap was stale. */
+  /** The store has answered, after `unavailable` or while the store consumer was stale. */
   available(): void;
   advise(warning: Warning): void;
-  /** The tap cannot go on, and no wait would mend that. */
+  /** The store consumer cannot go on, and no wait would mend that. */
   fail(error: unknown): void;
 }
 
 /** One consumer's flow of claims. Its promises never reject, but a silent store may not answer. */
-export interface Tap {
+export interface StoreConsumer {
   /** Whether its leases may have run out, as after a stall. Meanwhile no waiting item starts. */
   readonly isStale?: boolean;
   /**
    * Whether the store has limits that take a claim for a start, so that nothing is claimed ahead. The
-   * tap calls `available` when this changes.
+   * store consumer calls `available` when this changes.
    */
   readonly isLimited?: boolean;
   resume(): void;
@@ -97,7 +97,7 @@ export interface Tap {
   resize(window: number): void;
   /** Claims nothing more. Resolves once the claims in flight have been delivered. */
   pause(isStop?: boolean): Promise<void>;
-  /** Ends a paused tap. With `force` it starts no wait, and takes effect after a plain `close`. */
+  /** Ends a paused store consumer. With `force` it starts no wait, and takes effect after a plain `close`. */
   close(force: boolean): Promise<void>;
 }
 
@@ -123,11 +123,11 @@ export interface Delivery {
   acknowledge(result?: unknown): Promise<boolean>;
   /**
    * Puts it back, due in `delayMs`, which may be 0, and stores `attempts`. It adds nothing to
-   * `crashes`, and the tap goes on claiming. Every store with the `delay` feature has it.
+   * `crashes`, and the store consumer goes on claiming. Every store with the `delay` feature has it.
    */
   postpone?(delayMs: number, attempts: number): Promise<boolean>;
-  /** Puts it back, without adding to `crashes`: after a pause of the tap, a revoke or a recall. */
+  /** Puts it back, without adding to `crashes`: after a pause of the store consumer, a revoke or a recall. */
   release(): Promise<boolean>;
   /** Stores the letter's `attempts` too. */
-  bury(letter: DeadLetter): Promise<boolean>;
+  deadLetter(letter: DeadLetter): Promise<boolean>;
 }

@@ -1,9 +1,9 @@
 /* Tells of what a consumer goes on through: an outage of its store, and dead letters. */
-import type { Host } from '../engine/task.js';
+import type { CallHost } from '../engine/call-interfaces.js';
 import type { Scope } from '../shutdown/scope.js';
 import { FailureLog } from '../support/failure-log.js';
 import type { StoreError } from './errors.js';
-import type { DeadLetter } from './port.js';
+import type { DeadLetter } from './interfaces.js';
 
 export class TroubleLog {
   /** Why the consumer is waiting for its store, while it is. */
@@ -12,7 +12,7 @@ export class TroubleLog {
   #hasDeadLetters = false;
 
   constructor(
-    private readonly host: Pick<Host, 'name' | 'advise'>,
+    private readonly host: Pick<CallHost, 'name' | 'advise'>,
     private readonly scope: Scope | undefined,
   ) {
     this.#outages = new FailureLog(host, 'STORE_UNAVAILABLE');

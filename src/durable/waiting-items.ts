@@ -5,27 +5,30 @@
 import type { Consumer } from '../engine/consumer.js';
 import type { Entry } from '../engine/entry.js';
 import type { Stage } from '../engine/stage.js';
-import type { Task } from '../engine/task.js';
+import type { SlotView } from '../engine/call-interfaces.js';
 import { now } from '../support/clock.js';
 import { PlannedEnd } from '../support/errors.js';
-import type { DurableConsumeOptions } from './port.js';
-import { StoredItem } from './stored-item.js';
+import type { DurableConsumeOptions } from './interfaces.js';
+import { ClaimedItem } from './claimed-item.js';
 
-function isBetweenAttempts(task: { isBackingOff: boolean; isPending: boolean }): boolean {
-  return task.isBackingOff && !task.isPending;
+function isBetweenAttempts(slot: { isBackingOff: boolean; isPending: boolean }): boolean {
+  return slot.isBackingOff && !slot.isPending;
 }
 
 /** Tells the items on which no work has begun, or can go on, so that they may go back at no cost. */
-export function isWaitingIn<T>({ status, tasks }: Consumer<T>): (item: StoredItem<T>) => boolean {
+export function isWaitingIn<T>({
+  status,
+  slots: slots,
+}: Consumer<T>): (item: ClaimedItem<T>) => boolean {
   // An open breaker holds back the next attempts too, for as long as the outage lasts.
-  const held = status.isBreakerOpen ? tasks.filter(isBetweenAttempts) : [];
-  const items = new Set(held.flatMap((task) => StoredItem.allOf(task)));
+  const held = status.isBreakerOpen ? slots.filter(isBetweenAttempts) : [];
+  const items = new Set(held.flatMap((slot) => ClaimedItem.allOf(slot)));
   return (item) => items.has(item) || (item.entry?.state ?? 'queued') === 'queued';
 }
 
 export class WaitingItems<T> {
-  /** When each task that has waited between two attempts was due. */
-  readonly #dueAt = new WeakMap<Task<T>, number>();
+  /** When each slot that has waited between two attempts was due. */
+  readonly #dueAt = new WeakMap<SlotView<T>, number>();
   #deadlineAt = Infinity;
   #failedTrials = 0;
 
@@ -35,13 +38,13 @@ export class WaitingItems<T> {
   ) {}
 
   /** @param delayMs - Unset after a failed trial. */
-  readonly onWait = (task: Task<T>, delayMs: number | undefined): void => {
+  readonly onWait = (slot: SlotView<T>, delayMs: number | undefined): void => {
     const { breaker, key, onCheckpoint } = this.options;
-    const items = StoredItem.allOf(task);
+    const items = ClaimedItem.allOf(slot);
     // A checkpoint would pass an item that has left, and so would the next of its key.
     const mayLeave = !key && !onCheckpoint && items.every(({ delivery }) => delivery.postpone);
     if (delayMs !== undefined || !breaker || !mayLeave) {
-      return void this.#dueAt.set(task, now() + (delayMs ?? 0));
+      return void this.#dueAt.set(slot, now() + (delayMs ?? 0));
     }
     // Otherwise the few items that it holds would have all the trials. The wait grows, so that
     // trials get past any run of poison items, but slowly, as it outlasts the outage.
@@ -63,10 +66,10 @@ export class WaitingItems<T> {
     if (!isBreakerOpen) this.#failedTrials = 0;
     if (!stage.isClosed || stage.isAborted) return;
     const isHeld = isPaused || isBreakerOpen || nextStartAt >= this.#deadlineAt;
-    for (const task of consumer.tasks) {
-      const dueAt = isBetweenAttempts(task) ? this.#dueAt.get(task) : undefined;
+    for (const slot of consumer.slots) {
+      const dueAt = isBetweenAttempts(slot) ? this.#dueAt.get(slot) : undefined;
       if (dueAt !== undefined && (isHeld || dueAt >= this.#deadlineAt)) {
-        consumer.giveBack(task, new PlannedEnd('it cannot start before the deadline', true));
+        consumer.giveBack(slot, new PlannedEnd('it cannot start before the deadline', true));
       }
     }
     if (!isHeld && this.options.drain !== 'running') return;

@@ -9,7 +9,7 @@
  *   So after one, a claim takes one item, and twice as many as the last while no other turns up.
  */
 import type { Unsubscribable } from 'rxjs';
-import type { Host } from '../engine/task.js';
+import type { CallHost } from '../engine/call-interfaces.js';
 import { FailureRun } from '../policies/breaker.js';
 import { MAX_WINDOW } from './consume-options.js';
 
@@ -24,7 +24,7 @@ export class ClaimWindow implements Unsubscribable {
   #pauseMs = FIRST_PAUSE_MS;
   #pause: Unsubscribable | undefined;
 
-  constructor(private readonly host: Pick<Host, 'after'>) {}
+  constructor(private readonly host: Pick<CallHost, 'after'>) {}
 
   get isThrottled(): boolean {
     return this.#failures.isOutage;

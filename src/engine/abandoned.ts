@@ -23,22 +23,22 @@ export type Abandoned<T> = { item: T } & (
 );
 
 /** Gives the items of one hand-back, as they stand. */
-type Reader = () => Abandoned<unknown>[];
+type ItemsGetter = () => Abandoned<unknown>[];
 
 /** An error object that is thrown again and again must not collect items for ever. */
 const KEPT = 1_000;
 
-const byError = new WeakMap<object, Reader[]>();
+const byError = new WeakMap<object, ItemsGetter[]>();
 /** A thrown string cannot be held weakly, so only the latest such error is remembered. */
-let latest: { error: unknown; readers: Reader[] } | undefined;
+let latest: { error: unknown; readers: ItemsGetter[] } | undefined;
 
-function readersOf(error: unknown): Reader[] | undefined {
+function readersOf(error: unknown): ItemsGetter[] | undefined {
   if (Object(error) === error) return byError.get(error as object);
   return latest && Object.is(latest.error, error) ? latest.readers : undefined;
 }
 
 /** Lets `abandonedItems` find a hand-back by its reason, and by the error that led to that. */
-export function fileUnder(error: unknown, read: Reader): void {
+export function fileUnder(error: unknown, read: ItemsGetter): void {
   const readers = readersOf(error) ?? [];
   if (readers.push(read) > KEPT) readers.shift();
   if (Object(error) === error) byError.set(error as object, readers);

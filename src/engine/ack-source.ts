@@ -6,16 +6,16 @@
  */
 import { Subscription, noop } from 'rxjs';
 import type { Failure } from '../support/errors.js';
-import type { Answers, ItemCounts, Supervisor } from './supervisor.js';
+import type { AckSourceView, ItemCounts, Supervisor } from './supervisor.js';
 
 export function noItems(): ItemCounts {
   return { accepted: 0, done: 0, failed: 0, handedBack: 0, unacknowledged: 0, retried: 0 };
 }
 
-export class AckSource implements Answers {
+export class AckSource implements AckSourceView {
   readonly items = noItems();
   readonly lifetime = new Subscription();
-  onAnswer: Answers['onAnswer'];
+  onAnswer: AckSourceView['onAnswer'];
   /** The items that are under way, and the answers that are. */
   private pending = 0;
   private isEnded = false;

@@ -11,7 +11,7 @@
 export type Outcome = 'completed' | 'failed' | 'dropped' | 'abandoned';
 
 /** What sets a kind of acknowledger apart. One that stands for others has theirs. */
-export interface Traits {
+export interface AckTraits {
   /** Someone takes a failure, so that the stream goes on. */
   readonly takesFailure: boolean;
   /** Answering early would lose the item, so it must not go where it cannot be followed. */
@@ -50,7 +50,7 @@ export class Acknowledger {
 
   /** @param parents - It takes over one count of each, and passes its outcome on to them. */
   constructor(
-    readonly traits: Traits,
+    readonly traits: AckTraits,
     private readonly parents = NONE,
   ) {
     this.group = parents[0]?.group;
@@ -58,7 +58,7 @@ export class Acknowledger {
   }
 
   /** Its outcome, in the words in which whole items are counted. */
-  get verdict(): 'done' | 'failed' | 'handedBack' {
+  get countedAs(): 'done' | 'failed' | 'handedBack' {
     const { outcome } = this;
     return outcome === 'completed' ? 'done' : outcome === 'failed' ? outcome : 'handedBack';
   }
@@ -169,7 +169,7 @@ export class Acknowledger {
 /** Stands for the members of a batch, whose results carry them all. */
 class BatchAcknowledger extends Acknowledger {
   constructor(
-    traits: Traits,
+    traits: AckTraits,
     members: Acknowledger[],
     private readonly isMixed: boolean,
   ) {
@@ -186,8 +186,8 @@ class BatchAcknowledger extends Acknowledger {
 export function acknowledgerOfBatch(all: (Acknowledger | undefined)[]): Acknowledger | undefined {
   const members = all.filter((member) => member !== undefined);
   if (members.length === 0) return undefined;
-  const some = (trait: keyof Traits): boolean => members.some(({ traits }) => traits[trait]);
-  const every = (trait: keyof Traits): boolean => all.every((member) => member?.traits[trait]);
+  const some = (trait: keyof AckTraits): boolean => members.some(({ traits }) => traits[trait]);
+  const every = (trait: keyof AckTraits): boolean => all.every((member) => member?.traits[trait]);
   const traits = {
     takesFailure: every('takesFailure'),
     isCancellable: every('isCancellable'),

@@ -1,6 +1,6 @@
 import { chainFrom, type Chain, type ChainStart } from './chain.js';
 import { DemandLine, Emission, NOTHING, turnFor, type Demand, type Turn } from './demand.js';
-import { Relay, downstreamOf, relayAfter } from './relay.js';
+import { StageSubscriber, downstreamOf, stageSubscriberAfter } from './stage-subscriber.js';
 
 /** One subscription's tie to the demand that paces it. */
 export class Binding {
@@ -21,7 +21,7 @@ export class Binding {
     public isCertain: boolean,
   ) {
     this.line = demand instanceof DemandLine ? demand : undefined;
-    const isDirect = subscriber instanceof Relay && subscriber.ownDemand === demand;
+    const isDirect = subscriber instanceof StageSubscriber && subscriber.ownDemand === demand;
     this.followed = isDirect ? undefined : this.line;
     this.line?.sources.add();
   }
@@ -85,5 +85,8 @@ export function bind(
 ): Binding | undefined {
   if (option !== undefined) return option ? new Binding(option, subscriber, true) : undefined;
   const demand = downstreamOf(subscriber)?.demand;
-  return demand && new Binding(demand, subscriber, !doubts || !!relayAfter(subscriber)?.isChained);
+  return (
+    demand &&
+    new Binding(demand, subscriber, !doubts || !!stageSubscriberAfter(subscriber)?.isChained)
+  );
 }

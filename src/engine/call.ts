@@ -4,43 +4,50 @@ import { foreignObservable, isPromiseLike } from '../support/user-code.js';
 import { Context } from './context.js';
 import { DemandLine } from './demand.js';
 import type { Entry, Wrapper } from './entry.js';
-import { Relay, type Onward, type Sink } from './relay.js';
+import { StageSubscriber, type LaterStages, type Sink } from './stage-subscriber.js';
 import type { Failure } from '../support/errors.js';
-import type { Call, CallListener, Host, Late, Task, Work } from './task.js';
+import type {
+  Call,
+  CallListener,
+  CallHost,
+  LateListener,
+  SlotView,
+  Work,
+} from './call-interfaces.js';
 
 /** Calls user code, and follows whatever it returns. */
 export class HandlerCall<T> implements Call, Sink<unknown> {
   isPending = false;
-  private readonly host: Host;
+  private readonly host: CallHost;
   /** Whether the promise that is awaited will resume in the consumer's own async context. */
   private isHome = false;
-  private late: Late | undefined = undefined;
+  private late: LateListener | undefined = undefined;
   private iterator: OpenIterator<unknown> | undefined = undefined;
-  private relay: Relay<unknown> | undefined = undefined;
+  private stageSubscriber: StageSubscriber<unknown> | undefined = undefined;
   private line: DemandLine | undefined = undefined;
 
   constructor(
-    private readonly task: Task<T>,
+    private readonly slot: SlotView<T>,
     private readonly listener: CallListener,
   ) {
-    this.host = task.host;
+    this.host = slot.host;
   }
 
   get isHandler(): boolean {
     return true;
   }
 
-  get onward(): Onward {
+  get onward(): LaterStages {
     return this.host.onward;
   }
 
   /** Paces a source or a stage in the Observable that the handler returned. */
   get demand(): DemandLine | undefined {
-    const { host, task, listener } = this;
+    const { host, slot, listener } = this;
     return (this.line ??= new DemandLine({
       name: host.name,
       get isFull() {
-        return task.isHolding;
+        return slot.isHolding;
       },
       get isEntered() {
         return host.isEntered;
@@ -53,7 +60,7 @@ export class HandlerCall<T> implements Call, Sink<unknown> {
   }
 
   start(handler: Work): void {
-    const { item, wrapper } = this.task.entries as Entry<T>;
+    const { item, wrapper } = this.slot.entries as Entry<T>;
     this.isHome = wrapper === undefined;
     if (wrapper === undefined) this.invoke(handler, item);
     else this.wrapped(wrapper, this.invoke.bind(this, handler, item));
@@ -64,7 +71,7 @@ export class HandlerCall<T> implements Call, Sink<unknown> {
     this.isPending = true;
     this.late = undefined;
     try {
-      const result = handler(input, new Context(this.task.attempt));
+      const result = handler(input, new Context(this.slot.attempt));
       if (result instanceof Promise) result.then(this.resolve, this.reject);
       else this.follow(result);
     } catch (error) {
@@ -73,16 +80,16 @@ export class HandlerCall<T> implements Call, Sink<unknown> {
   }
 
   fetch(): void {
-    const wrapper = this.task.entries?.wrapper;
+    const wrapper = this.slot.entries?.wrapper;
     if (wrapper) this.wrapped(wrapper, () => this.advance());
     else this.advance();
   }
 
-  stop(reason: unknown, late: Late): void {
+  stop(reason: unknown, late: LateListener): void {
     this.late = late;
     this.unsubscribe(reason);
     if (!this.isPending || this.iterator?.isAsync) this.closeIterator();
-    this.task.attempt.abort(reason);
+    this.slot.attempt.abort(reason);
   }
 
   next(value: unknown): void {
@@ -127,7 +134,7 @@ export class HandlerCall<T> implements Call, Sink<unknown> {
   }
 
   private fail(error: unknown): void {
-    if (!this.task.excuse(error)) this.listener.failed(error);
+    if (!this.slot.giveBackIfStopped(error)) this.listener.failed(error);
   }
 
   private follow(result: unknown): void {
@@ -143,14 +150,14 @@ export class HandlerCall<T> implements Call, Sink<unknown> {
 
   private subscribe(source: Observable<unknown>): void {
     this.isPending = false;
-    (this.relay = new Relay(this)).observe(source);
+    (this.stageSubscriber = new StageSubscriber(this)).observe(source);
   }
 
   private unsubscribe(reason: unknown): void {
-    const { relay, line } = this;
-    this.relay = this.line = undefined;
-    if (reason === undefined) relay?.unsubscribe();
-    else relay?.stop(reason);
+    const { stageSubscriber, line } = this;
+    this.stageSubscriber = this.line = undefined;
+    if (reason === undefined) stageSubscriber?.unsubscribe();
+    else stageSubscriber?.stop(reason);
     line?.revoke();
   }
 
@@ -189,16 +196,16 @@ export class HandlerCall<T> implements Call, Sink<unknown> {
 
   /** The wrapper is user code: it may call late or twice, or abort the item first. */
   private wrapped(wrapper: Wrapper, run: () => void): void {
-    const { task } = this;
+    const { slot } = this;
     let isUsed = false;
     const use = (): boolean => {
       const isFirst = !isUsed;
       isUsed = true;
-      return isFirst && task.isBusy;
+      return isFirst && slot.isBusy;
     };
     const fail = (error: unknown): void => {
       this.stop(error, noop);
-      if (task.isBusy) this.listener.failed(error);
+      if (slot.isBusy) this.listener.failed(error);
     };
     try {
       wrapper(() => {
@@ -212,6 +219,6 @@ export class HandlerCall<T> implements Call, Sink<unknown> {
   }
 }
 
-export function plainCall<T>(task: Task<T>, listener: CallListener): Call {
-  return new HandlerCall(task, listener);
+export function plainCall<T>(slot: SlotView<T>, listener: CallListener): Call {
+  return new HandlerCall(slot, listener);
 }

@@ -8,8 +8,8 @@ import { DrainAbortedError, UntrackedItemError, isDrainError } from '../support/
 import type { Acknowledger } from './acknowledger.js';
 import type { Chain } from './chain.js';
 import { Emission, type DemandLine } from './demand.js';
-import { intercept, isStopped, type Link } from './links.js';
-import { Relay, relayAfter, type Onward } from './relay.js';
+import { intercept, isStopped, type Link } from './rxjs-internals.js';
+import { StageSubscriber, stageSubscriberAfter, type LaterStages } from './stage-subscriber.js';
 import type { StockOperator } from './stock-operator.js';
 
 const arrivals = new WeakMap<Link, { count: number }>();
@@ -28,8 +28,8 @@ function arrivalsAt(link: Link): { count: number } {
 
 /** The stage that carries on the acknowledgers of what a subscriber is sent. */
 export function carryingStage(subscriber: object): DemandLine | undefined {
-  const relay = relayAfter(subscriber);
-  return relay?.isChained ? relay.nextStage : undefined;
+  const stageSubscriber = stageSubscriberAfter(subscriber);
+  return stageSubscriber?.isChained ? stageSubscriber.nextStage : undefined;
 }
 
 export class Carrier {
@@ -37,7 +37,7 @@ export class Carrier {
   readonly line: DemandLine | undefined;
   /** The stage that follows a break in the chain. */
   private readonly hidden: DemandLine | undefined;
-  private readonly onward: Onward | undefined;
+  private readonly onward: LaterStages | undefined;
   private readonly links: Link[];
   private operators: StockOperator[] | undefined = undefined;
   private reached: { count: number } | undefined = undefined;
@@ -45,15 +45,15 @@ export class Carrier {
   constructor(
     private readonly name: string,
     private readonly head: Link,
-    downstream: Relay | undefined,
+    downstream: StageSubscriber | undefined,
     private readonly chain: Chain | undefined,
   ) {
     const links = chain?.links ?? [head];
-    const settling = links.findIndex((link) => link instanceof Relay && link.settles);
+    const settling = links.findIndex((link) => link instanceof StageSubscriber && link.settles);
     this.links = settling < 0 ? links : links.slice(0, settling + 1);
     this.line = carryingStage(head);
     this.hidden = this.line ? undefined : downstream?.nextStage;
-    this.onward = relayAfter(head)?.onward;
+    this.onward = stageSubscriberAfter(head)?.onward;
   }
 
   /**
@@ -103,18 +103,18 @@ export class Carrier {
 
   private ended(ack: Acknowledger, hasArrived: boolean): void {
     const last = this.links.at(-1);
-    const relay = last instanceof Relay ? last : undefined;
-    if (hasArrived && relay?.settles && !relay.failure) return;
-    const failure = this.chain?.failure ?? relay?.failure;
+    const stageSubscriber = last instanceof StageSubscriber ? last : undefined;
+    if (hasArrived && stageSubscriber?.settles && !stageSubscriber.failure) return;
+    const failure = this.chain?.failure ?? stageSubscriber?.failure;
     // A stop is never the item's fault.
     if (failure && !isDrainError(failure.error)) return ack.note('failed', failure.error);
     if (hasArrived && !this.operators?.some(({ isCutOff }) => isCutOff)) return;
-    ack.note('abandoned', relay?.reason ?? new DrainAbortedError('its subscriber left'));
+    ack.note('abandoned', stageSubscriber?.reason ?? new DrainAbortedError('its subscriber left'));
   }
 
   private refuse(ack: Acknowledger, why: string, advice: string): Error {
     const error = new UntrackedItemError(this.name, why, advice);
-    this.chain?.excuseOperators();
+    this.chain?.ignoreOperators();
     ack.note('abandoned', error);
     return error;
   }

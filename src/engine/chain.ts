@@ -4,10 +4,10 @@
  */
 import { Emission, NOTHING, type DemandLine } from './demand.js';
 import type { Supervisor } from './supervisor.js';
-import { intercept, interceptsCompletion, interceptsErrors, isStopped } from './links.js';
-import type { Link } from './links.js';
+import { intercept, interceptsCompletion, interceptsErrors, isStopped } from './rxjs-internals.js';
+import type { Link } from './rxjs-internals.js';
 import { awaitOperators } from './operator-wait.js';
-import { Relay, linkAfter } from './relay.js';
+import { StageSubscriber, linkAfter } from './stage-subscriber.js';
 import { isPlanned, type Failure } from '../support/errors.js';
 import { StockOperator, type OperatorListener } from './stock-operator.js';
 
@@ -44,7 +44,7 @@ export class Chain implements OperatorListener {
     for (let link: Link | undefined = head; link; link = linkAfter(link)) links.push(link);
     for (const link of links) {
       const mayEndError = link === links.at(-1) || interceptsErrors(link);
-      if (link !== head && mayEndError && !(link instanceof Relay)) this.follow(link);
+      if (link !== head && mayEndError && !(link instanceof StageSubscriber)) this.follow(link);
     }
     if ((line && start.isPaced) || this.supervisor) this.watch();
   }
@@ -55,7 +55,7 @@ export class Chain implements OperatorListener {
 
   /** Whether a stock operator may have work to do on what is sent. */
   get hasOperators(): boolean {
-    return this.links.slice(0, -1).some((link) => !(link instanceof Relay));
+    return this.links.slice(0, -1).some((link) => !(link instanceof StageSubscriber));
   }
 
   /** Says where its operators are, in the report. */
@@ -96,7 +96,7 @@ export class Chain implements OperatorListener {
   /** Follows each item from the first link on, for a sender that does not announce its emissions. */
   followItems(): void {
     const { head, line } = this;
-    if (!line || head instanceof Relay) return;
+    if (!line || head instanceof StageSubscriber) return;
     intercept(head, 'next', (next) => (value) => {
       if (line.emission) next(value);
       else line.emit(new Emission(value, line.isServing), { next });
@@ -116,7 +116,7 @@ export class Chain implements OperatorListener {
   }
 
   /** What its operators hold has gone back to its source, so their end loses nothing. */
-  excuseOperators(): void {
+  ignoreOperators(): void {
     this.areExcused = true;
   }
 
@@ -152,7 +152,7 @@ export class Chain implements OperatorListener {
     const { held, kind, isPassing } = operator;
     if (!supervisor || this.areExcused || this.start.tracks?.(operator.newest)) return;
     const last = links.at(-1);
-    const reason = last instanceof Relay ? last.reason : undefined;
+    const reason = last instanceof StageSubscriber ? last.reason : undefined;
     const hasFailed = links.some((link) => failedLinks.has(link)) || (reason && !isPlanned(reason));
     if (hasFailed) return supervisor.reportHeld(this.place, held);
     // Outside a stop, a subscriber may have had enough, as `take` has, or want no summary any more.

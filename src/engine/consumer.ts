@@ -1,6 +1,6 @@
 import { Subscription, type Observer, type Unsubscribable } from 'rxjs';
 import { currentContext } from '../support/async-context.js';
-import { PlannedEnd, QueueClosedError, overtaking, type Failure } from '../support/errors.js';
+import { PlannedEnd, QueueClosedError, withSuppressed, type Failure } from '../support/errors.js';
 import { causesOf } from '../support/printable.js';
 import { ask } from '../support/user-code.js';
 import type { Warning } from '../support/warning.js';
@@ -10,21 +10,27 @@ import { plainCall } from './call.js';
 import { Carrier, carryingStage } from './carrier.js';
 import { chainFrom, type Chain } from './chain.js';
 import { hasGivenSignal } from './context.js';
-import type { Member } from './crew.js';
+import type { StageConsumer } from './consumers.js';
 import type { Demand } from './demand.js';
 import type { Entry } from './entry.js';
-import type { Admission, Equipment, Picker, Starter } from './equipment.js';
-import type { ConsumerStatus } from './faces.js';
+import type { Admission, ConsumerHooks, Picker, Starter } from './consumer-hooks.js';
+import type { ConsumerStatus } from './interfaces.js';
 import type { HandBack } from './hand-back.js';
 import type { Ledger } from './ledger.js';
-import type { Link } from './links.js';
+import type { Link } from './rxjs-internals.js';
 import { Outlet } from './outlet.js';
 import { Pool } from './pool.js';
-import { downstreamOf, reasonToLeave, relayAfter, type Onward, type Relay } from './relay.js';
+import {
+  downstreamOf,
+  reasonToLeave,
+  stageSubscriberAfter,
+  type LaterStages,
+  type StageSubscriber,
+} from './stage-subscriber.js';
 import { Slot, type SlotOwner } from './slot.js';
 import type { Stage } from './stage.js';
 import type { Supervisor } from './supervisor.js';
-import type { Task, Work } from './task.js';
+import type { SlotView, Work } from './call-interfaces.js';
 
 export interface ConsumerPlan<T> {
   handler: Work;
@@ -32,19 +38,19 @@ export interface ConsumerPlan<T> {
   demand: Demand | null | undefined;
   /** Recognises the claims that it emits, if it does. Their results may well arrive late. */
   isClaim?: ((value: unknown) => boolean) | undefined;
-  equip(consumer: Consumer<T>): Equipment<T> | undefined;
+  makeHooks(consumer: Consumer<T>): ConsumerHooks<T> | undefined;
 }
 
 /** Takes items from a stage into slots, has them worked on, and emits the results. */
-export class Consumer<T> implements Member<T>, SlotOwner<T> {
+export class Consumer<T> implements StageConsumer<T>, SlotOwner<T> {
   readonly name: string;
   readonly ledger: Ledger<T>;
   readonly pool: Pool<Slot<T>>;
   readonly outlet: Outlet;
-  /** The relay that its results lead to. */
-  readonly downstream: Relay | undefined;
+  /** The stage subscriber that its results lead to. */
+  readonly downstream: StageSubscriber | undefined;
   /** The same, if the chain of subscribers shows it. */
-  private readonly chained: Relay | undefined;
+  private readonly chained: StageSubscriber | undefined;
   admission: Admission<T> | undefined = undefined;
   private state: 'active' | 'retiring' | 'stopped' = 'active';
   private readonly context = currentContext();
@@ -52,7 +58,7 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
   private readonly chain: Chain | undefined;
   private carrier: Carrier | undefined = undefined;
   private deadlineListeners: ((leftMs: number) => void)[] | undefined = undefined;
-  private equipment: Equipment<T> | undefined = undefined;
+  private hooks: ConsumerHooks<T> | undefined = undefined;
   private picker: Picker<T> | undefined = undefined;
   private starter: Starter | undefined = undefined;
   private teardowns: Subscription | undefined = undefined;
@@ -69,7 +75,7 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
     this.handler = plan.handler;
     this.ledger = stage.ledger;
     this.downstream = downstreamOf(subscriber);
-    this.chained = relayAfter(subscriber);
+    this.chained = stageSubscriberAfter(subscriber);
     this.pool = new Pool(plan.concurrency, this);
     this.outlet = new Outlet(this, subscriber, binding);
     this.chain = binding ? binding.watch(this) : chainFrom(subscriber, this, undefined);
@@ -81,14 +87,14 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
     const { stage, plan } = this;
     if (stage.isAborted || stage.isEnded) return this.end(stage.failure);
     const outer = this.enter();
-    stage.crew.add(this);
-    stage.pacer.refresh();
+    stage.consumerSet.add(this);
+    stage.budget.refresh();
     if (stage.supervisor) this.joined(stage.supervisor);
     for (const source of stage.demand.ackSources ?? []) this.expect(source);
-    this.equipment = plan.equip(this);
-    this.picker = this.equipment?.picker;
-    this.starter = this.equipment?.starter;
-    this.admission = this.equipment?.admission;
+    this.hooks = plan.makeHooks(this);
+    this.picker = this.hooks?.picker;
+    this.starter = this.hooks?.starter;
+    this.admission = this.hooks?.admission;
     this.leave(outer);
   }
 
@@ -96,12 +102,12 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
     return this.pool.limit;
   }
 
-  get tasks(): Slot<T>[] {
+  get slots(): Slot<T>[] {
     return this.pool.all.filter((slot) => slot.isBusy).sort((a, b) => a.place - b.place);
   }
 
   get status(): ConsumerStatus {
-    return this.equipment?.status?.() ?? {};
+    return this.hooks?.status?.() ?? {};
   }
 
   get waitsForNextStage(): boolean {
@@ -121,7 +127,7 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
     return this.outlet.feedsStage || (this.isPaced && this.chain?.hasOperators === true);
   }
 
-  get onward(): Onward {
+  get onward(): LaterStages {
     const chain = this.isPaced && this.chain;
     return {
       feedsStage: this.outlet.feedsStage,
@@ -150,7 +156,7 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
   }
 
   get isIdle(): boolean {
-    return this.pool.busy === 0 && !this.equipment?.isBusy?.();
+    return this.pool.busy === 0 && !this.hooks?.isBusy?.();
   }
 
   get isRetiring(): boolean {
@@ -166,7 +172,7 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
   }
 
   get isAlert(): boolean {
-    return this.pool.free > 0 || !this.outlet.isEmpty || this.equipment !== undefined;
+    return this.pool.free > 0 || !this.outlet.isEmpty || this.hooks !== undefined;
   }
 
   /** Whether an item waits, and nothing of the stage's or the pool's keeps it from starting. */
@@ -176,7 +182,7 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
   }
 
   get isReady(): boolean {
-    const isPlain = this.equipment === undefined && this.state === 'active';
+    const isPlain = this.hooks === undefined && this.state === 'active';
     return isPlain && this.pool.free > 0 && this.outlet.isEmpty;
   }
 
@@ -218,7 +224,7 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
   }
 
   step(isHome: boolean): boolean {
-    if (this.equipment === undefined && this.outlet.isEmpty) {
+    if (this.hooks === undefined && this.outlet.isEmpty) {
       if (!this.mayStart) return this.state === 'retiring' && this.endIfIdle();
       if (isHome) return this.startNext();
     }
@@ -250,14 +256,14 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
    * Moves some entries of a batch to a slot of their own, in the same attempt. That takes a worker,
    * be one free or not.
    *
-   * @returns Their task, and what starts its call.
+   * @returns Their slot, and what starts its call.
    */
-  split(task: Task<T>, entries: Entry<T>[]): [Task<T>, () => void] {
-    const slot = this.pool.take();
-    (task as Slot<T>).moveTo(slot, entries);
-    const handler = this.prepare(slot);
-    slot.resume(task.attempt.number);
-    return [slot, () => slot.isBusy && slot.start(handler)];
+  split(slot: SlotView<T>, entries: Entry<T>[]): [SlotView<T>, () => void] {
+    const part = this.pool.take();
+    (slot as Slot<T>).moveTo(part, entries);
+    const handler = this.prepare(part);
+    part.resume(slot.attempt.number);
+    return [part, () => part.isBusy && part.start(handler)];
   }
 
   startAtHome(entry: Entry<T>): void {
@@ -274,15 +280,15 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
   unsubscribe(): void {
     if (this.isStopped) return;
     this.quit(this.reasonToLeave);
-    this.downstream?.bequeath(this.stage.overtaken);
+    this.downstream?.addSuppressedError(this.stage.suppressed);
   }
 
   /** The stop is never the item's fault, so an error that it caused is not retried or given up on. */
-  excuse(task: Slot<T>, error: unknown): boolean {
+  giveBackIfStopped(slot: Slot<T>, error: unknown): boolean {
     if (!this.stage.isStopError(error)) return false;
     // A store or a broker will simply deliver it again.
-    const isKept = task.isAnswered && task.ack?.traits.isStrict;
-    this.giveBack(task, isKept ? new PlannedEnd('the stop made it fail', true, error) : error);
+    const isKept = slot.isAnswered && slot.ack?.traits.isStrict;
+    this.giveBack(slot, isKept ? new PlannedEnd('the stop made it fail', true, error) : error);
     const refusal = causesOf(error).find((cause) => cause instanceof QueueClosedError);
     if (refusal) {
       const message = `"${this.name}" gave an item back, since ${refusal.message}`;
@@ -291,20 +297,20 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
     return true;
   }
 
-  giveBack(task: Task<T>, reason: unknown): void {
-    task.abandon(reason);
-    this.equipment?.gaveBack?.(reason);
+  giveBack(slot: SlotView<T>, reason: unknown): void {
+    slot.abandon(reason);
+    this.hooks?.gaveBack?.(reason);
   }
 
   fail(error: unknown): void {
-    if (this.ownsStage) this.stage.blame(error);
+    if (this.ownsStage) this.stage.recordError(error);
     this.quit(this.withSourceError(error));
   }
 
   /** Without a report to keep it in, a failed source's error travels with a handler's. */
   withSourceError(error: unknown): unknown {
     const { failure, supervisor } = this.stage;
-    return failure && !supervisor ? overtaking(error, failure.error) : error;
+    return failure && !supervisor ? withSuppressed(error, failure.error) : error;
   }
 
   windDown(): void {
@@ -315,7 +321,7 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
 
   detach(handBack: HandBack<T>): void {
     this.stop();
-    for (const slot of this.tasks) if (slot.isBusy) slot.interrupt(handBack);
+    for (const slot of this.slots) if (slot.isBusy) slot.interrupt(handBack);
   }
 
   end(failure: Failure | undefined): void {
@@ -347,7 +353,7 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
   }
 
   makeSlot(): Slot<T> {
-    return new Slot(this, this.equipment?.makeCall ?? plainCall);
+    return new Slot(this, this.hooks?.makeCall ?? plainCall);
   }
 
   lend(workers: number): void {
@@ -369,18 +375,18 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
 
   mayWork(): boolean {
     if (this.stage.mayWork()) return true;
-    this.stage.crew.postpone(this);
+    this.stage.consumerSet.postpone(this);
     return false;
   }
 
-  enter(): Relay | undefined {
+  enter(): StageSubscriber | undefined {
     return this.stage.enter();
   }
 
-  leave(outer: Relay | undefined, isHome = false): void {
+  leave(outer: StageSubscriber | undefined, isHome = false): void {
     const { stage } = this;
     const home = isHome ? this : undefined;
-    if (stage.crew.only !== this) stage.crew.wake(this);
+    if (stage.consumerSet.only !== this) stage.consumerSet.wake(this);
     stage.leave(outer, home);
   }
 
@@ -405,9 +411,9 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
   private start(entries: Entry<T>): void {
     const { stage } = this;
     const slot = this.pool.take();
-    slot.fill(entries, stage.pacer.time);
+    slot.fill(entries, stage.budget.time);
     stage.start(entries, slot);
-    if (this.equipment === undefined) return slot.start(this.handler);
+    if (this.hooks === undefined) return slot.start(this.handler);
     this.starter?.pass();
     slot.start(this.prepare(slot));
   }
@@ -455,7 +461,7 @@ export class Consumer<T> implements Member<T>, SlotOwner<T> {
   private stop(): void {
     if (this.isStopped) return;
     this.state = 'stopped';
-    this.stage.crew.remove(this);
+    this.stage.consumerSet.remove(this);
     this.outlet.stop();
     this.awaitLingering(this.pool.all.filter((slot) => slot.isLingering));
     if (this.teardowns) ask(this, 'teardown', () => this.teardowns?.unsubscribe());

@@ -1,6 +1,6 @@
 import { check } from '../support/checks.js';
 import type { After } from '../support/clock.js';
-import { List, type Link } from '../support/list.js';
+import { List, type ListNode } from '../support/list.js';
 import type { Warning } from '../support/warning.js';
 import type { Supervisor } from './supervisor.js';
 import type { AckSource } from './ack-source.js';
@@ -80,7 +80,7 @@ export function isInPacedEmission(): boolean {
 }
 
 /** A place in the line. */
-export interface Turn extends Link<Turn> {
+export interface Turn extends ListNode<Turn> {
   listener: () => boolean | void;
 }
 

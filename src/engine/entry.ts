@@ -1,4 +1,4 @@
-import type { Link } from '../support/list.js';
+import type { ListNode } from '../support/list.js';
 import type { Acknowledger, Outcome } from './acknowledger.js';
 
 export type { Outcome };
@@ -30,20 +30,20 @@ export interface Label {
 }
 
 /** Whoever runs an entry. */
-export interface Holder<T> {
+export interface EntryHolder<T> {
   remove(entry: Entry<T>, outcome: Outcome, reason: unknown): void;
 }
 
 /** An item in a stage. Its links chain the buffer while it is queued, and its batch afterwards. */
-export class Entry<T> implements Link<Entry<T>> {
+export class Entry<T> implements ListNode<Entry<T>> {
   previous: Entry<T> | undefined = undefined;
   next: Entry<T> | undefined = undefined;
   state: 'outside' | 'queued' | 'running' = 'outside';
   /** Its number in the order of acceptance. */
   index = 0;
-  /** When it was accepted, by the stage's `Pacer`. */
+  /** When it was accepted, by the stage's `Budget`. */
   acceptedAt = 0;
-  holder: Holder<T> | undefined = undefined;
+  holder: EntryHolder<T> | undefined = undefined;
   wrapper: Wrapper | undefined;
   /** It holds one count of this from its acceptance until it is settled. */
   ack: Acknowledger | undefined;
@@ -81,7 +81,7 @@ export class Entry<T> implements Link<Entry<T>> {
     this.acceptedAt = old.acceptedAt;
   }
 
-  start(holder: Holder<T>): void {
+  start(holder: EntryHolder<T>): void {
     this.state = 'running';
     this.holder = holder;
   }

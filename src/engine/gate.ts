@@ -7,8 +7,8 @@ import { deadline } from '../support/clock.js';
 import { guard } from '../support/user-code.js';
 import { chainFrom, type Chain } from './chain.js';
 import { Emission, NOTHING, type DemandLine } from './demand.js';
-import { nextLink, type Link } from './links.js';
-import { linkAfter, relayAfter } from './relay.js';
+import { nextLink, type Link } from './rxjs-internals.js';
+import { linkAfter, stageSubscriberAfter } from './stage-subscriber.js';
 import type { Supervisor } from './supervisor.js';
 
 /** Stops reading, and calls `done` once the last item that it has read is through the gate. */
@@ -64,10 +64,13 @@ class Gate {
 export function asGate<T>(event$: Observable<T>, supervisor: Supervisor): Observable<T> {
   return new Observable((subscriber) => {
     const head = nextLink(subscriber);
-    const relay = head && relayAfter(head);
-    const line = relay?.isChained && !relay.isInHandler ? relay.demand : undefined;
+    const stageSubscriber = head && stageSubscriberAfter(head);
+    const line =
+      stageSubscriber?.isChained && !stageSubscriber.isInHandler
+        ? stageSubscriber.demand
+        : undefined;
     if (!head || !line) return event$.subscribe(subscriber);
-    relay?.join(supervisor);
+    stageSubscriber?.join(supervisor);
     const gate = new Gate(head, line, supervisor, subscriber);
     return event$.subscribe((reason) => gate.close(reason));
   });

@@ -5,18 +5,18 @@ import { attend } from '../support/user-code.js';
 import { fileUnder, type Abandoned } from './abandoned.js';
 import type { Buffer } from './buffer.js';
 import { batchOf, type Entry } from './entry.js';
-import type { Leftovers, StagePlan } from './faces.js';
+import type { Leftovers, StagePlan } from './interfaces.js';
 import type { Supervisor } from './supervisor.js';
 import type { Ledger } from './ledger.js';
 
-interface Owner<T> {
+interface HandBackOwner<T> {
   readonly plan: StagePlan<T>;
   readonly ledger: Ledger<T>;
   readonly buffer: Buffer<T>;
   readonly supervisor: Supervisor | undefined;
   readonly isClosed: boolean;
   await(handBack: HandBack<T>): void;
-  excuse(handBack: HandBack<T>): boolean;
+  forget(handBack: HandBack<T>): boolean;
   inside(work: () => void): void;
   report(callback: string, error: unknown): void;
 }
@@ -25,7 +25,7 @@ interface Owner<T> {
 const MAX_FAILED = 100;
 
 /** Keeps what a stage has handed back, for the report and for a queue's `abort`. */
-export class Returns<T> implements Leftovers<T> {
+export class ReturnedItems<T> implements Leftovers<T> {
   count = 0;
   readonly untaken: Abandoned<T>[] = [];
   readonly reported: Abandoned<T>[] = [];
@@ -53,15 +53,15 @@ export class HandBack<T> {
   private state: 'gathering' | 'hurried' | 'waiting' | 'delivered' = 'gathering';
   private readonly gathered: [place: number, item: Abandoned<T>][] = [];
   /** Work that cannot be stopped, only waited for: a way to add its items as they stand, and those. */
-  private readonly stragglers = new Map<() => void, Entry<T> | undefined>();
+  private readonly pendingWork = new Map<() => void, Entry<T> | undefined>();
   private readonly timers: Unsubscribable[] = [];
   private items: Abandoned<T>[] = [];
   /** Whether each item has an acknowledger, which hears of its return. */
   private areAnswered = true;
 
   constructor(
-    private readonly stage: Owner<T>,
-    private readonly returns: Returns<T>,
+    private readonly stage: HandBackOwner<T>,
+    private readonly returns: ReturnedItems<T>,
     readonly reason: unknown,
   ) {
     stage.await(this);
@@ -84,18 +84,18 @@ export class HandBack<T> {
 
   /** @returns What to call when the work has ended. */
   waitFor(giveUp: () => void, entries?: Entry<T>): () => void {
-    this.stragglers.set(giveUp, entries);
+    this.pendingWork.set(giveUp, entries);
     return () => {
-      this.stragglers.delete(giveUp);
-      if (this.state === 'waiting' && this.stragglers.size === 0) this.deliver();
+      this.pendingWork.delete(giveUp);
+      if (this.state === 'waiting' && this.pendingWork.size === 0) this.deliver();
     };
   }
 
-  /** Everything is gathered. Under a `Shutdown`, stragglers now get so long to settle. */
+  /** Everything is gathered. Under a `Shutdown`, pending promises now get so long to settle. */
   close(limitMs = this.stage.supervisor?.settleMs): void {
-    const isEmpty = this.gathered.length + this.stragglers.size === 0;
+    const isEmpty = this.gathered.length + this.pendingWork.size === 0;
     if (!isEmpty && this.reason !== undefined) fileUnder(this.reason, this.read);
-    if (limitMs === undefined || this.stragglers.size === 0 || this.state !== 'gathering') {
+    if (limitMs === undefined || this.pendingWork.size === 0 || this.state !== 'gathering') {
       return void this.deliver();
     }
     this.state = 'waiting';
@@ -122,8 +122,8 @@ export class HandBack<T> {
     this.state = 'delivered';
     stage.inside(() => {
       for (const timer of this.timers) timer.unsubscribe();
-      for (const giveUp of this.stragglers.keys()) giveUp();
-      this.stragglers.clear();
+      for (const giveUp of this.pendingWork.keys()) giveUp();
+      this.pendingWork.clear();
       this.items = this.read();
       if (!onAbandon || this.items.length === 0) return void this.conclude(false);
       attend(
@@ -145,7 +145,7 @@ export class HandBack<T> {
   }
 
   private readonly read = (): Abandoned<T>[] => {
-    const pending = [...this.stragglers.values()].flatMap(batchOf);
+    const pending = [...this.pendingWork.values()].flatMap(batchOf);
     const running = pending.map(({ place, item }) => [place, { item, state: 'running' }] as const);
     return [...this.gathered, ...running].sort(([a], [b]) => a - b).map(([, item]) => item);
   };
@@ -157,7 +157,7 @@ export class HandBack<T> {
 
   private conclude(areTaken: boolean): boolean {
     const { stage } = this;
-    if (!stage.excuse(this)) return false;
+    if (!stage.forget(this)) return false;
     // Work that is still running was no part of any plan.
     const isOver = this.items.every(({ state }) => state !== 'running');
     const plan = isOver && isPlanned(this.reason) ? this.reason : undefined;

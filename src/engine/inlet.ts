@@ -11,7 +11,7 @@ import type { AckSource } from './ack-source.js';
 import { NOTHING, isInPacedEmission, type DemandLine, type Emission } from './demand.js';
 import type { Entry } from './entry.js';
 import { displace, tellDropped } from './overflow.js';
-import { Relay, publishing, type Sink } from './relay.js';
+import { StageSubscriber, publishing, type Sink } from './stage-subscriber.js';
 import type { Stage } from './stage.js';
 import type { Supervisor } from './supervisor.js';
 
@@ -23,7 +23,7 @@ const MAX_EXPANSION = 100_000;
 /** One subscription to a source, under a stage's demand. It moves the source's items into the stage. */
 export class Inlet<T> implements Sink<T>, Unsubscribable {
   readonly demand: DemandLine;
-  private readonly relay: Relay<T>;
+  private readonly stageSubscriber: StageSubscriber<T>;
 
   /**
    * @param ended - The source has ended, or was stopped because an item had to be refused.
@@ -37,7 +37,7 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
     private readonly own?: Supervisor,
   ) {
     this.demand = stage.demand;
-    this.relay = new Relay(this, subscriber);
+    this.stageSubscriber = new StageSubscriber(this, subscriber);
   }
 
   get deadline$(): Observable<number> | undefined {
@@ -60,10 +60,13 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
   }
 
   subscribe(source: Observable<T>): void {
-    const { relay } = this;
-    if (relay.closed) return;
-    if (relay.depth <= MAX_CHAIN) return publishing(relay, () => relay.observe(source));
-    relay.error(new RangeError(`Over ${MAX_CHAIN} stages in one chain. Join some of them.`));
+    const { stageSubscriber } = this;
+    if (stageSubscriber.closed) return;
+    if (stageSubscriber.depth <= MAX_CHAIN)
+      return publishing(stageSubscriber, () => stageSubscriber.observe(source));
+    stageSubscriber.error(
+      new RangeError(`Over ${MAX_CHAIN} stages in one chain. Join some of them.`),
+    );
   }
 
   next(item: T): void {
@@ -80,21 +83,21 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
   }
 
   finish(): void {
-    this.relay.finish();
+    this.stageSubscriber.finish();
   }
 
   stop(reason: unknown): Failure | undefined {
-    const { stage, relay } = this;
+    const { stage, stageSubscriber } = this;
     // A paced source speaks for itself, and an earlier stage ends when it has drained.
-    const isOpen = !relay.closed && !this.demand.sources.hasAny;
-    if (reason instanceof DrainTimeoutError && isOpen && !relay.isInHandler) {
+    const isOpen = !stageSubscriber.closed && !this.demand.sources.hasAny;
+    if (reason instanceof DrainTimeoutError && isOpen && !stageSubscriber.isInHandler) {
       stage.advise(ungated('The source', stage.name));
     }
-    return relay.stop(reason);
+    return stageSubscriber.stop(reason);
   }
 
   unsubscribe(): void {
-    this.relay.unsubscribe();
+    this.stageSubscriber.unsubscribe();
   }
 
   report(callback: string, error: unknown): void {
@@ -169,7 +172,7 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
   }
 
   private refuse(item: T, goesOn: boolean, error?: unknown): void {
-    if (!goesOn) this.relay.stop(error);
+    if (!goesOn) this.stageSubscriber.stop(error);
     this.stage.refuse(item);
     tellDropped(this.stage, item);
     if (!goesOn) this.ended({ error });

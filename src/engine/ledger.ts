@@ -1,5 +1,5 @@
 import type { Acknowledger } from './acknowledger.js';
-import { Entry, type Holder, type Label, type Origin, type Outcome } from './entry.js';
+import { Entry, type EntryHolder, type Label, type Origin, type Outcome } from './entry.js';
 
 /** At any moment, `accepted = completed + failed + dropped + abandoned + queued + running`. */
 export interface Counts {
@@ -150,7 +150,7 @@ export class Ledger<T> {
     this.tell('refused', item);
   }
 
-  start(entry: Entry<T>, holder: Holder<T>): void {
+  start(entry: Entry<T>, holder: EntryHolder<T>): void {
     entry.start(holder);
     this.counts.running++;
     this.dequeue(entry);

@@ -5,30 +5,30 @@
  * - Every accepted item is in the buffer, in one consumer's slot, or settled in the ledger.
  * - Whatever changes a stage does so between `enter` and `leave`. Only the outermost `leave` runs
  *   the loop, so user code may re-enter freely and the stack never grows with the backlog.
- * - Between `enter` and `leave` no relay is published, so user code cannot bind to one by accident.
+ * - Between `enter` and `leave` no stage subscriber is published, so user code cannot bind to one by accident.
  */
 import { after, type After } from '../support/clock.js';
 import { Fifo } from '../support/fifo.js';
 import type { Warning } from '../support/warning.js';
 import { Buffer, type Ranking } from './buffer.js';
-import { Crew } from './crew.js';
+import { Consumers } from './consumers.js';
 import { DemandLine, type Room } from './demand.js';
 import type { Entry, Origin, Outcome } from './entry.js';
-import type { StagePlan } from './faces.js';
+import type { StagePlan } from './interfaces.js';
 import type { Supervisor } from './supervisor.js';
 import { Ledger, type Counts } from './ledger.js';
 import { replace, type Replacer } from './overflow.js';
-import { Pacer } from './pacer.js';
-import { publish, type Relay } from './relay.js';
+import { Budget } from './budget.js';
+import { publish, type StageSubscriber } from './stage-subscriber.js';
 
 export abstract class Loop<T> implements Room {
   readonly name: string;
   readonly ledger: Ledger<T>;
   readonly counts: Readonly<Counts>;
   readonly buffer: Buffer<T>;
-  readonly crew = new Crew<T>();
+  readonly consumerSet = new Consumers<T>();
   readonly demand = new DemandLine(this);
-  readonly pacer = new Pacer(this);
+  readonly budget = new Budget(this);
   supervisor: Supervisor | undefined = undefined;
   /** Gives each entry an acknowledger of the stage's own, around the one that it came with. */
   onAccept: ((entry: Entry<T>) => void) | undefined = undefined;
@@ -38,7 +38,7 @@ export abstract class Loop<T> implements Room {
   private subscribing = 0;
   /** One item may start though the time slice is spent. */
   private isHandingOff = false;
-  private errands: Fifo<() => void> | undefined = undefined;
+  private deferred: Fifo<() => void> | undefined = undefined;
   private depth = 0;
   private isDirty = false;
 
@@ -106,9 +106,9 @@ export abstract class Loop<T> implements Room {
    */
   accept(entry: Entry<T>, cannotWait = false): void {
     // A turn has just looked at the clock.
-    const hasTime = this.demand.isServing || this.pacer.step();
+    const hasTime = this.demand.isServing || this.budget.step();
     if (entry.ack !== undefined || this.onAccept !== undefined) this.carry(entry);
-    this.ledger.accept(entry, this.pacer.time);
+    this.ledger.accept(entry, this.budget.time);
     if (this.depth === 0 && hasTime && this.startAtOnce(entry)) return;
     const old = this.replacer?.rivalOf(entry);
     if (old === undefined) this.buffer.add(entry);
@@ -146,12 +146,12 @@ export abstract class Loop<T> implements Room {
 
   /** Whether there is time to start an item, or to read what a handler returned. */
   mayWork(): boolean {
-    return this.pacer.step() || this.isHandingOff;
+    return this.budget.step() || this.isHandingOff;
   }
 
   /** It has been refused time, and will run again in a later slice. */
   get isOutOfTime(): boolean {
-    return this.pacer.isWaiting && !this.mayWork();
+    return this.budget.isWaiting && !this.mayWork();
   }
 
   /** Moves an entry, or a batch, that was taken from the buffer to whoever will run it. */
@@ -187,7 +187,7 @@ export abstract class Loop<T> implements Room {
   }
 
   soon(work: () => void): void {
-    (this.errands ??= new Fifo()).push(work);
+    (this.deferred ??= new Fifo()).push(work);
     this.run();
   }
 
@@ -203,13 +203,13 @@ export abstract class Loop<T> implements Room {
   }
 
   /** @returns What to give to `leave`. */
-  enter(): Relay | undefined {
+  enter(): StageSubscriber | undefined {
     this.depth++;
     return publish(undefined);
   }
 
   /** @param home - The consumer whose async context is known to be in force. */
-  leave(outer: Relay | undefined, home?: object): void {
+  leave(outer: StageSubscriber | undefined, home?: object): void {
     if (this.depth > 1) this.isDirty = true;
     else if (this.counts.queued > 0 || !this.isAtRest) this.loop(home);
     this.depth--;
@@ -233,15 +233,15 @@ export abstract class Loop<T> implements Room {
 
   /** Whether a round of the loop would find nothing to do, given that the buffer is empty. */
   private get isAtRest(): boolean {
-    const { only } = this.crew;
-    if (only === undefined || this.errands !== undefined || this.isHandingOff) return false;
+    const { only } = this.consumerSet;
+    if (only === undefined || this.deferred !== undefined || this.isHandingOff) return false;
     if (this.demand.isWanted || this.ledger.isWatched || !this.isOpen) return false;
     return only.isReady || !only.isAlert;
   }
 
   /** Spares an item the buffer, and so a fifth of its cost where items come one at a time. */
   private startAtOnce(entry: Entry<T>): boolean {
-    const { only } = this.crew;
+    const { only } = this.consumerSet;
     if (this.counts.queued + this.holds > 1 || only === undefined || !only.isReady) return false;
     const outer = this.enter();
     only.startAtHome(entry);
@@ -250,14 +250,16 @@ export abstract class Loop<T> implements Room {
   }
 
   private loop(home: object | undefined): void {
-    const { crew, demand, ledger } = this;
+    const { consumerSet, demand, ledger } = this;
     for (;;) {
       this.isDirty = false;
-      if (this.errands !== undefined) this.runErrands(this.errands);
-      const { only } = crew;
+      if (this.deferred !== undefined) this.runDeferred(this.deferred);
+      const { only } = consumerSet;
       const stepped =
-        only === undefined ? crew.step(this, home) : only.isAlert && only.step(only === home);
-      if (ledger.room > 0 && demand.isWanted && this.subscribing === 0 && this.pacer.step()) {
+        only === undefined
+          ? consumerSet.step(this, home)
+          : only.isAlert && only.step(only === home);
+      if (ledger.room > 0 && demand.isWanted && this.subscribing === 0 && this.budget.step()) {
         demand.serve();
       } else if (!this.isDirty && !(stepped && (only === undefined || only.isAlert))) {
         if (!this.isOpen || ledger.isWatched) this.rest();
@@ -267,8 +269,8 @@ export abstract class Loop<T> implements Room {
     this.isHandingOff = false;
   }
 
-  private runErrands(errands: Fifo<() => void>): void {
-    while (errands.size > 0) errands.shift()();
-    this.errands = undefined;
+  private runDeferred(deferred: Fifo<() => void>): void {
+    while (deferred.size > 0) deferred.shift()();
+    this.deferred = undefined;
   }
 }

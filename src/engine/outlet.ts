@@ -1,13 +1,13 @@
 import type { Observer } from 'rxjs';
-import { List, type Link } from '../support/list.js';
+import { List, type ListNode } from '../support/list.js';
 import type { Acknowledger } from './acknowledger.js';
 import type { Binding } from './binding.js';
 import type { Carrier } from './carrier.js';
 import type { Failure } from '../support/errors.js';
-import type { Host, Recipient } from './task.js';
+import type { CallHost, Recipient } from './call-interfaces.js';
 
 /** What the outlet sees of a slot. */
-export interface Source extends Link<Source> {
+export interface ResultSource extends ListNode<ResultSource> {
   /** Room for a result that it holds, time to read another, or only its turn to finish. */
   readonly wants: 'room' | 'time' | 'turn' | undefined;
   readonly isPaced: boolean;
@@ -17,12 +17,12 @@ export interface Source extends Link<Source> {
 
 /** Keeps results in an order. A slot is then in line from its start, and only the first has turns. */
 export interface Order {
-  insert(line: List<Source>, slot: Source): void;
+  insert(line: List<ResultSource>, slot: ResultSource): void;
   /** Whether an item that must go before the first in line is about to start. */
-  isAhead(slot: Source): boolean;
+  isAhead(slot: ResultSource): boolean;
 }
 
-interface OutletOwner extends Host {
+interface OutletOwner extends CallHost {
   mayWork(): boolean;
   /** For the results of its own subscriber, or those of a job's. */
   carrierTo(subscriber?: object): Carrier;
@@ -37,7 +37,7 @@ function paced(binding: Binding, to: Target): Target {
 
 /** Passes a consumer's results on: when the next stage has room, and each slot in its turn. */
 export class Outlet {
-  private readonly line = new List<Source>();
+  private readonly line = new List<ResultSource>();
   private order: Order | undefined = undefined;
   /** For room in the next stage. */
   isWaiting = false;
@@ -68,7 +68,7 @@ export class Outlet {
   }
 
   /** Whether a result of this slot can be emitted right now. */
-  isOpenTo(slot: Source): boolean {
+  isOpenTo(slot: ResultSource): boolean {
     if (this.line.first !== undefined && !this.isTurnOf(slot)) return false;
     return this.binding === undefined || this.hasRoom(false);
   }
@@ -93,25 +93,25 @@ export class Outlet {
     }
   }
 
-  started(slot: Source): void {
+  started(slot: ResultSource): void {
     this.order?.insert(this.line, slot);
   }
 
-  has(slot: Source): boolean {
+  has(slot: ResultSource): boolean {
     return this.line.has(slot);
   }
 
-  add(slot: Source): void {
+  add(slot: ResultSource): void {
     if (!this.has(slot)) this.line.push(slot);
   }
 
-  remove(slot: Source): void {
+  remove(slot: ResultSource): void {
     if (this.line.first !== undefined && this.has(slot)) this.line.remove(slot);
   }
 
   /** Lets the first in line emit one result, read one, or finish. */
   step(): boolean {
-    const slot = this.line.first as Source;
+    const slot = this.line.first as ResultSource;
     const { wants } = slot;
     if (wants === undefined || this.order?.isAhead(slot)) return false;
     if (wants === 'room' && slot.isPaced && !this.hasRoom()) return false;
@@ -166,7 +166,7 @@ export class Outlet {
     ack.release();
   }
 
-  private isTurnOf(slot: Source): boolean {
+  private isTurnOf(slot: ResultSource): boolean {
     return slot === this.line.first && this.order?.isAhead(slot) === false;
   }
 

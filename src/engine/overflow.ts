@@ -2,7 +2,7 @@
 import { ask } from '../support/user-code.js';
 import type { Buffer, BufferIndex } from './buffer.js';
 import type { Entry } from './entry.js';
-import type { StagePlan } from './faces.js';
+import type { StagePlan } from './interfaces.js';
 import type { Ledger } from './ledger.js';
 
 /** An index that knows which waiting entry a new one replaces. */
@@ -10,7 +10,7 @@ export interface Replacer<T> extends BufferIndex<T> {
   rivalOf(entry: Entry<T>): Entry<T> | undefined;
 }
 
-interface Owner<T> {
+interface OverflowOwner<T> {
   readonly plan: StagePlan<T>;
   readonly ledger: Ledger<T>;
   readonly buffer: Buffer<T>;
@@ -34,12 +34,12 @@ export function holdingDrops(work: () => void): void {
   }
 }
 
-export function tellDropped<T>(stage: Owner<T>, item: T): void {
+export function tellDropped<T>(stage: OverflowOwner<T>, item: T): void {
   if (isHoldingDrops) heldDrops.push(() => tellDropped(stage, item));
   else stage.inside(() => ask(stage, 'onDrop', () => stage.plan.onDrop?.(item)));
 }
 
-export function replace<T>(stage: Owner<T>, old: Entry<T>, entry: Entry<T>): void {
+export function replace<T>(stage: OverflowOwner<T>, old: Entry<T>, entry: Entry<T>): void {
   stage.inside(() => {
     stage.buffer.replace(old, entry);
     stage.ledger.settle(old, 'dropped');
@@ -48,7 +48,7 @@ export function replace<T>(stage: Owner<T>, old: Entry<T>, entry: Entry<T>): voi
 }
 
 /** Makes room in a full buffer, if `overflow` says so. Permits may hold every place, and cannot go. */
-export function displace<T>(stage: Owner<T>, entry: Entry<T>): boolean {
+export function displace<T>(stage: OverflowOwner<T>, entry: Entry<T>): boolean {
   const { plan, ledger, buffer } = stage;
   if (plan.overflow !== 'drop-oldest' || !buffer.oldest) return false;
   if (ledger.reserved >= ledger.capacity) return false;

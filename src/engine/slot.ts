@@ -8,33 +8,42 @@
  * - The slot keeps its worker, and its key, while a promise is pending, so `concurrency` holds.
  */
 import { Fifo } from '../support/fifo.js';
-import type { Link } from '../support/list.js';
+import type { ListNode } from '../support/list.js';
 import type { Abandoned } from './abandoned.js';
 import { acknowledgerOfBatch, type Acknowledger } from './acknowledger.js';
 import { Attempt } from './context.js';
-import { batchOf, chained, type Entry, type Holder, type Outcome } from './entry.js';
+import { batchOf, chained, type Entry, type EntryHolder, type Outcome } from './entry.js';
 import type { HandBack } from './hand-back.js';
 import type { Ledger } from './ledger.js';
-import type { Outlet, Source } from './outlet.js';
-import type { Call, CallListener, CallMaker, Host, Late, Recipient, Task, Work } from './task.js';
+import type { Outlet, ResultSource } from './outlet.js';
+import type {
+  Call,
+  CallListener,
+  CallMaker,
+  CallHost,
+  LateListener,
+  Recipient,
+  SlotView,
+  Work,
+} from './call-interfaces.js';
 
-type State =
+type SlotState =
   | 'free'
   | 'working'
   /** Between two attempts: with its worker, or parked without one. */
   | 'backing-off'
   | 'parked'
   /** Out of attempts: on its way to the dead letters, or about to end a stream. */
-  | 'burying'
+  | 'dead-lettering'
   | 'failed'
   /** Only its results are left to pass on. */
   | 'finished'
   /** Stopped, with a promise pending: a hand-back waits for that, or nobody does. */
-  | 'straggling'
+  | 'stopping'
   | 'lingering';
 
 /** What a slot needs of its consumer. */
-export interface SlotOwner<T> extends Host {
+export interface SlotOwner<T> extends CallHost {
   readonly stage: { soon(work: () => void): void };
   readonly ledger: Ledger<T>;
   readonly outlet: Outlet;
@@ -47,22 +56,24 @@ export interface SlotOwner<T> extends Host {
   freed(slot: Slot<T>): void;
   /** Or else a promise is, which nobody waits for. */
   lingers(slot: Slot<T>): void;
-  excuse(task: Task<T>, error: unknown): boolean;
+  giveBackIfStopped(slot: SlotView<T>, error: unknown): boolean;
   /** An item has failed, and so does the stream, with this error. */
   fail(error: unknown): void;
   handBack(reason: unknown, gather: (handBack: HandBack<T>) => void): void;
 }
 
-export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<Source> {
-  previous: Source | undefined = undefined;
-  next: Source | undefined = undefined;
+export class Slot<T>
+  implements SlotView<T>, CallListener, EntryHolder<T>, ResultSource, ListNode<ResultSource>
+{
+  previous: ResultSource | undefined = undefined;
+  next: ResultSource | undefined = undefined;
   entries: Entry<T> | undefined = undefined;
   attempt: Attempt;
-  /** When the work began, by the stage's `Pacer`. */
+  /** When the work began, by the stage's `Budget`. */
   startedAt = 0;
   /** That of its items. It holds a count of that for as long as it may emit. */
   ack: Acknowledger | undefined = undefined;
-  private state: State = 'free';
+  private state: SlotState = 'free';
   /** The error of the last attempt, once there will be no other. */
   private error: unknown = undefined;
   /** Results that wait for their turn, or for room. */
@@ -85,7 +96,7 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
   }
 
   get isBusy(): boolean {
-    return this.state !== 'free' && this.state !== 'straggling' && this.state !== 'lingering';
+    return this.state !== 'free' && this.state !== 'stopping' && this.state !== 'lingering';
   }
 
   get isLingering(): boolean {
@@ -130,7 +141,7 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
     return this.entries?.place ?? this.failedPlace;
   }
 
-  get wants(): Source['wants'] {
+  get wants(): ResultSource['wants'] {
     if (this.held !== undefined) return 'room';
     if (this.state === 'finished') return 'turn';
     return this.wantsFetch ? 'time' : undefined;
@@ -183,13 +194,13 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
 
   /** A failure goes to whoever answers for the item. Only one that nobody does ends the stream. */
   failed(error: unknown): void {
-    if (this.isAnswered && this.state !== 'burying') {
+    if (this.isAnswered && this.state !== 'dead-lettering') {
       this.ack?.note('failed', error);
       while (this.entries !== undefined) this.failFirst(error, 'failed');
       return this.finished();
     }
     // If the dead letter has failed, the item still comes back with the handler's error.
-    this.giveUp(this.state === 'burying' ? this.error : error);
+    this.giveUp(this.state === 'dead-lettering' ? this.error : error);
     this.host.fail(error);
   }
 
@@ -234,8 +245,8 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
     for (const { origin } of batchOf(this.entries)) origin?.retried();
   }
 
-  bury(error: unknown): void {
-    this.state = 'burying';
+  deadLetter(error: unknown): void {
+    this.state = 'dead-lettering';
     this.error = error;
   }
 
@@ -249,8 +260,8 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
     this.host.ledger.settle(this.shift(), 'failed', error, told);
   }
 
-  excuse(error: unknown): boolean {
-    return this.isBusy && this.host.excuse(this, error);
+  giveBackIfStopped(error: unknown): boolean {
+    return this.isBusy && this.host.giveBackIfStopped(this, error);
   }
 
   abandon(reason: unknown): void {
@@ -259,7 +270,7 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
 
   /** Takes one item out. The rest of its batch goes on. One that is being dead-lettered stays. */
   remove(entry: Entry<T>, outcome: Outcome, reason: unknown): void {
-    if (!this.isBusy || this.state === 'burying' || this.state === 'failed') return;
+    if (!this.isBusy || this.state === 'dead-lettering' || this.state === 'failed') return;
     const { isParked } = this;
     this.unpark();
     this.entries = chained(batchOf(this.entries).filter((other) => other !== entry));
@@ -298,7 +309,7 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
     const interrupted = (): void => abandon((item) => ({ item, state: 'interrupted' }));
 
     const failed = (): void => abandon((item) => ({ item, state: 'failed', error }));
-    const straggle = (): Late => {
+    const awaitPromise = (): LateListener => {
       const { isFollowed } = this.host;
       const running = (): void => abandon((item) => ({ item, state: 'running' }));
       const settled = handBack.waitFor(running, this.entries);
@@ -321,8 +332,8 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
         failed();
         break;
       default:
-        if (this.call.isPending) return this.stop(handBack.reason, straggle());
-        if (this.state === 'burying') failed();
+        if (this.call.isPending) return this.stop(handBack.reason, awaitPromise());
+        if (this.state === 'dead-lettering') failed();
         else interrupted();
     }
     this.stop(handBack.reason);
@@ -384,11 +395,11 @@ export class Slot<T> implements Task<T>, CallListener, Holder<T>, Source, Link<S
     this.host.ledger.park(this.entries, -1);
   }
 
-  private stop(reason: unknown, late?: Late): void {
+  private stop(reason: unknown, late?: LateListener): void {
     if (this.state === 'finished') return this.vacate();
     const { isPending } = this.call;
     this.leaveOutlet();
-    if (late) this.state = 'straggling';
+    if (late) this.state = 'stopping';
     this.call.stop(reason, (results) => {
       late?.(results);
       this.free();

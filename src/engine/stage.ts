@@ -9,33 +9,33 @@ import {
   QueueClosedError,
   QueueFullError,
   isDrainError,
-  overtaking,
+  withSuppressed,
   type Failure,
 } from '../support/errors.js';
 import { causesOf } from '../support/printable.js';
 import { reportUnhandled } from '../support/user-code.js';
 import { printWarning, type Warning } from '../support/warning.js';
 import type { Abandoned } from './abandoned.js';
-import type { Member } from './crew.js';
+import type { StageConsumer } from './consumers.js';
 import type { Entry } from './entry.js';
-import type { Fillable, Intake, Stoppable } from './faces.js';
-import { HandBack, Returns } from './hand-back.js';
+import type { Fillable, Intake, Stoppable } from './interfaces.js';
+import { HandBack, ReturnedItems } from './hand-back.js';
 import type { StageWatcher } from './ledger.js';
 import { Loop } from './loop.js';
 import { displace } from './overflow.js';
 import type { Supervisor } from './supervisor.js';
 
-type State = 'open' | 'closing' | 'closed' | 'drained' | 'aborting' | 'aborted';
+type StagePhase = 'open' | 'closing' | 'closed' | 'drained' | 'aborting' | 'aborted';
 
 export class Stage<T> extends Loop<T> implements Fillable<T>, Stoppable<T> {
-  readonly leftovers = new Returns<T>();
+  readonly leftovers = new ReturnedItems<T>();
   readonly errors: unknown[] = [];
   intake: Intake | undefined = undefined;
   /** What consumers fail with when they are done: the source's error, or the abort's. */
   failure: Failure | undefined = undefined;
   /** The source's error, if an abort came before it could be passed on and no report has it. */
-  overtaken: Failure | undefined = undefined;
-  private state: State = 'open';
+  suppressed: Failure | undefined = undefined;
+  private state: StagePhase = 'open';
   private lastWarning = '';
   private handBacks: Set<HandBack<T>> | undefined = undefined;
 
@@ -55,8 +55,8 @@ export class Stage<T> extends Loop<T> implements Fillable<T>, Stoppable<T> {
     return this.buffer.oldest;
   }
 
-  get consumers(): Member<T>[] {
-    return this.crew.toArray();
+  get consumers(): StageConsumer<T>[] {
+    return this.consumerSet.toArray();
   }
 
   get hasOnAbandon(): boolean {
@@ -132,7 +132,7 @@ export class Stage<T> extends Loop<T> implements Fillable<T>, Stoppable<T> {
   }
 
   offer(entry: Entry<T>): boolean {
-    if (this.isFull && this.pacer.mayOverrun(this.counts.running)) this.handOff();
+    if (this.isFull && this.budget.mayOverrun(this.counts.running)) this.handOff();
     if (this.isClosed) return false;
     if (this.isFull && !this.replaces(entry)) return displace(this, entry);
     this.accept(entry);
@@ -152,13 +152,13 @@ export class Stage<T> extends Loop<T> implements Fillable<T>, Stoppable<T> {
     const outer = this.enter();
     this.state = 'closed';
     this.failure = failure;
-    if (failure) this.blame(failure.error);
+    if (failure) this.recordError(failure.error);
     this.demand.revoke();
     this.leave(outer);
   }
 
   /** Notes an error that ends the stage. */
-  blame(error: unknown): void {
+  recordError(error: unknown): void {
     this.errors.push(error);
   }
 
@@ -190,7 +190,7 @@ export class Stage<T> extends Loop<T> implements Fillable<T>, Stoppable<T> {
   }
 
   /** @returns Whether it was still awaited. */
-  excuse(handBack: HandBack<T>): boolean {
+  forget(handBack: HandBack<T>): boolean {
     return this.handBacks?.delete(handBack) === true;
   }
 
@@ -219,8 +219,8 @@ export class Stage<T> extends Loop<T> implements Fillable<T>, Stoppable<T> {
     if (this.isEnded) return;
     this.ledger.tell('changed');
     if (!this.isSpent || this.hasNews) return;
-    this.crew.windDown();
-    if (this.counts.running === 0 && this.crew.isEmpty && !this.isHandingBack) this.end();
+    this.consumerSet.windDown();
+    if (this.counts.running === 0 && this.consumerSet.isEmpty && !this.isHandingBack) this.end();
   }
 
   private interrupt(error: unknown): HandBack<T> {
@@ -232,10 +232,10 @@ export class Stage<T> extends Loop<T> implements Fillable<T>, Stoppable<T> {
     handBack.addQueued();
     // The source goes first: a stage before this one would take a revoked demand as leave to emit.
     const earlier = this.intake?.stop(error) ?? undefined;
-    this.overtaken = own ?? earlier;
-    if (this.overtaken && this.overtaken.error !== error) {
-      if (isDrainError(error)) error.cause ??= this.overtaken.error;
-      else if (earlier) this.failure = { error: overtaking(error, earlier.error) };
+    this.suppressed = own ?? earlier;
+    if (this.suppressed && this.suppressed.error !== error) {
+      if (isDrainError(error)) error.cause ??= this.suppressed.error;
+      else if (earlier) this.failure = { error: withSuppressed(error, earlier.error) };
     }
     this.demand.revoke();
     for (const consumer of this.consumers) consumer.detach(handBack);
@@ -245,7 +245,7 @@ export class Stage<T> extends Loop<T> implements Fillable<T>, Stoppable<T> {
   private end(): void {
     if (this.isEnded) return;
     this.state = this.isAborted ? 'aborted' : 'drained';
-    this.pacer.stop();
+    this.budget.stop();
     this.ledger.tell('ended');
     this.supervisor?.release(this);
   }

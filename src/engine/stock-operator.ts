@@ -5,7 +5,14 @@
  * and passes nothing on. Otherwise the item was passed on or filtered.
  */
 import { isObservable, type Subscription } from 'rxjs';
-import { hasPlainInput, intercept, isStopped, isWork, keepsEveryItem, type Link } from './links.js';
+import {
+  hasPlainInput,
+  intercept,
+  isStopped,
+  isWork,
+  keepsEveryItem,
+  type Link,
+} from './rxjs-internals.js';
 
 /** Hears what an operator does with the items of a chain. */
 export interface OperatorListener {

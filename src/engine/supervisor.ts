@@ -16,7 +16,7 @@ export interface ItemCounts {
 }
 
 /** The items of a source that want an answer. */
-export interface Answers {
+export interface AckSourceView {
   readonly name: string;
   readonly items: Readonly<ItemCounts>;
   /** Closed once the source has ended, and all is answered. */
@@ -53,7 +53,7 @@ export interface Supervisor {
   /** Waits for a stock operator that holds items. @returns What ends the wait. */
   awaitOperator(place: string, abort: (error: Error) => void): () => void;
   /** @returns What ends the wait. */
-  awaitAnswers(answers: Answers): () => void;
+  awaitAnswers(answers: AckSourceView): () => void;
   /** A gate waits for a source's last item, which may yet cause follow-up work. @returns The end of that. */
   awaitGate(): () => void;
   /** Hears that a stock operator was unsubscribed with items in it. */

@@ -11,7 +11,7 @@ import { awaitable } from '../support/user-code.js';
 export type DrainAppOptions = Omit<HandleSignalsOptions, 'kind'>;
 
 /** What Nest's application has, and does not declare. */
-interface Internals {
+interface NestInternals {
   close(signal?: string): Promise<void>;
   unsubscribeFromProcessSignals(): void;
   container: { getModules(): Map<string, { providers: Map<unknown, unknown> }> };
@@ -34,7 +34,7 @@ interface Internals {
 export function drainApp(app: INestApplicationContext, options: DrainAppOptions = {}): Shutdown {
   checkKeys('drainApp', options, PROCESS_OPTIONS);
   checkOptional('function', { onReport: options.onReport });
-  const internals = app as unknown as Internals;
+  const internals = app as unknown as NestInternals;
   // If `get` fails, Nest ends the process.
   const modules = [...internals.container.getModules().values()];
   const isProvided = modules.some(({ providers }) => providers.has(Shutdown));

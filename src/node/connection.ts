@@ -26,7 +26,7 @@ const SMALL_BYTES = 65_535;
 /** The slowest link that is waited for: about 256 kbit/s. */
 const BYTES_PER_MS = 32;
 
-export interface Patience {
+export interface IdleLimits {
   /** How long a request that is on its way is waited for. */
   idleMs: number;
   /** How long a silent HTTP/2 client is waited for, which may be receiving or may not read at all. */
@@ -35,7 +35,7 @@ export interface Patience {
   onSilent(): void;
 }
 
-export class Connection {
+export class HttpConnection {
   readonly #isHttp1: boolean;
   /** Whether a request has begun whose head is not whole. After an upgrade it stays so. */
   #hasHalfRequest = false;
@@ -52,7 +52,7 @@ export class Connection {
 
   constructor(
     private readonly socket: Socket,
-    private readonly patience: Patience,
+    private readonly patience: IdleLimits,
   ) {
     this.#isHttp1 = onRequestBegin(socket, () => (this.#hasHalfRequest = true));
     socket.once('close', () => this.#idleTimer.unsubscribe());

@@ -11,7 +11,7 @@ import type { Http2Session, Http2Stream } from 'node:http2';
 import type { Server, Socket } from 'node:net';
 import { Subject, Subscription, fromEvent, noop, take, takeUntil } from 'rxjs';
 import { afterPoll } from './after-poll.js';
-import { Connection, type Patience } from './connection.js';
+import { HttpConnection, type IdleLimits } from './connection.js';
 import type { HangUps } from './hang-ups.js';
 import { override } from './override.js';
 
@@ -33,12 +33,12 @@ export class Connections {
   open = 0;
   readonly closed$ = new Subject<void>();
   #isDraining = false;
-  readonly #sockets = new Map<Socket, Connection>();
+  readonly #sockets = new Map<Socket, HttpConnection>();
   readonly #sessions = new Set<Http2Session>();
 
   constructor(
     private readonly server: Server,
-    private readonly patience: Patience,
+    private readonly patience: IdleLimits,
     private readonly hangUps: HangUps,
   ) {}
 
@@ -115,10 +115,10 @@ export class Connections {
     this.#track(socket);
   }
 
-  #track(socket: Socket): Connection {
+  #track(socket: Socket): HttpConnection {
     const known = this.#sockets.get(socket);
     if (known) return known;
-    const connection = new Connection(socket, this.patience);
+    const connection = new HttpConnection(socket, this.patience);
     this.#sockets.set(socket, connection);
     socket.once('close', () => this.#sockets.delete(socket));
     if (this.#isDraining) connection.drain();

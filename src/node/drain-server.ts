@@ -9,7 +9,7 @@ import type { Shutdown } from '../shutdown/shutdown.js';
 import { afterPoll } from './after-poll.js';
 import { Connections } from './connections.js';
 import { HangUps } from './hang-ups.js';
-import { twinsOf } from './twins.js';
+import { twinsOf } from './sibling-servers.js';
 
 /** How long a listener that keeps getting connections may stay open, in the hope of a gap. */
 const BACKLOG_MS = 100;

@@ -2,10 +2,10 @@ import type { Problem } from '../shutdown/report.js';
 import { scopeOf } from '../shutdown/scope-of.js';
 import type { Shutdown } from '../shutdown/shutdown.js';
 
-type Work = Pick<Problem, 'kind' | 'name'>;
+type OpenWork = Pick<Problem, 'kind' | 'name'>;
 
 /** The main tasks that have not ended, those of children too. */
-export function mainsAtWork(shutdown: Shutdown): Work[] {
+export function mainsAtWork(shutdown: Shutdown): OpenWork[] {
   return [...scopeOf(shutdown).walk()]
     .filter(([member]) => member.isMainAtWork)
     .map(([{ kind }, name]) => ({ kind, name }));
@@ -16,11 +16,11 @@ export function mainsAtWork(shutdown: Shutdown): Work[] {
  * main task for both, so only the first of these is named. An idle stage is not stuck, and nor is a
  * batch that the drain will flush.
  */
-export function stuckWork(shutdown: Shutdown): Work[] {
+export function stuckWork(shutdown: Shutdown): OpenWork[] {
   const { stages, open } = shutdown.snapshot();
   const stuckStages = stages
     .filter(({ running, queued, paused }) => running > 0 || (paused && queued > 0))
-    .map(({ name }): Work => ({ kind: 'stage', name }));
+    .map(({ name }): OpenWork => ({ kind: 'stage', name }));
   const sources = open.flatMap(({ kind, name }) => (kind === 'source' ? [{ kind, name }] : []));
   return [stuckStages, sources].find((work) => work.length > 0) ?? mainsAtWork(shutdown);
 }

@@ -1,5 +1,5 @@
 import { Observable, type MonoTypeOperatorFunction } from 'rxjs';
-import { Relay, passingOn, publishing } from '../engine/relay.js';
+import { StageSubscriber, passingOn, publishing } from '../engine/stage-subscriber.js';
 
 /**
  * Settles each item at this point: it is acknowledged, and what follows is best effort. Without it,
@@ -18,8 +18,11 @@ import { Relay, passingOn, publishing } from '../engine/relay.js';
 export function acknowledge<T>(): MonoTypeOperatorFunction<T> {
   return (source) =>
     new Observable<T>((subscriber) => {
-      const relay = new Relay<T>({ ...passingOn(subscriber), settles: true }, subscriber);
-      subscriber.add(relay);
-      publishing(relay, () => relay.observe(source));
+      const stageSubscriber = new StageSubscriber<T>(
+        { ...passingOn(subscriber), settles: true },
+        subscriber,
+      );
+      subscriber.add(stageSubscriber);
+      publishing(stageSubscriber, () => stageSubscriber.observe(source));
     });
 }

@@ -7,8 +7,8 @@ import {
   type MonoTypeOperatorFunction,
   type ObservableInput,
 } from 'rxjs';
-import { Relay, passingOn, publishing } from '../engine/relay.js';
-import { currentSlice } from '../engine/slice.js';
+import { StageSubscriber, passingOn, publishing } from '../engine/stage-subscriber.js';
+import { currentSlice } from '../engine/time-slice.js';
 import { checkDuration } from '../support/checks.js';
 import { after, deadline, now } from '../support/clock.js';
 import { DrainTimeoutError } from '../support/errors.js';
@@ -45,10 +45,13 @@ export function drainTimeout<T>(
     new Observable<T>((subscriber) => {
       const endsAt$ = new ReplaySubject<number>();
       const deadline$ = endsAt$.pipe(map((endsAt) => Math.max(0, endsAt - now())));
-      const relay = new Relay<T>({ ...passingOn(subscriber), deadline$ }, subscriber);
+      const stageSubscriber = new StageSubscriber<T>(
+        { ...passingOn(subscriber), deadline$ },
+        subscriber,
+      );
       const expire = (): void => {
         const error = new DrainTimeoutError(limitMs);
-        relay.stop(error);
+        stageSubscriber.stop(error);
         subscriber.error(error);
       };
       const begin = (): void => {
@@ -56,12 +59,12 @@ export function drainTimeout<T>(
         subscriber.add(deadline(after, limitMs, expire));
         endsAt$.next(now() + limitMs);
       };
-      subscriber.add(relay);
+      subscriber.add(stageSubscriber);
       subscriber.add(
         publishing(undefined, () =>
           requested$.subscribe({ next: begin, error: (error) => subscriber.error(error) }),
         ),
       );
-      if (!subscriber.closed) publishing(relay, () => relay.observe(source));
+      if (!subscriber.closed) publishing(stageSubscriber, () => stageSubscriber.observe(source));
     });
 }

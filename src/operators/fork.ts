@@ -11,11 +11,17 @@ import type { AckSource } from '../engine/ack-source.js';
 import { bind, type Binding } from '../engine/binding.js';
 import { DemandLine, type Emission, type Room } from '../engine/demand.js';
 import { Carrier } from '../engine/carrier.js';
-import type { Link } from '../engine/links.js';
+import type { Link } from '../engine/rxjs-internals.js';
 import { holdingDrops } from '../engine/overflow.js';
-import { Pacer } from '../engine/pacer.js';
-import { Relay, downstreamOf, publishing, relayAfter, tellEnd } from '../engine/relay.js';
-import type { Sink } from '../engine/relay.js';
+import { Budget } from '../engine/budget.js';
+import {
+  StageSubscriber,
+  downstreamOf,
+  publishing,
+  stageSubscriberAfter,
+  tellEnd,
+} from '../engine/stage-subscriber.js';
+import type { Sink } from '../engine/stage-subscriber.js';
 import { DrainAbortedError, type Failure } from '../support/errors.js';
 import type { Supervisor } from '../engine/supervisor.js';
 import { after, type After } from '../support/clock.js';
@@ -32,8 +38,8 @@ interface Branch<T> {
 export class Fork<T> implements Sink<T>, Room {
   readonly demand = new DemandLine(this);
   isEntered = false;
-  private readonly relay: Relay<T>;
-  private readonly pacer = new Pacer(this);
+  private readonly stageSubscriber: StageSubscriber<T>;
+  private readonly budget = new Budget(this);
   private branches: Branch<T>[] = [];
   /** The numbers of the branches whose stage has stopped its input, and whose stream goes on. */
   private readonly absent = new Set<number>();
@@ -47,7 +53,7 @@ export class Fork<T> implements Sink<T>, Room {
 
   constructor(subscriber: Subscriber<unknown>) {
     this.nextDemand = downstreamOf(subscriber)?.demand;
-    this.relay = new Relay(this, subscriber);
+    this.stageSubscriber = new StageSubscriber(this, subscriber);
   }
 
   get name(): string {
@@ -99,7 +105,8 @@ export class Fork<T> implements Sink<T>, Room {
       const chain = binding.watch({ name: 'broadcast', isPaced: true });
       const carrier = new Carrier('broadcast', subscriber as Link, downstream, chain);
       const branch = { subscriber, binding, room, carrier };
-      for (const source of this.demand.ackSources ?? []) relayAfter(subscriber)?.expect(source);
+      for (const source of this.demand.ackSources ?? [])
+        stageSubscriberAfter(subscriber)?.expect(source);
       this.branches = [...this.branches, branch];
       subscriber.add(() => {
         sentWhenLeft = this.sent;
@@ -122,7 +129,8 @@ export class Fork<T> implements Sink<T>, Room {
   }
 
   connect(source: Observable<T>): void {
-    if (this.state === 'connecting') publishing(this.relay, () => this.relay.observe(source));
+    if (this.state === 'connecting')
+      publishing(this.stageSubscriber, () => this.stageSubscriber.observe(source));
     if (this.state === 'connecting') this.state = 'open';
     this.run();
   }
@@ -133,19 +141,19 @@ export class Fork<T> implements Sink<T>, Room {
 
   stop(reason?: unknown): void {
     this.state = 'ended';
-    if (reason === undefined) this.relay.unsubscribe();
-    else this.relay.stop(reason);
+    if (reason === undefined) this.stageSubscriber.unsubscribe();
+    else this.stageSubscriber.stop(reason);
     this.demand.revoke();
-    this.pacer.stop();
+    this.budget.stop();
   }
 
   join(supervisor: Supervisor): void {
-    for (const { subscriber } of this.branches) relayAfter(subscriber)?.join(supervisor);
+    for (const { subscriber } of this.branches) stageSubscriberAfter(subscriber)?.join(supervisor);
   }
 
   expect(source: AckSource): void {
     this.demand.expect(source);
-    for (const { subscriber } of this.branches) relayAfter(subscriber)?.expect(source);
+    for (const { subscriber } of this.branches) stageSubscriberAfter(subscriber)?.expect(source);
   }
 
   next(item: T): void {
@@ -228,7 +236,7 @@ export class Fork<T> implements Sink<T>, Room {
     while (this.state === 'open' && this.demand.isWanted && !this.isWaitingForBranch) {
       const full = this.branches.find(isFull);
       if (full) return full.binding.wait(this.wake);
-      if (!this.pacer.step()) return;
+      if (!this.budget.step()) return;
       this.demand.serve();
     }
   };

@@ -1,7 +1,7 @@
 import { noop, type Subscription } from 'rxjs';
 import type { Demand } from '../engine/demand.js';
-import { Pacer } from '../engine/pacer.js';
-import { publishing } from '../engine/relay.js';
+import { Budget } from '../engine/budget.js';
+import { publishing } from '../engine/stage-subscriber.js';
 import { after } from '../support/clock.js';
 
 /** The demand of one source that no stage paces. It always has room, but lets the event loop turn. */
@@ -9,10 +9,10 @@ export function freeDemand(subscription: Subscription): Demand {
   let listener: () => boolean | void = noop;
   const run = (): void =>
     publishing(undefined, () => {
-      while (!subscription.closed && pacer.step()) if (listener() !== true) return;
+      while (!subscription.closed && budget.step()) if (listener() !== true) return;
     });
-  const pacer = new Pacer({ after, run });
-  subscription.add(() => pacer.stop());
+  const budget = new Budget({ after, run });
+  subscription.add(() => budget.stop());
   return {
     hasRoom: true,
     revoked: false,

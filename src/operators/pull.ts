@@ -6,9 +6,9 @@ import {
   downstreamOf,
   publishing,
   reasonToLeave,
-  relayAfter,
-  type Relay,
-} from '../engine/relay.js';
+  stageSubscriberAfter,
+  type StageSubscriber,
+} from '../engine/stage-subscriber.js';
 import { optionalScopeOf, scopeAround } from '../shutdown/scope-of.js';
 import type { Shutdown } from '../shutdown/shutdown.js';
 import { check, checkKeys, checkOptional, refuse } from '../support/checks.js';
@@ -18,7 +18,7 @@ import type { OpenIterator, WebStream } from '../support/iterators.js';
 import { isPromiseLike } from '../support/user-code.js';
 import { printWarning, ungated, type Warning } from '../support/warning.js';
 import { freeDemand } from './free-demand.js';
-import { LooseEnds } from './loose-ends.js';
+import { SourceCleanup } from './source-cleanup.js';
 import { Reader } from './reader.js';
 
 /** What `pull` reads: an iterable, an async iterable, a Node stream or a web stream. */
@@ -90,7 +90,7 @@ export function pull<T>(
 
   const read = (
     subscriber: Subscriber<T>,
-    downstream: Relay | undefined,
+    downstream: StageSubscriber | undefined,
     binding: Binding,
   ): void => {
     const scope = given ?? scopeAround(downstream);
@@ -112,31 +112,31 @@ export function pull<T>(
       return void publishing(downstream, () => queue.subscribe(subscriber));
     }
     const iterator = open<T>(opened);
-    if (given) relayAfter(subscriber)?.join(given);
+    if (given) stageSubscriberAfter(subscriber)?.join(given);
     const chain = room && binding.watch({ name, supervisor: scope, isPaced: true });
     const isAwaited = onUnsent !== undefined || iterator.isAsync;
-    const looseEnds = new LooseEnds(name, scope, onUnsent, isAwaited);
-    const reader = new Reader(iterator, subscriber, binding, looseEnds);
+    const cleanup = new SourceCleanup(name, scope, onUnsent, isAwaited);
+    const reader = new Reader(iterator, subscriber, binding, cleanup);
     const stop = (): void =>
       publishing(undefined, () =>
-        looseEnds.tieUp(() => {
+        cleanup.tieUp(() => {
           reader.stop();
           controller?.abort();
         }),
       );
     const finish = (done: () => void): void => {
-      looseEnds.reason = GATED;
+      cleanup.reason = GATED;
       reader.finish(stop, done);
     };
     if (!onUnsent) beforeGates(subscriber, finish);
     subscriber.add(() => {
       const reason = chain?.failure ? reasonToLeave(downstream, chain.failure) : downstream?.reason;
-      const isLate = !looseEnds.reason && reason instanceof DrainTimeoutError;
+      const isLate = !cleanup.reason && reason instanceof DrainTimeoutError;
       // The item of a handler comes back whole.
       if (downstream?.isInHandler) return stop();
       if (room && isLate) warn(ungated(`"${name}"`, room.name));
       // A gate that the library cannot see, such as one on a merged notifier, ends it during the stop.
-      looseEnds.reason = reason ?? looseEnds.reason ?? (scope?.isStopping ? GATED : undefined);
+      cleanup.reason = reason ?? cleanup.reason ?? (scope?.isStopping ? GATED : undefined);
       stop();
     });
     reader.start();

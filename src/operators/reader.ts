@@ -12,7 +12,7 @@ import type { Demand, Room } from '../engine/demand.js';
 import { NoDemandError } from '../support/errors.js';
 import type { OpenIterator } from '../support/iterators.js';
 import { guard } from '../support/user-code.js';
-import type { LooseEnds } from './loose-ends.js';
+import type { SourceCleanup } from './source-cleanup.js';
 
 const NOTHING = Symbol();
 
@@ -30,7 +30,7 @@ export class Reader<T> {
     private readonly iterator: OpenIterator<T>,
     private readonly subscriber: Subscriber<T>,
     private readonly binding: Binding,
-    private readonly looseEnds: LooseEnds<T>,
+    private readonly cleanup: SourceCleanup<T>,
   ) {
     this.demand = binding.demand;
     this.room = binding.line?.room;
@@ -53,20 +53,20 @@ export class Reader<T> {
 
   stop(): void {
     if (this.isStopped) return;
-    const { held, iterator, looseEnds } = this;
+    const { held, iterator, cleanup } = this;
     this.isStopped = true;
     this.held = NOTHING;
     this.binding.release();
-    if (held !== NOTHING) looseEnds.unsent(held);
-    if (this.state === 'reading') looseEnds.awaitRead(iterator);
+    if (held !== NOTHING) cleanup.unsent(held);
+    if (this.state === 'reading') cleanup.awaitRead(iterator);
     if (this.state === 'idle' || (this.state === 'reading' && iterator.isAsync)) {
-      looseEnds.close(iterator);
+      cleanup.close(iterator);
     }
   }
 
   private readonly turn = (): boolean => {
     if (this.isStopped) return false;
-    if (this.demand.revoked) return this.fail(new NoDemandError(this.looseEnds.name));
+    if (this.demand.revoked) return this.fail(new NoDemandError(this.cleanup.name));
     try {
       if (this.held !== NOTHING) return this.emitHeld();
       return this.iterator.isAsync ? this.readAsync() : this.readSync();
@@ -122,24 +122,24 @@ export class Reader<T> {
   }
 
   private receiveLast(step: IteratorResult<T>): false {
-    const { isStopped, looseEnds, iterator } = this;
+    const { isStopped, cleanup, iterator } = this;
     const late = step.done ? NOTHING : step.value;
     this.state = late === NOTHING ? 'exhausted' : 'idle';
     if (!isStopped) this.binding.complete(this.subscriber);
     if (late !== NOTHING) this.sendLate(late);
-    if (late !== NOTHING && !iterator.isAsync) looseEnds.close(iterator);
+    if (late !== NOTHING && !iterator.isAsync) cleanup.close(iterator);
     if (isStopped) this.endRead();
     return false;
   }
 
   private sendLate(item: T): void {
     if (this.gates && !this.subscriber.closed) this.binding.force(item, this.subscriber);
-    else this.looseEnds.unsent(item);
+    else this.cleanup.unsent(item);
   }
 
   private endRead(): void {
     for (const done of this.gates?.splice(0) ?? []) done();
-    this.looseEnds.readEnded();
+    this.cleanup.readEnded();
   }
 
   /**
@@ -151,12 +151,12 @@ export class Reader<T> {
     if (wasReading) this.state = this.iterator.traits.outlivesError ? 'idle' : 'exhausted';
     if (!this.isStopped) return this.fail(error);
     if (wasReading) this.endRead();
-    else this.looseEnds.report('teardown', error);
+    else this.cleanup.report('teardown', error);
     return false;
   };
 
   private fail(error: unknown): false {
-    const report = (fault: unknown): void => this.looseEnds.report('teardown', fault);
+    const report = (fault: unknown): void => this.cleanup.report('teardown', fault);
     guard(() => this.subscriber.error(error), report);
     return false;
   }

@@ -1,5 +1,5 @@
 import { Observable, type MonoTypeOperatorFunction } from 'rxjs';
-import { Relay, passingOn, tellEnd } from '../engine/relay.js';
+import { StageSubscriber, passingOn, tellEnd } from '../engine/stage-subscriber.js';
 import { checkType } from '../support/checks.js';
 import { DrainAbortedError } from '../support/errors.js';
 import { guard } from '../support/user-code.js';
@@ -37,19 +37,19 @@ export function shield<T>(shutdown: Shutdown, name: string): MonoTypeOperatorFun
       }
       const member = scope.waitFor('shield', name);
       // It is not added to the subscriber, so it outlives that.
-      const relay: Relay<T> = new Relay(
+      const stageSubscriber: StageSubscriber<T> = new StageSubscriber(
         {
           ...passingOn(subscriber),
           end(failure) {
             if (failure && subscriber.closed) {
               scope.addProblem({ kind: 'shield', name, state: 'failed', error: failure.error });
             } else guard(() => tellEnd(subscriber, failure));
-            relay.unsubscribe();
+            stageSubscriber.unsubscribe();
             scope.leave(member);
           },
         },
         subscriber,
       );
-      relay.observe(source);
+      stageSubscriber.observe(source);
     });
 }

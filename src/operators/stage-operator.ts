@@ -1,9 +1,9 @@
 import { Observable, type Observer, type OperatorFunction, type Subscriber } from 'rxjs';
 import { Consumer, type ConsumerPlan } from '../engine/consumer.js';
 import { Inlet } from '../engine/inlet.js';
-import { downstreamOf } from '../engine/relay.js';
+import { downstreamOf } from '../engine/stage-subscriber.js';
 import type { Supervisor } from '../engine/supervisor.js';
-import { capacityFor, openStage } from '../policies/bound.js';
+import { capacityFor, openStage } from '../policies/open-stage.js';
 import {
   BUFFER_OPTIONS,
   CONSUME_OPTIONS,

@@ -1,17 +1,17 @@
 import { Observable, type MonoTypeOperatorFunction, type Subscriber } from 'rxjs';
 import { AckSource } from '../engine/ack-source.js';
-import { Acknowledger, type Traits } from '../engine/acknowledger.js';
+import { Acknowledger, type AckTraits } from '../engine/acknowledger.js';
 import { Carrier, carryingStage } from '../engine/carrier.js';
 import { chainFrom } from '../engine/chain.js';
-import type { Link } from '../engine/links.js';
+import type { Link } from '../engine/rxjs-internals.js';
 import {
-  Relay,
+  StageSubscriber,
   downstreamOf,
   publishing,
-  relayAfter,
+  stageSubscriberAfter,
   tellEnd,
   type Sink,
-} from '../engine/relay.js';
+} from '../engine/stage-subscriber.js';
 import { checkKeys, checkOptional, checkType } from '../support/checks.js';
 import type { Failure } from '../support/errors.js';
 import { FailureLog } from '../support/failure-log.js';
@@ -34,7 +34,7 @@ export interface AckOptions<T> {
 /** While more answers than this are due, the source waits. */
 const MAX_IN_FLIGHT = 64;
 
-const TRAITS: Traits = {
+const TRAITS: AckTraits = {
   takesFailure: true,
   isStrict: true,
   isCancellable: false,
@@ -76,10 +76,10 @@ export function withAck<T>(options: AckOptions<T>): MonoTypeOperatorFunction<T> 
   return (source) =>
     new Observable<T>((subscriber) => {
       const messages = new Messages(options, subscriber);
-      const relay = new Relay(messages, subscriber);
-      subscriber.add(relay);
+      const stageSubscriber = new StageSubscriber(messages, subscriber);
+      subscriber.add(stageSubscriber);
       subscriber.add(() => messages.source.end());
-      publishing(relay, () => relay.observe(source));
+      publishing(stageSubscriber, () => stageSubscriber.observe(source));
     });
 }
 
@@ -94,12 +94,12 @@ class Message<T> extends Acknowledger {
   }
 
   tell({ ack, nack }: AckOptions<T>): unknown {
-    const { item, why, verdict } = this;
+    const { item, why, countedAs: verdict } = this;
     return verdict === 'done' ? ack(item) : nack(item, why, verdict);
   }
 
   protected override answer(): void {
-    const { messages, verdict } = this;
+    const { messages, countedAs: verdict } = this;
     messages.source.count(verdict);
     messages.source.onAnswer?.(this.item, verdict);
     if (verdict === 'failed') messages.warn(this.why);
@@ -110,7 +110,7 @@ class Message<T> extends Acknowledger {
 /** One subscription to `withAck`. */
 class Messages<T> implements Sink<T> {
   readonly source: AckSource;
-  private readonly downstream: Relay | undefined;
+  private readonly downstream: StageSubscriber | undefined;
   private readonly carrier: Carrier;
   private readonly due = new Fifo<Message<T>>();
   private readonly log = new FailureLog(this);
@@ -128,7 +128,7 @@ class Messages<T> implements Sink<T> {
     const chain = chainFrom(subscriber, start, carryingStage(subscriber));
     this.source = new AckSource(name, () => downstream?.supervisor?.reportOpen(`${name}/ack`));
     this.carrier = new Carrier(name, subscriber as Link, downstream, chain);
-    relayAfter(subscriber)?.expect(this.source);
+    stageSubscriberAfter(subscriber)?.expect(this.source);
   }
 
   next(item: T): void {
@@ -202,7 +202,7 @@ class Messages<T> implements Sink<T> {
       () => message.tell(this.options),
       this.answered,
       (error) => {
-        this.report(message.verdict === 'done' ? 'ack' : 'nack', error);
+        this.report(message.countedAs === 'done' ? 'ack' : 'nack', error);
         this.answered();
       },
     );

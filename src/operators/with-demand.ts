@@ -1,7 +1,7 @@
 import { Observable, from, type ObservableInput } from 'rxjs';
 import { bind } from '../engine/binding.js';
 import type { Demand } from '../engine/demand.js';
-import { publishing } from '../engine/relay.js';
+import { publishing } from '../engine/stage-subscriber.js';
 import { checkType } from '../support/checks.js';
 import { NoDemandError } from '../support/errors.js';
 

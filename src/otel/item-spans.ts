@@ -23,7 +23,7 @@ import {
   type Tracer,
 } from '@opentelemetry/api';
 import { batchOf, type Entry, type Outcome } from '../engine/entry.js';
-import type { StageView } from '../engine/faces.js';
+import type { StageView } from '../engine/interfaces.js';
 import { ITEM_OUTCOME, OTHER, STAGE_NAME } from './attributes.js';
 
 const endedSpans = new WeakSet<Span>();

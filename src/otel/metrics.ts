@@ -10,8 +10,8 @@ import * as api from '@opentelemetry/api';
 import type { Attributes, Histogram, Meter } from '@opentelemetry/api';
 import type { Entry } from '../engine/entry.js';
 import { noCounts, type Counts } from '../engine/ledger.js';
-import type { RateView, StageView, StoredCounts } from '../engine/faces.js';
-import type { Answers } from '../engine/supervisor.js';
+import type { RateView, StageView, StoredCounts } from '../engine/interfaces.js';
+import type { AckSourceView } from '../engine/supervisor.js';
 import {
   concurrencyOf,
   countBackingOff,
@@ -68,7 +68,7 @@ interface Series {
 
 class Metrics {
   readonly #series = new Map<string, Series>();
-  readonly #sources = new Map<string, Set<Answers>>();
+  readonly #sources = new Map<string, Set<AckSourceView>>();
   readonly #seen = new WeakSet<StageView>();
   readonly #wait: Histogram;
   readonly #work: Histogram;
@@ -186,7 +186,7 @@ class Metrics {
     });
   }
 
-  addSource(answers: Answers, wanted: string): void {
+  addSource(answers: AckSourceView, wanted: string): void {
     const name = nameIn(this.#sources, wanted);
     const live = this.#sources.get(name) ?? new Set();
     this.#sources.set(name, live.add(answers));

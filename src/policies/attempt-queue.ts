@@ -4,9 +4,15 @@
  */
 import type { Unsubscribable } from 'rxjs';
 import type { Consumer } from '../engine/consumer.js';
-import type { Starter } from '../engine/equipment.js';
-import type { CallListener, CallMaker, Late, Task, Work } from '../engine/task.js';
-import { List, type Link } from '../support/list.js';
+import type { Starter } from '../engine/consumer-hooks.js';
+import type {
+  CallListener,
+  CallMaker,
+  LateListener,
+  SlotView,
+  Work,
+} from '../engine/call-interfaces.js';
+import { List, type ListNode } from '../support/list.js';
 import { groupsOf } from './groups.js';
 import { Layer } from './layer.js';
 import type { Limiter } from './limiter.js';
@@ -19,13 +25,13 @@ export interface Hold {
 }
 
 /**
- * Hears that a task with nothing pending waits for an attempt, and may take its items away. After a
+ * Hears that a slot with nothing pending waits for an attempt, and may take its items away. After a
  * failed trial there is no delay.
  */
-export type OnWait<T> = (task: Task<T>, delayMs: number | undefined) => void;
+export type OnWait<T> = (slot: SlotView<T>, delayMs: number | undefined) => void;
 
-interface DueAttempt<T> extends Link<DueAttempt<T>> {
-  task: Task<T>;
+interface DueAttempt<T> extends ListNode<DueAttempt<T>> {
+  slot: SlotView<T>;
   start(): void;
 }
 
@@ -45,9 +51,9 @@ export class AttemptQueue<T> implements Starter {
   ) {}
 
   /** Calls `start` once the attempt may. */
-  enqueue(task: Task<T>, start: () => void): Unsubscribable {
-    const line = task.isParked ? this.parked : this.withWorker;
-    const attempt = { previous: undefined, next: undefined, task, start };
+  enqueue(slot: SlotView<T>, start: () => void): Unsubscribable {
+    const line = slot.isParked ? this.parked : this.withWorker;
+    const attempt = { previous: undefined, next: undefined, slot, start };
     line.push(attempt);
     return { unsubscribe: () => line.has(attempt) && line.remove(attempt) };
   }
@@ -76,7 +82,7 @@ export class AttemptQueue<T> implements Starter {
       if (this.limiter?.isRefusing) return false;
     }
     if (!due.first || !consumer.mayWork()) return false;
-    if (this.limiter?.admitsAgain(due.first.task.entries) === false) return false;
+    if (this.limiter?.admitsAgain(due.first.slot.entries) === false) return false;
     this.pass();
     this.isTurnOfFresh = due === parked && groupsOf(consumer.stage) !== undefined;
     due.shift()?.start();
@@ -88,10 +94,10 @@ export class AttemptQueue<T> implements Starter {
     if (first === undefined) return false;
     const { pool, stage } = this.consumer;
     const groups = groupsOf(stage);
-    if (first.task.isParked && pool.free <= 0) return false;
-    if (pool.free >= 0 && !groups?.isOverLimit(first.task)) return true;
+    if (first.slot.isParked && pool.free <= 0) return false;
+    if (pool.free >= 0 && !groups?.isOverLimit(first.slot)) return true;
     const atWork = pool.all.filter((slot) => slot.isAtWork);
-    return atWork.length < pool.limit && !groups?.isAtLimit(first.task, atWork);
+    return atWork.length < pool.limit && !groups?.isAtLimit(first.slot, atWork);
   }
 }
 
@@ -101,12 +107,12 @@ export abstract class Repeater<T> extends Layer<T> {
   private wait: Unsubscribable | undefined;
 
   constructor(
-    task: Task<T>,
+    slot: SlotView<T>,
     outer: CallListener,
     makeInner: CallMaker<T>,
     private readonly attempts: AttemptQueue<T>,
   ) {
-    super(task, outer, makeInner);
+    super(slot, outer, makeInner);
   }
 
   override start(handler: Work): void {
@@ -114,28 +120,28 @@ export abstract class Repeater<T> extends Layer<T> {
     super.start(handler);
   }
 
-  override stop(reason: unknown, late: Late): void {
+  override stop(reason: unknown, late: LateListener): void {
     this.wait?.unsubscribe();
     super.stop(reason, late);
   }
 
   /** A promise that has timed out keeps the worker, and delays the next attempt, until it settles. */
   protected repeat(error: unknown, attempt: number, parks = false, delayMs?: number): void {
-    const { task, inner } = this;
+    const { slot, inner } = this;
     let isDue = delayMs === undefined;
     const proceed = (): void => {
       if (inner.isPending) return inner.stop(error, proceed);
-      this.attempts.onWait?.(task, delayMs && (isDue ? 0 : delayMs));
-      if (parks) task.park();
-      if (!isDue || !task.isBusy) return;
-      this.wait = this.attempts.enqueue(task, () => {
-        task.resume(attempt);
+      this.attempts.onWait?.(slot, delayMs && (isDue ? 0 : delayMs));
+      if (parks) slot.park();
+      if (!isDue || !slot.isBusy) return;
+      this.wait = this.attempts.enqueue(slot, () => {
+        slot.resume(attempt);
         this.start(this.handler as Work);
       });
     };
-    task.backOff();
+    slot.backOff();
     if (delayMs !== undefined) {
-      this.wait = task.host.after(delayMs, () => {
+      this.wait = slot.host.after(delayMs, () => {
         isDue = true;
         proceed();
       });

@@ -1,11 +1,11 @@
 import { asapScheduler, type Unsubscribable } from 'rxjs';
 import type { Consumer } from '../engine/consumer.js';
-import type { Picker } from '../engine/equipment.js';
+import type { Picker } from '../engine/consumer-hooks.js';
 import { batchOf, type Entry } from '../engine/entry.js';
-import { age } from '../engine/pacer.js';
-import type { Task, Work } from '../engine/task.js';
+import { age } from '../engine/budget.js';
+import type { SlotView, Work } from '../engine/call-interfaces.js';
 import { check, checkCount, checkDuration, refuse } from '../support/checks.js';
-import type { Kind } from './compose.js';
+import type { ConsumerKind } from './compose.js';
 import type { BatchOptions } from './options.js';
 import { PartialFailure } from './partial-failure.js';
 
@@ -61,10 +61,10 @@ class Batches<T> implements Picker<T> {
     this.isDue = true;
   }
 
-  handlerFor(task: Task<T>, handler: Work): Work {
+  handlerFor(slot: SlotView<T>, handler: Work): Work {
     return (_first, context) =>
       handler(
-        batchOf(task.entries).map(({ item }) => item),
+        batchOf(slot.entries).map(({ item }) => item),
         context,
       );
   }
@@ -98,7 +98,7 @@ class Batches<T> implements Picker<T> {
 }
 
 /** Checks the options of a batching consumer, and returns what sets it apart. */
-export function inBatches<T>(options: BatchOptions<T>, capacity = Infinity): Kind<T> {
+export function inBatches<T>(options: BatchOptions<T>, capacity = Infinity): ConsumerKind<T> {
   const { size = BATCH_SIZE, lingerMs } = options;
   checkCount('size', size);
   check(size <= capacity, 'size', `at most the capacity, ${capacity}`, size, 'number');

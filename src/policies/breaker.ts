@@ -1,6 +1,6 @@
 import type { Unsubscribable } from 'rxjs';
 import type { Consumer } from '../engine/consumer.js';
-import type { CallListener, CallMaker, Task, Work } from '../engine/task.js';
+import type { CallListener, CallMaker, SlotView, Work } from '../engine/call-interfaces.js';
 import { checkCount, checkDuration, checkKeys } from '../support/checks.js';
 import { Repeater, type AttemptQueue, type Hold } from './attempt-queue.js';
 import { isWorthRetrying, namedDelay, type RetryOptions } from './retry.js';
@@ -63,7 +63,8 @@ export class Breaker<T> implements Hold {
     private readonly consumer: Consumer<T>,
     private readonly options: BreakerOptions,
     /** Tells items apart. A store must, as it gives an item a new index at each delivery. */
-    private readonly identify: (task: Task<T>) => number | string = (task) => task.attempt.index,
+    private readonly identify: (slot: SlotView<T>) => number | string = (slot) =>
+      slot.attempt.index,
   ) {
     this.failures = new FailureRun(options.failures);
     consumer.onStop(() => this.close());
@@ -86,12 +87,12 @@ export class Breaker<T> implements Hold {
     if (isTrial || !this.isOpen) this.close();
   }
 
-  failed(task: Task<T>, isTrial: boolean, namedMs: number | undefined): void {
+  failed(slot: SlotView<T>, isTrial: boolean, namedMs: number | undefined): void {
     if (namedMs) {
       const wait = this.consumer.after(namedMs, () => this.named.delete(wait));
       this.named.add(wait);
     }
-    this.failures.add(this.identify(task));
+    this.failures.add(this.identify(slot));
     if (this.isOpen ? isTrial : this.failures.isOutage) this.open();
   }
 
@@ -122,14 +123,14 @@ export class Trial<T> extends Repeater<T> {
   private isTrial = false;
 
   constructor(
-    task: Task<T>,
+    slot: SlotView<T>,
     outer: CallListener,
     makeInner: CallMaker<T>,
     attempts: AttemptQueue<T>,
     private readonly breaker: Breaker<T>,
     private readonly retry: Partial<RetryOptions> = {},
   ) {
-    super(task, outer, makeInner, attempts);
+    super(slot, outer, makeInner, attempts);
   }
 
   override start(handler: Work): void {
@@ -148,12 +149,12 @@ export class Trial<T> extends Repeater<T> {
   }
 
   override failed(error: unknown): void {
-    const { task, breaker, retry, isTrial } = this;
-    const { number } = task.attempt;
-    const counts = isWorthRetrying(task.host, retry, error, number);
-    const namedMs = counts ? namedDelay(task.host, retry, error, number) : undefined;
-    if (!task.isBusy) return;
-    if (counts) breaker.failed(task, isTrial, namedMs);
+    const { slot, breaker, retry, isTrial } = this;
+    const { number } = slot.attempt;
+    const counts = isWorthRetrying(slot.host, retry, error, number);
+    const namedMs = counts ? namedDelay(slot.host, retry, error, number) : undefined;
+    if (!slot.isBusy) return;
+    if (counts) breaker.failed(slot, isTrial, namedMs);
     else if (isTrial) breaker.endPause();
     if (counts && isTrial) this.repeat(error, number, true, namedMs);
     else super.failed(error);

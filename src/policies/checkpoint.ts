@@ -14,7 +14,7 @@ import { Acknowledger, afterAnswers } from '../engine/acknowledger.js';
 import type { Consumer } from '../engine/consumer.js';
 import { batchOf, type Entry } from '../engine/entry.js';
 import type { Stage } from '../engine/stage.js';
-import { List, type Link } from '../support/list.js';
+import { List, type ListNode } from '../support/list.js';
 import { attend } from '../support/user-code.js';
 
 /** How long after a failed call the same checkpoint is tried again. */
@@ -22,14 +22,14 @@ const RETRY_MS = 1_000;
 const TRAITS = { takesFailure: false, isStrict: true, isCancellable: false, isAwaited: false };
 
 /** An unfinished item. It stands between its entry and the acknowledger that the entry came with. */
-class Gap<T> extends Acknowledger implements Link<Gap<T>> {
-  previous: Gap<T> | undefined = undefined;
-  next: Gap<T> | undefined = undefined;
+class OpenItem<T> extends Acknowledger implements ListNode<OpenItem<T>> {
+  previous: OpenItem<T> | undefined = undefined;
+  next: OpenItem<T> | undefined = undefined;
   behind: { item: T } | undefined = undefined;
   private isHandedBack = false;
 
   constructor(
-    private readonly frontier: Frontier<T>,
+    private readonly watermark: Watermark<T>,
     readonly item: T,
     ack: Acknowledger | undefined,
     readonly storedId: string | undefined,
@@ -43,29 +43,31 @@ class Gap<T> extends Acknowledger implements Link<Gap<T>> {
   }
 
   protected override answer(): void {
-    const { outcome, frontier } = this;
+    const { outcome, watermark } = this;
     const isLost = this.isCancelled && this.storedId !== undefined;
-    frontier.source.count(isLost ? 'handedBack' : this.verdict);
-    if (isLost) return frontier.lose(this);
+    watermark.source.count(isLost ? 'handedBack' : this.countedAs);
+    if (isLost) return watermark.lose(this);
     // A failure that someone takes does not end the stream, so it must not block for ever.
     const mayBeTaken = outcome === 'failed' && !this.isHandedBack;
-    if (mayBeTaken) this.whenTaken((isTaken) => frontier.close(this, isTaken));
-    else frontier.close(this, outcome === 'completed');
+    if (mayBeTaken) this.whenTaken((isTaken) => watermark.close(this, isTaken));
+    else watermark.close(this, outcome === 'completed');
   }
 }
 
 /** A stage has one, since its consumers share one order of items. */
-class Frontier<T> {
+class Watermark<T> {
   reached: { item: T } | undefined;
   readonly source: AckSource;
-  readonly committers = new Set<Committer<T>>();
-  private readonly gaps = new List<Gap<T>>();
-  private readonly lost = new Map<string | undefined, Gap<T>>();
+  readonly committers = new Set<CheckpointCommitter<T>>();
+  private readonly openItems = new List<OpenItem<T>>();
+  private readonly lost = new Map<string | undefined, OpenItem<T>>();
   /** An item came back before there was a checkpoint, so there will be none. */
   private readonly isBlocked: boolean;
 
   constructor(private readonly stage: Stage<T>) {
-    const running = stage.consumers.flatMap(({ tasks }) => tasks.map(({ entries }) => entries));
+    const running = stage.consumers.flatMap(({ slots: slots }) =>
+      slots.map(({ entries }) => entries),
+    );
     const open = [...running, stage.oldest].flatMap(batchOf);
     this.source = new AckSource(`${stage.name}/onCheckpoint`, () =>
       this.committers.forEach((each) => each.giveUp()),
@@ -82,18 +84,18 @@ class Frontier<T> {
     return this.stage.isSpent && this.source.items.unacknowledged === 0;
   }
 
-  lose(gap: Gap<T>): void {
-    this.lost.set(gap.storedId, gap);
-    this.close(gap, false);
+  lose(open: OpenItem<T>): void {
+    this.lost.set(open.storedId, open);
+    this.close(open, false);
   }
 
-  close(gap: Gap<T>, isDone: boolean): void {
+  close(open: OpenItem<T>, isDone: boolean): void {
     if (isDone && !this.isBlocked) {
-      const last = gap.behind ?? { item: gap.item };
-      if (gap.previous) gap.previous.behind = last;
+      const last = open.behind ?? { item: open.item };
+      if (open.previous) open.previous.behind = last;
       else this.reached = last;
     }
-    if (isDone) this.gaps.remove(gap);
+    if (isDone) this.openItems.remove(open);
     // The last of the items that end together stays pending, until the call has been made.
     if (this.isAdvancing) return this.source.release();
     this.isAdvancing = true;
@@ -109,16 +111,16 @@ class Frontier<T> {
   };
 
   private open(entry: Entry<T>): void {
-    const gap = new Gap(this, entry.item, entry.ack, entry.origin?.id).retain();
-    const old = this.lost.get(gap.storedId);
+    const open = new OpenItem(this, entry.item, entry.ack, entry.origin?.id).retain();
+    const old = this.lost.get(open.storedId);
     this.source.join(this.stage.supervisor);
     this.source.open();
-    this.gaps.insertAfter(old ?? this.gaps.last, gap);
-    entry.ack = gap;
+    this.openItems.insertAfter(old ?? this.openItems.last, open);
+    entry.ack = open;
     if (!old) return;
-    gap.behind = old.behind;
-    this.gaps.remove(old);
-    this.lost.delete(gap.storedId);
+    open.behind = old.behind;
+    this.openItems.remove(old);
+    this.lost.delete(open.storedId);
   }
 
   private end(): void {
@@ -127,18 +129,18 @@ class Frontier<T> {
   }
 }
 
-const frontiers = new WeakMap<object, unknown>();
+const watermarks = new WeakMap<object, unknown>();
 /** For each callback, those who have something to commit through it. The first has the turn. */
 const lines = new WeakMap<object, Set<{ call(): void }>>();
 
 /** Commits the checkpoints of one consumer. */
-export class Committer<T> {
+export class CheckpointCommitter<T> {
   private state: 'idle' | 'waiting' | 'calling' | 'over' = 'idle';
-  private told: Frontier<T>['reached'];
+  private told: Watermark<T>['reached'];
   /** The last call has failed, and is to be made again. */
   private retry: Unsubscribable | undefined;
   private isLastCall = false;
-  private readonly frontier: Frontier<T>;
+  private readonly watermark: Watermark<T>;
   private readonly line: Set<{ call(): void }>;
 
   constructor(
@@ -146,16 +148,16 @@ export class Committer<T> {
     private readonly commit: (item: T) => unknown,
   ) {
     const { stage } = consumer;
-    const frontier = (frontiers.get(stage) as Frontier<T> | undefined) ?? new Frontier(stage);
-    frontiers.set(stage, (this.frontier = frontier));
+    const watermark = (watermarks.get(stage) as Watermark<T> | undefined) ?? new Watermark(stage);
+    watermarks.set(stage, (this.watermark = watermark));
     lines.set(commit, (this.line = lines.get(commit) ?? new Set()));
-    this.told = frontier.reached;
+    this.told = watermark.reached;
     // A consumer that has left commits its items that are still under way, until another takes over.
-    for (const other of frontier.committers) {
-      if (other.consumer.isStopped) frontier.committers.delete(other);
+    for (const other of watermark.committers) {
+      if (other.consumer.isStopped) watermark.committers.delete(other);
     }
-    frontier.committers.add(this);
-    consumer.expect(frontier.source);
+    watermark.committers.add(this);
+    consumer.expect(watermark.source);
   }
 
   /** Whether a consumer that leaves a running queue has yet to make its last call. */
@@ -169,8 +171,9 @@ export class Committer<T> {
 
   /** Makes the next call, if there is one to make, once its turn has come. */
   advance(): void {
-    const { frontier } = this;
-    const isDue = this.told !== frontier.reached || (this.retry !== undefined && frontier.isFinal);
+    const { watermark } = this;
+    const isDue =
+      this.told !== watermark.reached || (this.retry !== undefined && watermark.isFinal);
     if (this.state === 'idle' && isDue) this.enqueue();
   }
 
@@ -186,11 +189,11 @@ export class Committer<T> {
   }
 
   call(): void {
-    const { consumer, frontier } = this;
-    const { item } = (this.told = frontier.reached) as { item: T };
-    const isFinal = frontier.isFinal;
+    const { consumer, watermark } = this;
+    const { item } = (this.told = watermark.reached) as { item: T };
+    const isFinal = watermark.isFinal;
     this.state = 'calling';
-    // Other consumers may keep the frontier moving for ever.
+    // Other consumers may keep the watermark moving for ever.
     this.isLastCall = consumer.isRetiring && consumer.pool.busy === 0 && !consumer.stage.isSpent;
     attend(
       () => this.commit(item),
@@ -212,13 +215,13 @@ export class Committer<T> {
     this.state = 'waiting';
     this.retry?.unsubscribe();
     this.retry = undefined;
-    this.frontier.source.retain();
+    this.watermark.source.retain();
     const [first] = this.line.add(this);
     if (first === this) this.call();
   }
 
   private conclude(): void {
-    const { consumer, frontier } = this;
+    const { consumer, watermark } = this;
     if (this.state === 'over') return;
     consumer.inside(() => {
       this.state = this.isLastCall ? 'over' : 'idle';
@@ -227,7 +230,7 @@ export class Committer<T> {
       this.advance();
       if (consumer.stage.isAborted && this.state === 'idle') this.pass();
     });
-    frontier.source.release();
+    watermark.source.release();
   }
 
   private pass(): void {

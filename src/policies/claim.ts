@@ -3,7 +3,14 @@ import type { Consumer } from '../engine/consumer.js';
 import { Context } from '../engine/context.js';
 import type { Entry } from '../engine/entry.js';
 import type { Failure } from '../support/errors.js';
-import type { CallListener, CallMaker, Late, Recipient, Task, Work } from '../engine/task.js';
+import type {
+  CallListener,
+  CallMaker,
+  LateListener,
+  Recipient,
+  SlotView,
+  Work,
+} from '../engine/call-interfaces.js';
 import { ask } from '../support/user-code.js';
 import { Layer } from './layer.js';
 
@@ -19,7 +26,7 @@ export interface Claim<T> {
 }
 
 /** One item's time as a claim. The call goes on to other items; this stays with the claim. */
-export interface Ticket {
+export interface ClaimState {
   readonly context: Context;
   /** What a later `run` repeats. */
   failure: Failure | undefined;
@@ -28,24 +35,24 @@ export interface Ticket {
 /** Work that is done by whoever holds the item. A failure does not end the consumer's stream. */
 export class ClaimCall<T> extends Layer<T> implements Recipient {
   isPaced = true;
-  private ticket: Ticket | undefined = undefined;
+  private claim: ClaimState | undefined = undefined;
   /** The item is neither settled nor in the hands of a handler. */
   private isOpen = false;
-  private late: Late | undefined = undefined;
+  private late: LateListener | undefined = undefined;
   /** Where the results of a job's `run` go. */
   subscriber: Subscriber<unknown> | undefined = undefined;
 
-  /** @param buries - Whether a layer around this one takes failed items. */
+  /** @param hasDeadLetter - Whether a layer around this one takes failed items. */
   constructor(
-    task: Task<T>,
+    slot: SlotView<T>,
     outer: CallListener,
     makeInner: CallMaker<T>,
     private readonly consumer: Consumer<T>,
-    private readonly give: (call: ClaimCall<T>, item: T, ticket: Ticket) => void,
-    private readonly buries: boolean,
+    private readonly give: (call: ClaimCall<T>, item: T, claim: ClaimState) => void,
+    private readonly hasDeadLetter: boolean,
   ) {
-    super(task, outer, makeInner);
-    task.redirect(this);
+    super(slot, outer, makeInner);
+    slot.redirect(this);
   }
 
   override get isPending(): boolean {
@@ -57,19 +64,19 @@ export class ClaimCall<T> extends Layer<T> implements Recipient {
   }
 
   override start(): void {
-    const { attempt, entries } = this.task;
-    this.ticket = { context: new Context(attempt), failure: undefined };
+    const { attempt, entries } = this.slot;
+    this.claim = { context: new Context(attempt), failure: undefined };
     this.isOpen = true;
     this.late = this.subscriber = undefined;
-    this.give(this, (entries as Entry<T>).item, this.ticket);
+    this.give(this, (entries as Entry<T>).item, this.claim);
   }
 
-  signalOf(ticket: Ticket): AbortSignal {
-    return (ticket === this.ticket ? this.task.attempt : ticket.context).signal;
+  signalOf(claim: ClaimState): AbortSignal {
+    return (claim === this.claim ? this.slot.attempt : claim.context).signal;
   }
 
-  settle(ticket: Ticket, failure?: Failure): void {
-    if (ticket !== this.ticket || !this.isOpen) return;
+  settle(claim: ClaimState, failure?: Failure): void {
+    if (claim !== this.claim || !this.isOpen) return;
     this.consumer.inside(() => {
       this.isOpen = false;
       if (this.late) this.late(failure ? undefined : []);
@@ -79,18 +86,18 @@ export class ClaimCall<T> extends Layer<T> implements Recipient {
   }
 
   /** The holder has let go of the item, and nothing of its work is left running. */
-  letGo(ticket: Ticket, reason: unknown): void {
-    if (ticket !== this.ticket || !this.isOpen) return;
-    if (this.late) return this.settle(ticket, { error: reason });
+  letGo(claim: ClaimState, reason: unknown): void {
+    if (claim !== this.claim || !this.isOpen) return;
+    if (this.late) return this.settle(claim, { error: reason });
     this.isOpen = false;
-    this.task.abandon(reason);
+    this.slot.abandon(reason);
   }
 
   /** Runs a handler on an open claim. For any other, it repeats how that ended. */
-  run(ticket: Ticket, handler: Work, subscriber: Subscriber<unknown>): void {
-    if (ticket !== this.ticket || !this.isOpen || this.late) {
-      this.letGo(ticket, undefined);
-      return ticket.failure ? subscriber.error(ticket.failure.error) : subscriber.complete();
+  run(claim: ClaimState, handler: Work, subscriber: Subscriber<unknown>): void {
+    if (claim !== this.claim || !this.isOpen || this.late) {
+      this.letGo(claim, undefined);
+      return claim.failure ? subscriber.error(claim.failure.error) : subscriber.complete();
     }
     const { consumer } = this;
     // A job that is the next stage's own work would wait for room there in vain.
@@ -99,7 +106,7 @@ export class ClaimCall<T> extends Layer<T> implements Recipient {
     this.isOpen = false;
     this.subscriber = subscriber;
     subscriber.add(() => {
-      if (this.subscriber === subscriber) this.task.abandon(consumer.reasonToLeave);
+      if (this.subscriber === subscriber) this.slot.abandon(consumer.reasonToLeave);
     });
     if (!subscriber.closed) this.inner.start(handler);
     consumer.leave(outer);
@@ -120,21 +127,21 @@ export class ClaimCall<T> extends Layer<T> implements Recipient {
   }
 
   override failed(error: unknown): void {
-    const { task, consumer } = this;
-    if (this.buries || task.isAnswered) return super.failed(error);
+    const { slot, consumer } = this;
+    if (this.hasDeadLetter || slot.isAnswered) return super.failed(error);
     const subscriber = this.release();
-    (this.ticket as Ticket).failure = { error };
-    task.giveUp(error);
+    (this.claim as ClaimState).failure = { error };
+    slot.giveUp(error);
     // Uncaught, the error unsubscribes the stage before this returns, and the item is handed back.
     ask(consumer, 'teardown', () => subscriber?.error(consumer.withSourceError(error)));
-    task.abandon(error);
+    slot.abandon(error);
   }
 
-  override stop(reason: unknown, late: Late): void {
+  override stop(reason: unknown, late: LateListener): void {
     const { subscriber } = this;
     this.late = late;
     // Without a reason, the item is settled, and only a promise that timed out lingers.
-    if (reason !== undefined && this.ticket) this.ticket.failure ??= { error: reason };
+    if (reason !== undefined && this.claim) this.claim.failure ??= { error: reason };
     super.stop(reason, late);
     // A `run` is usually torn down right after its stage. One that is not must not hang.
     if (reason === undefined || subscriber?.closed !== false) return;
@@ -148,23 +155,23 @@ export class ClaimCall<T> extends Layer<T> implements Recipient {
   }
 }
 
-export class CallClaim<T> implements Claim<T> {
+export class ItemClaim<T> implements Claim<T> {
   constructor(
     protected readonly call: ClaimCall<T>,
     readonly value: T,
-    protected readonly ticket: Ticket,
+    protected readonly claim: ClaimState,
   ) {}
 
   get signal(): AbortSignal {
-    return this.call.signalOf(this.ticket);
+    return this.call.signalOf(this.claim);
   }
 
   // Bound on reading, so that they work as callbacks, yet cost nothing to a job that is run.
   get done(): () => void {
-    return () => this.call.settle(this.ticket);
+    return () => this.call.settle(this.claim);
   }
 
   get fail(): (error: unknown) => void {
-    return (error) => this.call.settle(this.ticket, { error });
+    return (error) => this.call.settle(this.claim, { error });
   }
 }

@@ -1,12 +1,12 @@
 import { plainCall } from '../engine/call.js';
 import type { Consumer, ConsumerPlan } from '../engine/consumer.js';
-import type { Equipment } from '../engine/equipment.js';
-import type { CallListener, Call, CallMaker, Task, Work } from '../engine/task.js';
+import type { ConsumerHooks } from '../engine/consumer-hooks.js';
+import type { CallListener, Call, CallMaker, SlotView, Work } from '../engine/call-interfaces.js';
 import { AttemptQueue, type OnWait } from './attempt-queue.js';
 import { Breaker, Trial } from './breaker.js';
-import { Committer } from './checkpoint.js';
+import { CheckpointCommitter } from './checkpoint.js';
 import { CostCheck } from './costs.js';
-import { DeadLetter } from './dead-letter.js';
+import { DeadLetterLayer } from './dead-letter.js';
 import { groupsOf } from './groups.js';
 import { Limiter } from './limiter.js';
 import { follow, followConcurrency, followPause, followUntil } from './live.js';
@@ -18,11 +18,11 @@ import { Retry } from './retry.js';
 import { returnTheRest } from './return-queued.js';
 import { Timeout } from './timeout.js';
 
-type Wrap<T> = (task: Task<T>, outer: CallListener, makeInner: CallMaker<T>) => Call;
+type Wrap<T> = (slot: SlotView<T>, outer: CallListener, makeInner: CallMaker<T>) => Call;
 
 /** What sets a kind of consumer apart. They are passed in, so a bundle that needs none has none. */
-export interface Kind<T> {
-  picker?: ((consumer: Consumer<T>) => Equipment<T>['picker']) | undefined;
+export interface ConsumerKind<T> {
+  picker?: ((consumer: Consumer<T>) => ConsumerHooks<T>['picker']) | undefined;
   /** The layer that gives items out as claims. Attempts are inside it, dead letters outside. */
   claims?: (consumer: Consumer<T>) => Wrap<T>;
   /** The layer that lets a batch fail in part. The breaker is inside it, retries outside. */
@@ -32,14 +32,14 @@ export interface Kind<T> {
   isClaim?: (value: unknown) => boolean;
   /** For items that a store can take back, and that it gives a new index at each delivery. */
   onWait?: OnWait<T>;
-  identify?: (task: Task<T>) => string;
+  identify?: (slot: SlotView<T>) => string;
 }
 
 /** Turns options, which must have been checked, into a consumer's plan. */
 export function compose<T>(
   handler: Work,
   options: ConsumeOptions<T>,
-  kind: Kind<T> = {},
+  kind: ConsumerKind<T> = {},
 ): ConsumerPlan<T> {
   const { concurrency = 1, demand, ordered, timeoutMs, retry, deadLetter, breaker } = options;
   const { paused$, concurrency$, until, onCheckpoint } = options;
@@ -52,17 +52,19 @@ export function compose<T>(
     concurrency,
     demand,
     isClaim: kind.isClaim,
-    equip: (consumer) =>
-      isPlain && !groupsOf(consumer.stage) ? undefined : equip(consumer, options, kind, windows),
+    makeHooks: (consumer) =>
+      isPlain && !groupsOf(consumer.stage)
+        ? undefined
+        : makeHooks(consumer, options, kind, windows),
   };
 }
 
-function equip<T>(
+function makeHooks<T>(
   consumer: Consumer<T>,
   options: ConsumeOptions<T>,
-  kind: Kind<T>,
+  kind: ConsumerKind<T>,
   windows: RateWindow<T>[],
-): Equipment<T> {
+): ConsumerHooks<T> {
   const { timeoutMs, retry, onRetry, deadLetter, rate$, paused$, concurrency$, until } = options;
   const limiter = windows[0] && new Limiter(consumer, windows);
   const mayWeigh = rate$ || limiter?.costs.isWeighted;
@@ -81,7 +83,7 @@ function equip<T>(
     retry && ((...own) => new Retry(...own, attempts, retry, onRetry, breaker)),
     kind.claims?.(consumer),
     limiter && mayWeigh ? (...own) => new CostCheck(...own, limiter.costs) : undefined,
-    deadLetter && ((...own) => new DeadLetter(...own, deadLetter)),
+    deadLetter && ((...own) => new DeadLetterLayer(...own, deadLetter)),
   ];
 
   if (options.ordered) consumer.outlet.keep(inOrder(consumer));
@@ -90,13 +92,13 @@ function equip<T>(
   if (until) followUntil(consumer, until);
   return {
     makeCall: layers.reduce<CallMaker<T>>(
-      (inner, wrap) => (wrap ? (task, outer) => wrap(task, outer, inner) : inner),
+      (inner, wrap) => (wrap ? (slot, outer) => wrap(slot, outer, inner) : inner),
       plainCall,
     ),
     picker: groups ? groups.counting(consumer, options.groupConcurrency, picker) : picker,
     starter: retry || limiter || holds.length > 0 ? attempts : undefined,
     admission: limiter,
-    isBusy: options.onCheckpoint && new Committer(consumer, options.onCheckpoint).isBusy,
+    isBusy: options.onCheckpoint && new CheckpointCommitter(consumer, options.onCheckpoint).isBusy,
     gaveBack: keepsOrder ? (reason) => returnTheRest(consumer.stage, reason) : undefined,
     status: () => ({
       rates: windows.filter(({ options }) => options.limit < Infinity),

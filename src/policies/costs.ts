@@ -1,7 +1,7 @@
 /* What each item costs in each of a consumer's rates. */
 import type { Consumer } from '../engine/consumer.js';
 import { batchOf, type Entry } from '../engine/entry.js';
-import type { CallListener, CallMaker, Task, Work } from '../engine/task.js';
+import type { CallListener, CallMaker, SlotView, Work } from '../engine/call-interfaces.js';
 import { check } from '../support/checks.js';
 import { ItemTooLargeError, type Failure } from '../support/errors.js';
 import { Layer } from './layer.js';
@@ -71,16 +71,16 @@ export class Costs<T> {
 /** Fails an item that can never start. It stands outside the retries, which could not mend that. */
 export class CostCheck<T> extends Layer<T> {
   constructor(
-    task: Task<T>,
+    slot: SlotView<T>,
     outer: CallListener,
     makeInner: CallMaker<T>,
     private readonly costs: Costs<T>,
   ) {
-    super(task, outer, makeInner);
+    super(slot, outer, makeInner);
   }
 
   override start(handler: Work): void {
-    const failure = this.costs.failureOf(this.task.entries as Entry<T>);
+    const failure = this.costs.failureOf(this.slot.entries as Entry<T>);
     if (failure) this.outer.failed(failure.error);
     else super.start(handler);
   }

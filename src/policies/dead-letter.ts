@@ -1,27 +1,27 @@
 import { noop } from 'rxjs';
 import { HandlerCall } from '../engine/call.js';
-import type { CallListener, CallMaker, Late, Task } from '../engine/task.js';
+import type { CallListener, CallMaker, LateListener, SlotView } from '../engine/call-interfaces.js';
 import { awaitable } from '../support/user-code.js';
 import { Layer } from './layer.js';
 
 /** A call of `deadLetter`. What that emits goes nowhere, so nothing paces it. */
-class LetterCall<T> extends HandlerCall<T> {
+class DeadLetterCall<T> extends HandlerCall<T> {
   override get demand(): undefined {
     return undefined;
   }
 }
 
 /** Sends a failed slot's items away one by one. Each counts as failed once it has been taken. */
-export class DeadLetter<T> extends Layer<T> {
+export class DeadLetterLayer<T> extends Layer<T> {
   private letter: { call: HandlerCall<T>; error: unknown } | undefined;
 
   constructor(
-    task: Task<T>,
+    slot: SlotView<T>,
     outer: CallListener,
     makeInner: CallMaker<T>,
     private readonly send: (item: T, error: unknown) => unknown,
   ) {
-    super(task, outer, makeInner);
+    super(slot, outer, makeInner);
   }
 
   override get isPending(): boolean {
@@ -29,27 +29,27 @@ export class DeadLetter<T> extends Layer<T> {
   }
 
   override failed(error: unknown): void {
-    const { task, outer, send } = this;
+    const { slot, outer, send } = this;
     let isSending = false;
     let isSent = true;
     // A loop, so that a huge batch and a synchronous `deadLetter` do not grow the stack.
     const sendAll = (): void => {
       isSending = true;
-      while (isSent && task.entries && task.isBusy) {
+      while (isSent && slot.entries && slot.isBusy) {
         isSent = false;
-        call.invoke((item) => awaitable(send(item as T, error)), task.entries.item);
+        call.invoke((item) => awaitable(send(item as T, error)), slot.entries.item);
       }
       isSending = false;
-      if (!isSent || !task.isBusy) return;
+      if (!isSent || !slot.isBusy) return;
       this.letter = undefined;
       outer.finished();
     };
     const finished = (): void => {
-      task.failFirst(error);
+      slot.failFirst(error);
       isSent = true;
       if (!isSending) sendAll();
     };
-    const call = new LetterCall(task, {
+    const call = new DeadLetterCall(slot, {
       emitted: noop,
       waiting: noop,
       resolved: finished,
@@ -57,15 +57,15 @@ export class DeadLetter<T> extends Layer<T> {
       failed: (fault) => outer.failed(fault),
     });
     this.letter = { call, error };
-    task.bury(error);
+    slot.deadLetter(error);
     sendAll();
   }
 
-  override stop(reason: unknown, late: Late): void {
-    const { task, letter } = this;
+  override stop(reason: unknown, late: LateListener): void {
+    const { slot, letter } = this;
     this.letter = undefined;
     letter?.call.stop(reason, (results) => {
-      if (results && task.entries) task.failFirst(letter.error);
+      if (results && slot.entries) slot.failFirst(letter.error);
       late(undefined);
     });
     super.stop(reason, letter ? noop : late);

@@ -10,17 +10,17 @@
 import type { Buffer, Ranking } from '../engine/buffer.js';
 import type { Consumer } from '../engine/consumer.js';
 import { batchOf, type Entry } from '../engine/entry.js';
-import type { Picker } from '../engine/equipment.js';
-import type { Task } from '../engine/task.js';
-import { List, type Link } from '../support/list.js';
-import { Line, Lines } from './lines.js';
+import type { Picker } from '../engine/consumer-hooks.js';
+import type { SlotView } from '../engine/call-interfaces.js';
+import { List, type ListNode } from '../support/list.js';
+import { EntryList, EntryLists } from './entry-lists.js';
 
-class Group<T> implements Link<Group<T>> {
+class Group<T> implements ListNode<Group<T>> {
   previous: Group<T> | undefined = undefined;
   next: Group<T> | undefined = undefined;
   /** Its entries in the buffer, but for those that were set aside. */
-  readonly entries = new Line<T>();
-  readonly senders = new Line<T>();
+  readonly entries = new EntryList<T>();
+  readonly senders = new EntryList<T>();
   queued = 0;
   /** The items, or batches, that have started. One that waits for its next attempt counts. */
   running = 0;
@@ -48,10 +48,10 @@ export class Groups<T> implements Ranking<T> {
   private readonly ring = new List<Group<T>>();
   /** The group that had the last turn. One that comes later goes before it. */
   private served: Group<T> | undefined = undefined;
-  private readonly lines = new Lines<T, Line<T>>();
+  private readonly lists = new EntryLists<T, EntryList<T>>();
   /** For the entry of each waiting sender, what accepts it. */
   private readonly senders = new Map<Entry<T>, () => void>();
-  private readonly tasks = new Map<Task<T>, Group<T>[]>();
+  private readonly slots = new Map<SlotView<T>, Group<T>[]>();
   /** Each consumer's `groupConcurrency`. The lowest holds for all. */
   private readonly limits = new Map<object, number>();
   private limit = Infinity;
@@ -72,14 +72,14 @@ export class Groups<T> implements Ranking<T> {
   /** Whether an item waits because its group is at its limit. */
   get isLimiting(): boolean {
     const isWaiting = (group: Group<T>): boolean => group.running >= this.limit && !!group.first;
-    return [...this.tasks.values()].some((groups) => groups.some(isWaiting));
+    return [...this.slots.values()].some((groups) => groups.some(isWaiting));
   }
 
   added(entry: Entry<T>): void {
     const group = this.groupOf(entry);
     group.queued++;
     group.ranking?.added(entry);
-    this.lines.add(group.entries, entry);
+    this.lists.add(group.entries, entry);
     this.review(group);
   }
 
@@ -91,15 +91,15 @@ export class Groups<T> implements Ranking<T> {
     }
     group.queued--;
     group.ranking?.removing(entry);
-    this.lines.remove(entry);
+    this.lists.remove(entry);
     this.review(group);
   }
 
   replacing(old: Entry<T>, entry: Entry<T>): void {
     const group = this.groupOf(old);
-    if (group === this.groupOf(entry) && this.lines.lineOf(old)) {
+    if (group === this.groupOf(entry) && this.lists.listOf(old)) {
       group.ranking?.replacing(old, entry);
-      return this.lines.swap(old, entry);
+      return this.lists.swap(old, entry);
     }
     this.added(entry);
     this.removing(old);
@@ -113,7 +113,7 @@ export class Groups<T> implements Ranking<T> {
   senderCame(entry: Entry<T>, accept: () => void): void {
     const group = this.groupOf(entry);
     this.senders.set(entry, accept);
-    this.lines.add(group.senders, entry);
+    this.lists.add(group.senders, entry);
     this.review(group);
   }
 
@@ -121,7 +121,7 @@ export class Groups<T> implements Ranking<T> {
   senderLeft(entry: Entry<T>, isAccepted: boolean): void {
     const group = this.groupOf(entry);
     this.senders.delete(entry);
-    this.lines.remove(entry);
+    this.lists.remove(entry);
     group.isSenderBlocked = false;
     if (!isAccepted) this.review(group);
   }
@@ -129,28 +129,28 @@ export class Groups<T> implements Ranking<T> {
   /** Passes over an entry that waits for its key, until `restore`. */
   setAside(entry: Entry<T>): void {
     const group = this.groupOf(entry);
-    if (entry.state === 'queued') this.lines.remove(entry);
+    if (entry.state === 'queued') this.lists.remove(entry);
     else group.isSenderBlocked = true;
     this.review(group);
   }
 
   restore(entry: Entry<T>): void {
-    if (this.lines.lineOf(entry)) return;
+    if (this.lists.listOf(entry)) return;
     const group = this.groupOf(entry);
-    this.lines.addFirst(group.entries, entry);
+    this.lists.addFirst(group.entries, entry);
     this.review(group);
   }
 
-  /** Whether a group of this task has started more than its limit, as when a batch has split. */
-  isOverLimit(task: Task<T>): boolean {
-    return this.tasks.get(task)?.some(({ running }) => running > this.limit) === true;
+  /** Whether a group of this slot has started more than its limit, as when a batch has split. */
+  isOverLimit(slot: SlotView<T>): boolean {
+    return this.slots.get(slot)?.some(({ running }) => running > this.limit) === true;
   }
 
-  /** Whether these others alone fill the limit of one of the task's groups. */
-  isAtLimit(task: Task<T>, others: Task<T>[]): boolean {
+  /** Whether these others alone fill the limit of one of the slot's groups. */
+  isAtLimit(slot: SlotView<T>, others: SlotView<T>[]): boolean {
     const isFilled = (group: Group<T>): boolean =>
-      others.filter((other) => this.tasks.get(other)?.includes(group)).length >= this.limit;
-    return this.tasks.get(task)?.some(isFilled) === true;
+      others.filter((other) => this.slots.get(other)?.includes(group)).length >= this.limit;
+    return this.slots.get(slot)?.some(isFilled) === true;
   }
 
   /** Has a consumer's picker count what runs of each group. */
@@ -165,24 +165,24 @@ export class Groups<T> implements Ranking<T> {
     }
     return {
       pick: () => (own ? own.pick() : consumer.takeNext()),
-      handlerFor: (task, handler) => {
-        const groups = new Set(batchOf(task.entries).map((entry) => this.groupOf(entry)));
-        this.tasks.set(task, [...groups]);
-        this.count(task, 1);
-        return own?.handlerFor?.(task, handler) ?? handler;
+      handlerFor: (slot, handler) => {
+        const groups = new Set(batchOf(slot.entries).map((entry) => this.groupOf(entry)));
+        this.slots.set(slot, [...groups]);
+        this.count(slot, 1);
+        return own?.handlerFor?.(slot, handler) ?? handler;
       },
-      release: (task) => {
-        this.count(task, -1);
-        this.tasks.delete(task);
-        own?.release?.(task);
+      release: (slot) => {
+        this.count(slot, -1);
+        this.slots.delete(slot);
+        own?.release?.(slot);
       },
       flush: () => own?.flush?.(),
       exhausted: () => own?.exhausted?.(),
     };
   }
 
-  private count(task: Task<T>, change: 1 | -1): void {
-    for (const group of this.tasks.get(task) ?? []) {
+  private count(slot: SlotView<T>, change: 1 | -1): void {
+    for (const group of this.slots.get(slot) ?? []) {
       group.running += change;
       group.isSenderBlocked = false;
       this.review(group);
@@ -192,7 +192,7 @@ export class Groups<T> implements Ranking<T> {
   private changeLimits(change: () => void): void {
     change();
     this.limit = Math.min(...this.limits.values());
-    for (const groups of this.tasks.values()) for (const group of groups) this.review(group);
+    for (const groups of this.slots.values()) for (const group of groups) this.review(group);
   }
 
   private groupOf({ label }: Entry<T>): Group<T> {

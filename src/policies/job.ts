@@ -1,8 +1,8 @@
 import { Observable, noop } from 'rxjs';
 import type { ConsumerPlan } from '../engine/consumer.js';
-import type { Work } from '../engine/task.js';
+import type { Work } from '../engine/call-interfaces.js';
 import { checkType } from '../support/checks.js';
-import { CallClaim, ClaimCall, type Claim, type Ticket } from './claim.js';
+import { ItemClaim, ClaimCall, type Claim, type ClaimState } from './claim.js';
 import { compose } from './compose.js';
 import type { ConsumeOptions, Handler } from './options.js';
 
@@ -16,27 +16,27 @@ export interface Job<T> extends Claim<T> {
   run<R>(handler: Handler<T, R>): Observable<R>;
 }
 
-class CallJob<T> extends CallClaim<T> implements Job<T> {
+class ItemJob<T> extends ItemClaim<T> implements Job<T> {
   run<R>(handler: Handler<T, R>): Observable<R> {
     checkType('handler', handler, 'function');
     return new Observable<R>((subscriber) =>
-      this.call.run(this.ticket, handler as Work, subscriber),
+      this.call.run(this.claim, handler as Work, subscriber),
     );
   }
 }
 
 /** A consumer that emits jobs, while the next stage has room for what they will give. */
 export function jobPlan<T>(options: ConsumeOptions<T>): ConsumerPlan<T> {
-  const buries = options.deadLetter !== undefined;
+  const hasDeadLetter = options.deadLetter !== undefined;
   return compose(noop, options, {
     picker: (consumer) => ({
       pick: () => (consumer.outlet.hasRoom() ? consumer.takeNext() : undefined),
     }),
-    isClaim: (value) => value instanceof CallJob,
+    isClaim: (value) => value instanceof ItemJob,
     claims(consumer) {
-      const give = (call: ClaimCall<T>, item: T, ticket: Ticket): void =>
-        consumer.outlet.emit(new CallJob(call, item, ticket));
-      return (...own) => new ClaimCall(...own, consumer, give, buries);
+      const give = (call: ClaimCall<T>, item: T, claim: ClaimState): void =>
+        consumer.outlet.emit(new ItemJob(call, item, claim));
+      return (...own) => new ClaimCall(...own, consumer, give, hasDeadLetter);
     },
   });
 }

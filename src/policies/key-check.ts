@@ -1,10 +1,10 @@
-import type { Host } from '../engine/task.js';
+import type { CallHost } from '../engine/call-interfaces.js';
 
 /** Wraps a key function, and warns if its first object key differs when it is asked for again. */
 export function keyChecker<T>(
   option: string,
   keyOf: (item: T) => unknown,
-  stageOf: () => Pick<Host, 'name' | 'advise'>,
+  stageOf: () => Pick<CallHost, 'name' | 'advise'>,
 ): (item: T) => unknown {
   let isChecked = false;
   return (item) => {

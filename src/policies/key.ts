@@ -4,22 +4,22 @@
  * Invariants:
  * - An entry that waits for its key stays in the buffer, so it counts against the capacity, keeps
  *   its place, and outlives the consumer that passed it over.
- * - A key has a lane exactly while one of its items runs or is ready to, so finished keys leave
+ * - A key has a queue of its own exactly while one of its items runs or is ready to, so finished keys leave
  *   nothing behind.
- * - Each entry is looked at once: everything before `unseen` is in a lane.
- * - Under groups, they choose among the first entries of the free lanes. Any other is set aside there.
+ * - Each entry is looked at once: everything before `unseen` is in its key's queue.
+ * - Under groups, they choose among the first entries of the free keys. Any other is set aside there.
  */
 import type { BufferIndex } from '../engine/buffer.js';
 import type { Consumer } from '../engine/consumer.js';
-import type { Picker } from '../engine/equipment.js';
+import type { Picker } from '../engine/consumer-hooks.js';
 import type { Entry } from '../engine/entry.js';
 import type { Stage } from '../engine/stage.js';
 import { Fifo } from '../support/fifo.js';
 import { groupsOf, type Groups } from './groups.js';
 import { keyChecker } from './key-check.js';
-import { Line, Lines } from './lines.js';
+import { EntryList, EntryLists } from './entry-lists.js';
 
-class Lane<T> extends Line<T> {
+class KeyQueue<T> extends EntryList<T> {
   isRunning = false;
 
   constructor(readonly key: unknown) {
@@ -28,18 +28,18 @@ class Lane<T> extends Line<T> {
 }
 
 /** The key of an item whose key function threw. It is the item's alone. */
-class Fault {
+class KeyError {
   constructor(readonly error: unknown) {}
 }
 
-class Lanes<T> implements BufferIndex<T> {
-  private readonly lanes = new Map<unknown, Lane<T>>();
-  private readonly waiting = new Lines<T, Lane<T>>();
+class KeyQueues<T> implements BufferIndex<T> {
+  private readonly queues = new Map<unknown, KeyQueue<T>>();
+  private readonly waiting = new EntryLists<T, KeyQueue<T>>();
   /** By the index of the item that runs in them. */
-  private readonly running = new Map<number, Lane<T>>();
-  /** Lanes whose key is free, and in which an entry waited. */
-  private readonly ready = new Fifo<Lane<T>>();
-  /** Entries that replaced one in a lane, and may have another key. */
+  private readonly running = new Map<number, KeyQueue<T>>();
+  /** Queues whose key is free, and in which an entry waited. */
+  private readonly ready = new Fifo<KeyQueue<T>>();
+  /** Entries that replaced one in a queue, and may have another key. */
   private readonly doubtful = new Set<Entry<T>>();
   private unseen: Entry<T> | undefined;
   private readonly groups: Groups<T> | undefined;
@@ -56,12 +56,12 @@ class Lanes<T> implements BufferIndex<T> {
 
   removing(entry: Entry<T>): void {
     if (entry === this.unseen) this.unseen = entry.next;
-    else this.leaveLane(entry);
+    else this.leaveQueue(entry);
   }
 
   replacing(old: Entry<T>, entry: Entry<T>): void {
     if (old === this.unseen) this.unseen = entry;
-    if (!this.waiting.lineOf(old)) return;
+    if (!this.waiting.listOf(old)) return;
     this.waiting.swap(old, entry);
     this.doubtful.delete(old);
     this.doubtful.add(entry);
@@ -71,22 +71,22 @@ class Lanes<T> implements BufferIndex<T> {
   pick(keyOf: (item: T) => unknown, consumer: Consumer<T>): Entry<T> | undefined {
     if (this.doubtful.size > 0) this.resort(keyOf);
     const { ready, groups } = this;
-    for (let lane; (lane = ready.first) && !consumer.isStopped; ready.shift()) {
-      if (!lane.first) this.lanes.delete(lane.key);
-      else if (!consumer.admits(lane.first.entry)) return undefined;
-      else return this.take(ready.shift(), lane.first.entry);
+    for (let queue; (queue = ready.first) && !consumer.isStopped; ready.shift()) {
+      if (!queue.first) this.queues.delete(queue.key);
+      else if (!consumer.admits(queue.first.entry)) return undefined;
+      else return this.take(ready.shift(), queue.first.entry);
     }
     for (let entry; (entry = this.unseen) && !consumer.isStopped;) {
       const key = readKey(entry, keyOf);
       if (entry !== this.unseen || consumer.isStopped) continue;
-      const lane = this.lanes.get(key);
-      if (!lane && !groups && consumer.admits(entry)) return this.take(this.open(key), entry);
+      const queue = this.queues.get(key);
+      if (!queue && !groups && consumer.admits(entry)) return this.take(this.open(key), entry);
       // The rate may have run user code.
       if (entry !== this.unseen) continue;
-      this.waiting.add(lane ?? this.open(key), entry);
+      this.waiting.add(queue ?? this.open(key), entry);
       this.unseen = entry.next;
-      if (lane || groups) continue;
-      ready.push(this.lanes.get(key) as Lane<T>);
+      if (queue || groups) continue;
+      ready.push(this.queues.get(key) as KeyQueue<T>);
       return undefined;
     }
     return groups && this.pickInTurn(groups, keyOf, consumer);
@@ -97,10 +97,10 @@ class Lanes<T> implements BufferIndex<T> {
   }
 
   release(index: number): void {
-    const lane = this.running.get(index) as Lane<T>;
+    const queue = this.running.get(index) as KeyQueue<T>;
     this.running.delete(index);
-    lane.isRunning = false;
-    this.free(lane);
+    queue.isRunning = false;
+    this.free(queue);
   }
 
   private pickInTurn(
@@ -109,51 +109,51 @@ class Lanes<T> implements BufferIndex<T> {
     consumer: Consumer<T>,
   ): Entry<T> | undefined {
     for (let entry; (entry = groups.first) && !consumer.isStopped; groups.setAside(entry)) {
-      const own = this.waiting.lineOf(entry);
-      // One whose sender still waits has no lane.
+      const own = this.waiting.listOf(entry);
+      // One whose sender still waits is in no key's queue.
       const key = own ? own.key : readKey(entry, keyOf);
       if (entry !== groups.first || this.unseen || consumer.isStopped) break;
-      const lane = this.lanes.get(key);
-      if (lane && (lane.isRunning || lane.first?.entry !== entry)) continue;
-      return consumer.admits(entry) ? this.take(lane ?? this.open(key), entry) : undefined;
+      const queue = this.queues.get(key);
+      if (queue && (queue.isRunning || queue.first?.entry !== entry)) continue;
+      return consumer.admits(entry) ? this.take(queue ?? this.open(key), entry) : undefined;
     }
     return undefined;
   }
 
-  private free(lane: Lane<T>): void {
-    if (!lane.first) this.lanes.delete(lane.key);
-    else if (this.groups) this.groups.restore(lane.first.entry);
-    else this.ready.push(lane);
+  private free(queue: KeyQueue<T>): void {
+    if (!queue.first) this.queues.delete(queue.key);
+    else if (this.groups) this.groups.restore(queue.first.entry);
+    else this.ready.push(queue);
   }
 
-  private leaveLane(entry: Entry<T>): void {
-    const lane = this.waiting.remove(entry);
+  private leaveQueue(entry: Entry<T>): void {
+    const queue = this.waiting.remove(entry);
     this.doubtful.delete(entry);
-    if (lane && this.groups && !lane.isRunning) this.free(lane);
+    if (queue && this.groups && !queue.isRunning) this.free(queue);
   }
 
   private resort(keyOf: (item: T) => unknown): void {
     for (const entry of this.doubtful) {
       const key = readKey(entry, keyOf);
       if (!this.doubtful.delete(entry)) continue;
-      const lane = this.lanes.get(key);
-      if (lane === this.waiting.lineOf(entry)) continue;
-      this.leaveLane(entry);
-      this.waiting.add(lane ?? this.open(key), entry);
-      if (!lane) this.free(this.lanes.get(key) as Lane<T>);
+      const queue = this.queues.get(key);
+      if (queue === this.waiting.listOf(entry)) continue;
+      this.leaveQueue(entry);
+      this.waiting.add(queue ?? this.open(key), entry);
+      if (!queue) this.free(this.queues.get(key) as KeyQueue<T>);
     }
   }
 
-  private open(key: unknown): Lane<T> {
-    const lane = new Lane<T>(key);
-    this.lanes.set(key, lane);
-    return lane;
+  private open(key: unknown): KeyQueue<T> {
+    const queue = new KeyQueue<T>(key);
+    this.queues.set(key, queue);
+    return queue;
   }
 
-  private take(lane: Lane<T>, entry: Entry<T>): Entry<T> {
-    lane.isRunning = true;
+  private take(queue: KeyQueue<T>, entry: Entry<T>): Entry<T> {
+    queue.isRunning = true;
     this.stage.buffer.remove(entry);
-    this.running.set(entry.index, lane);
+    this.running.set(entry.index, queue);
     return entry;
   }
 }
@@ -162,25 +162,25 @@ function readKey<T>({ item }: Entry<T>, keyOf: (item: T) => unknown): unknown {
   try {
     return keyOf(item);
   } catch (error) {
-    return new Fault(error);
+    return new KeyError(error);
   }
 }
 
-/** The consumers of one queue share their lanes, so a key is serial across them. */
-const lanesByStage = new WeakMap<object, unknown>();
+/** The consumers of one queue share these, so a key is serial across them. */
+const queuesByStage = new WeakMap<object, unknown>();
 
 export function byKey<T>(key: (item: T) => unknown): (consumer: Consumer<T>) => Picker<T> {
   return (consumer) => {
     const { stage } = consumer;
-    const lanes = (lanesByStage.get(stage) as Lanes<T> | undefined) ?? new Lanes(stage);
+    const queues = (queuesByStage.get(stage) as KeyQueues<T> | undefined) ?? new KeyQueues(stage);
     const keyOf = keyChecker('key', key, () => stage);
-    lanesByStage.set(stage, lanes);
+    queuesByStage.set(stage, queues);
     return {
-      pick: () => lanes.pick(keyOf, consumer),
-      release: ({ attempt }) => lanes.release(attempt.index),
+      pick: () => queues.pick(keyOf, consumer),
+      release: ({ attempt }) => queues.release(attempt.index),
       handlerFor({ attempt }, handler) {
-        const own = lanes.keyAt(attempt.index);
-        if (!(own instanceof Fault)) return handler;
+        const own = queues.keyAt(attempt.index);
+        if (!(own instanceof KeyError)) return handler;
         return () => {
           throw own.error;
         };

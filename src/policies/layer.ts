@@ -1,15 +1,22 @@
-import type { Call, CallListener, CallMaker, Late, Task, Work } from '../engine/task.js';
+import type {
+  Call,
+  CallListener,
+  CallMaker,
+  LateListener,
+  SlotView,
+  Work,
+} from '../engine/call-interfaces.js';
 
 /** A call around another. It passes everything through, and a policy overrides what it changes. */
 export abstract class Layer<T> implements Call, CallListener {
   protected readonly inner: Call;
 
   constructor(
-    protected readonly task: Task<T>,
+    protected readonly slot: SlotView<T>,
     protected readonly outer: CallListener,
     makeInner: CallMaker<T>,
   ) {
-    this.inner = makeInner(task, this);
+    this.inner = makeInner(slot, this);
   }
 
   get isPending(): boolean {
@@ -28,7 +35,7 @@ export abstract class Layer<T> implements Call, CallListener {
     this.inner.fetch();
   }
 
-  stop(reason: unknown, late: Late): void {
+  stop(reason: unknown, late: LateListener): void {
     this.inner.stop(reason, late);
   }
 

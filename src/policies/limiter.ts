@@ -10,7 +10,7 @@
 import { noop, type Unsubscribable } from 'rxjs';
 import type { Consumer } from '../engine/consumer.js';
 import { batchOf, type Entry } from '../engine/entry.js';
-import type { Admission } from '../engine/equipment.js';
+import type { Admission } from '../engine/consumer-hooks.js';
 import { now } from '../support/clock.js';
 import { Costs } from './costs.js';
 import type { RateOptions, RateWaiter, RateWindow } from './rate-window.js';

@@ -1,12 +1,18 @@
 import type { Consumer } from '../engine/consumer.js';
 import type { BatchContext, HandlerContext } from '../engine/context.js';
 import { batchOf, type Entry } from '../engine/entry.js';
-import type { CallListener, CallMaker, Late, Task, Work } from '../engine/task.js';
+import type {
+  CallListener,
+  CallMaker,
+  LateListener,
+  SlotView,
+  Work,
+} from '../engine/call-interfaces.js';
 import { check } from '../support/checks.js';
 import type { Failure } from '../support/errors.js';
 import { Layer } from './layer.js';
 
-/** The tasks that were split off a batch, and have yet to fail. */
+/** The slots that were split off a batch, and have yet to fail. */
 const splitOff = new WeakMap<object, Failure>();
 
 class FailingContext implements BatchContext {
@@ -29,7 +35,7 @@ class FailingContext implements BatchContext {
 }
 
 /**
- * Gives a batch handler `context.fail`. The items that it names move to tasks of their own, which
+ * Gives a batch handler `context.fail`. The items that it names move to slots of their own, which
  * begin with that failure. The breaker is inside this layer, and so sees a call that has succeeded.
  */
 export class PartialFailure<T> extends Layer<T> {
@@ -37,25 +43,25 @@ export class PartialFailure<T> extends Layer<T> {
   private errors: Map<Entry<T>, unknown> | undefined = undefined;
 
   constructor(
-    task: Task<T>,
+    slot: SlotView<T>,
     outer: CallListener,
     makeInner: CallMaker<T>,
     private readonly consumer: Consumer<T>,
   ) {
-    super(task, outer, makeInner);
+    super(slot, outer, makeInner);
   }
 
   override start(handler: Work): void {
-    const { task } = this;
-    const failure = splitOff.get(task);
+    const { slot } = this;
+    const failure = splitOff.get(slot);
     if (!failure) return super.start((input, context) => handler(input, this.extend(context)));
-    splitOff.delete(task);
-    if (!task.excuse(failure.error)) this.outer.failed(failure.error);
+    splitOff.delete(slot);
+    if (!slot.giveBackIfStopped(failure.error)) this.outer.failed(failure.error);
   }
 
   override emitted(value: unknown): void {
-    const { task, errors } = this;
-    const hasGood = !errors?.size || batchOf(task.entries).some((entry) => !errors.has(entry));
+    const { slot, errors } = this;
+    const hasGood = !errors?.size || batchOf(slot.entries).some((entry) => !errors.has(entry));
     if (hasGood) super.emitted(value);
   }
 
@@ -64,20 +70,20 @@ export class PartialFailure<T> extends Layer<T> {
   }
 
   override finished(results?: unknown[]): void {
-    const { task, errors } = this;
+    const { slot, errors } = this;
     this.errors = undefined;
     if (!errors?.size) return super.finished(results);
     const byError = new Map<unknown, Entry<T>[]>();
-    for (const entry of batchOf(task.entries).filter((each) => errors.has(each))) {
+    for (const entry of batchOf(slot.entries).filter((each) => errors.has(each))) {
       const error = errors.get(entry);
       if (!byError.get(error)?.push(entry)) byError.set(error, [entry]);
     }
     const parts = [...byError].map(([error, entries]) => {
-      const [part, start] = this.consumer.split(task, entries);
+      const [part, start] = this.consumer.split(slot, entries);
       return { part, start, error };
     });
     // The others are done first, since a failure may end the stream.
-    super.finished(task.entries && results);
+    super.finished(slot.entries && results);
     for (const { part, start, error } of parts) {
       if (part.isBusy) splitOff.set(part, { error });
       start();
@@ -85,12 +91,12 @@ export class PartialFailure<T> extends Layer<T> {
   }
 
   /** A batch that ends late, and has failed in part, must not count as done. */
-  override stop(reason: unknown, late: Late): void {
+  override stop(reason: unknown, late: LateListener): void {
     super.stop(reason, (results) => late(this.errors?.size ? undefined : results));
   }
 
   private extend(context: HandlerContext): BatchContext {
-    const entries = batchOf(this.task.entries);
+    const entries = batchOf(this.slot.entries);
     const errors = (this.errors = new Map());
     return new FailingContext(context, (index, error) => {
       const entry = entries[index];

@@ -1,5 +1,5 @@
 import type { ConsumerPlan } from '../engine/consumer.js';
-import type { Work } from '../engine/task.js';
+import type { Work } from '../engine/call-interfaces.js';
 import { checkType } from '../support/checks.js';
 import { inBatches } from './batch.js';
 import { compose } from './compose.js';

@@ -1,7 +1,7 @@
 import TinyQueue from 'tinyqueue';
 import type { Ranking } from '../engine/buffer.js';
 import type { Entry } from '../engine/entry.js';
-import { Line, Lines } from './lines.js';
+import { EntryList, EntryLists } from './entry-lists.js';
 
 const rankOf = <T>(entry: Entry<T>): number => entry.label?.priority as number;
 const heapOf = (ranks: number[]): TinyQueue<number> => new TinyQueue(ranks, (a, b) => b - a);
@@ -12,8 +12,8 @@ const heapOf = (ranks: number[]): TinyQueue<number> => new TinyQueue(ranks, (a, 
  * have all gone stays in it until it reaches the top, or until most are like it.
  */
 export class ByPriority<T> implements Ranking<T> {
-  private readonly lines = new Lines<T, Line<T>>();
-  private readonly levels = new Map<number, Line<T>>();
+  private readonly lists = new EntryLists<T, EntryList<T>>();
+  private readonly levels = new Map<number, EntryList<T>>();
   private heap = heapOf([]);
 
   get first(): Entry<T> | undefined {
@@ -26,19 +26,19 @@ export class ByPriority<T> implements Ranking<T> {
     const rank = rankOf(entry);
     let level = this.levels.get(rank);
     if (!level) {
-      this.levels.set(rank, (level = new Line()));
+      this.levels.set(rank, (level = new EntryList()));
       if (this.heap.length > 2 * this.levels.size) this.heap = heapOf([...this.levels.keys()]);
       else this.heap.push(rank);
     }
-    this.lines.add(level, entry);
+    this.lists.add(level, entry);
   }
 
   removing(entry: Entry<T>): void {
-    if (!this.lines.remove(entry)?.first) this.levels.delete(rankOf(entry));
+    if (!this.lists.remove(entry)?.first) this.levels.delete(rankOf(entry));
   }
 
   replacing(old: Entry<T>, entry: Entry<T>): void {
-    if (rankOf(old) === rankOf(entry)) return this.lines.swap(old, entry);
+    if (rankOf(old) === rankOf(entry)) return this.lists.swap(old, entry);
     this.removing(old);
     this.added(entry);
   }

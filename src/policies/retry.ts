@@ -1,5 +1,5 @@
 import { batchOf } from '../engine/entry.js';
-import type { CallListener, CallMaker, Host, Task } from '../engine/task.js';
+import type { CallListener, CallMaker, CallHost, SlotView } from '../engine/call-interfaces.js';
 import { check, checkCount, checkDuration, checkKeys, checkOptional } from '../support/checks.js';
 import { ask } from '../support/user-code.js';
 import { Repeater, type AttemptQueue, type Hold } from './attempt-queue.js';
@@ -52,7 +52,7 @@ function usualDelay(options: RetryOptions, attempt: number): number {
   return Math.round(full * (1 - jitter * Math.random()));
 }
 
-type Reporter = Pick<Host, 'report'>;
+type Reporter = Pick<CallHost, 'report'>;
 
 export function isWorthRetrying(
   host: Reporter,
@@ -88,7 +88,7 @@ type OnRetry<T> = (item: T, error: unknown, attempt: number) => void;
 /** Starts a failed attempt again after a delay, and passes on only the last failure. */
 export class Retry<T> extends Repeater<T> {
   constructor(
-    task: Task<T>,
+    slot: SlotView<T>,
     outer: CallListener,
     makeInner: CallMaker<T>,
     attempts: AttemptQueue<T>,
@@ -96,21 +96,21 @@ export class Retry<T> extends Repeater<T> {
     private readonly onRetry: OnRetry<T> | undefined,
     private readonly breaker: Hold | undefined,
   ) {
-    super(task, outer, makeInner, attempts);
+    super(slot, outer, makeInner, attempts);
   }
 
   override failed(error: unknown): void {
-    const { task, options, onRetry } = this;
-    const { host } = task;
-    const attempt = task.attempt.number;
+    const { slot, options, onRetry } = this;
+    const { host } = slot;
+    const attempt = slot.attempt.number;
     const goesOn = attempt < options.attempts && isWorthRetrying(host, options, error, attempt);
-    if (!task.isBusy) return;
+    if (!slot.isBusy) return;
     if (!goesOn) return this.outer.failed(error);
     const delayMs = delayAfter(host, options, error, attempt);
-    for (const { item } of onRetry ? batchOf(task.entries) : []) {
-      if (task.isBusy) ask(host, 'onRetry', () => onRetry?.(item, error, attempt));
+    for (const { item } of onRetry ? batchOf(slot.entries) : []) {
+      if (slot.isBusy) ask(host, 'onRetry', () => onRetry?.(item, error, attempt));
     }
-    if (!task.isBusy) return;
+    if (!slot.isBusy) return;
     this.repeat(error, attempt + 1, options.requeue || this.breaker?.wantsFresh, delayMs);
   }
 }

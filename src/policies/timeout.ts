@@ -1,5 +1,11 @@
 import { noop, type Unsubscribable } from 'rxjs';
-import type { CallListener, CallMaker, Late, Task, Work } from '../engine/task.js';
+import type {
+  CallListener,
+  CallMaker,
+  LateListener,
+  SlotView,
+  Work,
+} from '../engine/call-interfaces.js';
 import { deadline, now } from '../support/clock.js';
 import { HandlerTimeoutError } from '../support/errors.js';
 import { Layer } from './layer.js';
@@ -12,12 +18,12 @@ export class Timeout<T> extends Layer<T> {
   private leftMs: number | undefined;
 
   constructor(
-    task: Task<T>,
+    slot: SlotView<T>,
     outer: CallListener,
     makeInner: CallMaker<T>,
     private readonly limitMs: number,
   ) {
-    super(task, outer, makeInner);
+    super(slot, outer, makeInner);
   }
 
   override start(handler: Work): void {
@@ -40,7 +46,7 @@ export class Timeout<T> extends Layer<T> {
     super.fetch();
   }
 
-  override stop(reason: unknown, late: Late): void {
+  override stop(reason: unknown, late: LateListener): void {
     this.clear();
     super.stop(reason, late);
   }
@@ -61,7 +67,7 @@ export class Timeout<T> extends Layer<T> {
   }
 
   private count(leftMs: number): void {
-    const { host } = this.task;
+    const { host } = this.slot;
     this.leftMs = undefined;
     this.endsAt = now() + leftMs;
     this.timer = deadline(host.after.bind(host), leftMs, () => this.expire());
@@ -73,9 +79,9 @@ export class Timeout<T> extends Layer<T> {
   }
 
   private expire(): void {
-    const error = new HandlerTimeoutError(this.task.host.name, this.limitMs);
+    const error = new HandlerTimeoutError(this.slot.host.name, this.limitMs);
     this.stop(error, noop);
     // Aborting the signal runs user code, which may have ended the item.
-    if (this.task.isBusy) this.failed(error);
+    if (this.slot.isBusy) this.failed(error);
   }
 }

@@ -1,5 +1,5 @@
 import { QueueClosedError } from '../support/errors.js';
-import type { Gate } from './gate.js';
+import type { Senders } from './senders.js';
 
 /**
  * A reserved place in a queue. It holds after `close()`: the drain waits for it. Each open one may
@@ -13,8 +13,8 @@ export interface Permit<T> {
 }
 
 /** The place must have been reserved. */
-export function permit<T>(gate: Gate<T>): Permit<T> {
-  const { stage } = gate;
+export function permit<T>(senders: Senders<T>): Permit<T> {
+  const { stage } = senders;
   let isSpent = false;
   const spend = (): void => {
     isSpent = true;
@@ -23,9 +23,9 @@ export function permit<T>(gate: Gate<T>): Permit<T> {
   return {
     put(item) {
       if (isSpent) throw new TypeError('This permit is spent. Reserve one for each item.');
-      const entry = gate.measure(item);
+      const entry = senders.measure(item);
       if (stage.isAborted) {
-        gate.refuse(item);
+        senders.refuse(item);
         throw new QueueClosedError(stage.name, item);
       }
       const outer = stage.enter();

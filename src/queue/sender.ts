@@ -3,7 +3,7 @@ import type { Entry } from '../engine/entry.js';
 import type { Stage } from '../engine/stage.js';
 import { ask } from '../support/user-code.js';
 import { feed } from './feed.js';
-import type { Gate, Handle } from './gate.js';
+import type { Senders, Handle } from './senders.js';
 import { permit, type Permit } from './permit.js';
 import { submit, submit$ } from './submit.js';
 import { checkWaitOptions, type WaitOptions } from './waiting.js';
@@ -41,77 +41,83 @@ export interface Producer<T, R = unknown> extends Sender<T> {
 
 const ACCEPTED = /* @__PURE__ */ Promise.resolve();
 
-export class GateSender<T> implements Sender<T> {
+export class QueueSender<T> implements Sender<T> {
   constructor(
     private readonly stage: Stage<T>,
-    protected readonly gate: Gate<T>,
+    protected readonly senders: Senders<T>,
     protected readonly handle?: Handle,
   ) {}
 
   offer(item: T): 'accepted' | 'full' | 'closed' {
-    return this.gate.offer(item, this.handle);
+    return this.senders.offer(item, this.handle);
   }
 
   put(item: T, options?: WaitOptions): Promise<void> {
-    const { gate, handle } = this;
+    const { senders, handle } = this;
     let entry: Entry<T>;
     try {
-      entry = gate.measure(item);
+      entry = senders.measure(item);
     } catch (error) {
       return Promise.reject(error);
     }
-    if (options === undefined && gate.tryAdmit(entry, handle)) return ACCEPTED;
+    if (options === undefined && senders.tryAdmit(entry, handle)) return ACCEPTED;
     return this.waitToPut(entry, options);
   }
 
   put$(item: T, options: WaitOptions = {}): Observable<void> {
-    const gate = this.gate;
+    const senders = this.senders;
     checkWaitOptions(options);
     return new Observable((subscriber) => {
       const accepted = (): void =>
-        ask(gate.stage, 'teardown', () => {
+        ask(senders.stage, 'teardown', () => {
           subscriber.next();
           subscriber.complete();
         });
       const refused = (error: unknown): void => {
-        if (!subscriber.closed) ask(gate.stage, 'teardown', () => subscriber.error(error));
+        if (!subscriber.closed) ask(senders.stage, 'teardown', () => subscriber.error(error));
       };
-      const waiter = gate.wait(gate.measure(item), this.handle, options, accepted, refused);
-      return () => gate.cancel(waiter);
+      const waiter = senders.wait(senders.measure(item), this.handle, options, accepted, refused);
+      return () => senders.cancel(waiter);
     });
   }
 
   reserve(options?: WaitOptions): Promise<Permit<T>> {
     return new Promise((resolve, reject) => {
-      this.gate.wait(undefined, this.handle, options, () => resolve(permit(this.gate)), reject);
+      this.senders.wait(
+        undefined,
+        this.handle,
+        options,
+        () => resolve(permit(this.senders)),
+        reject,
+      );
     });
   }
 
   feed(source: ObservableInput<T>): Observable<never> {
-    return feed(this.stage, this.gate, this.handle, source);
+    return feed(this.stage, this.senders, this.handle, source);
   }
 
   private waitToPut(entry: Entry<T>, options: WaitOptions | undefined): Promise<void> {
-    const { gate, handle } = this;
-    return new Promise((resolve, reject) => gate.wait(entry, handle, options, resolve, reject));
+    const { senders, handle } = this;
+    return new Promise((resolve, reject) => senders.wait(entry, handle, options, resolve, reject));
   }
 }
 
-export class GateProducer<T, R> extends GateSender<T> implements Producer<T, R> {
+export class QueueProducer<T, R> extends QueueSender<T> implements Producer<T, R> {
   readonly release: () => void;
 
-  constructor(stage: Stage<T>, gate: Gate<T>, name: string) {
+  constructor(stage: Stage<T>, senders: Senders<T>, name: string) {
     const handle = { name };
-    super(stage, gate, handle);
-    gate.open(handle);
-    this.release = () => gate.release(handle);
+    super(stage, senders, handle);
+    senders.open(handle);
+    this.release = () => senders.release(handle);
   }
 
   submit(item: T, options?: WaitOptions): Promise<R> {
-    return submit(this.gate, item, options, this.handle);
+    return submit(this.senders, item, options, this.handle);
   }
 
   submit$(item: T, options?: WaitOptions): Observable<R> {
-    return submit$(this.gate, item, options, this.handle);
+    return submit$(this.senders, item, options, this.handle);
   }
 }

@@ -1,7 +1,7 @@
 import { Observable } from 'rxjs';
 import type { Counts } from '../engine/ledger.js';
 import { isPaused } from '../shutdown/controls.js';
-import type { Gate } from './gate.js';
+import type { Senders } from './senders.js';
 
 /** A queue's ledger, and what waits outside it. */
 export interface QueueStats extends Counts {
@@ -13,16 +13,16 @@ export interface QueueStats extends Counts {
   paused: boolean;
 }
 
-export function readStats<T>({ stage, waiting }: Gate<T>): QueueStats {
+export function readStats<T>({ stage, waiting }: Senders<T>): QueueStats {
   return { ...stage.counts, waiting, bytes: stage.bytes, paused: isPaused(stage) };
 }
 
 /** The stats now and after each change, until the queue has ended. */
-export function watchStats<T>(gate: Gate<T>): Observable<QueueStats> {
+export function watchStats<T>(senders: Senders<T>): Observable<QueueStats> {
   return new Observable((subscriber) => {
     let last: QueueStats | undefined;
     const changed = (): void => {
-      const stats = readStats(gate);
+      const stats = readStats(senders);
       if ((Object.keys(stats) as (keyof QueueStats)[]).every((key) => stats[key] === last?.[key]))
         return;
       last = stats;
@@ -32,8 +32,8 @@ export function watchStats<T>(gate: Gate<T>): Observable<QueueStats> {
       changed();
       subscriber.complete();
     };
-    subscriber.add(gate.stage.watch({ changed, ended }));
-    if (gate.stage.isEnded) ended();
+    subscriber.add(senders.stage.watch({ changed, ended }));
+    if (senders.stage.isEnded) ended();
     else changed();
   });
 }

@@ -1,14 +1,14 @@
 /* Sending an item, and following it to its end through every stage that its results reach. */
 import { Observable, noop, type Unsubscribable } from 'rxjs';
-import { Acknowledger, type Outcome, type Traits } from '../engine/acknowledger.js';
+import { Acknowledger, type Outcome, type AckTraits } from '../engine/acknowledger.js';
 import type { Entry, Origin } from '../engine/entry.js';
 import { DrainAbortedError, ItemDroppedError } from '../support/errors.js';
 import { ask } from '../support/user-code.js';
-import type { Gate, Handle, Waiter } from './gate.js';
+import type { Senders, Handle, Waiter } from './senders.js';
 import { checkWaitOptions, onAbort, type WaitOptions } from './waiting.js';
 
 /** It refuses nothing: it is answered where its item can no longer be followed. */
-const TRAITS: Traits = {
+const TRAITS: AckTraits = {
   takesFailure: true,
   isStrict: false,
   isCancellable: true,
@@ -24,30 +24,30 @@ class Submission<T> extends Acknowledger implements Origin {
   private listener: Unsubscribable | undefined = undefined;
 
   constructor(
-    private readonly gate: Gate<T>,
+    private readonly senders: Senders<T>,
     item: T,
     private readonly resolve: (last: never) => void,
     private readonly reject: (error: unknown) => void,
     private readonly onResult?: (value: never) => void,
   ) {
     super(TRAITS);
-    this.entry = gate.measure(item, this);
+    this.entry = senders.measure(item, this);
   }
 
   send(options: WaitOptions | undefined, handle: Handle | undefined): void {
-    const { gate, entry } = this;
-    if (options === undefined && gate.tryAdmit(entry, handle)) return;
+    const { senders, entry } = this;
+    if (options === undefined && senders.tryAdmit(entry, handle)) return;
     const signal = options?.signal;
     if (signal && !signal.aborted)
-      this.listener = onAbort(signal, () => this.cancel(signal.reason), gate.stage);
-    this.waiter = gate.wait(entry, handle, options, noop, (error) => this.interrupted(error));
+      this.listener = onAbort(signal, () => this.cancel(signal.reason), senders.stage);
+    this.waiter = senders.wait(entry, handle, options, noop, (error) => this.interrupted(error));
   }
 
   override cancel(reason?: unknown): void {
     if (this.isOver) return;
     const why = reason ?? new DrainAbortedError('its subscriber left');
-    if (this.waiter) this.gate.cancel(this.waiter, why);
-    this.gate.stage.cancel(this.entry, why);
+    if (this.waiter) this.senders.cancel(this.waiter, why);
+    this.senders.stage.cancel(this.entry, why);
     // It is too late for an item that its own `deadLetter` has.
     if (this.entry.state !== 'outside') return;
     // One that has failed or been handed back already keeps that as its answer.
@@ -71,7 +71,7 @@ class Submission<T> extends Acknowledger implements Origin {
   /** Its own dead letter is a failure too, and its own drop is no success. */
   settled(outcome: Outcome, why: unknown): void {
     if (outcome !== 'dropped') return this.note(outcome, why);
-    this.note('abandoned', why ?? new ItemDroppedError(this.gate.stage.name, this.entry.item));
+    this.note('abandoned', why ?? new ItemDroppedError(this.senders.stage.name, this.entry.item));
   }
 
   protected override answer(): void {
@@ -88,30 +88,30 @@ class Submission<T> extends Acknowledger implements Origin {
 }
 
 export function submit<T, R>(
-  gate: Gate<T>,
+  senders: Senders<T>,
   item: T,
   options: WaitOptions | undefined,
   handle?: Handle,
 ): Promise<R> {
   return new Promise<R>((resolve, reject) => {
     if (options !== undefined) checkWaitOptions(options);
-    new Submission(gate, item, resolve, reject).send(options, handle);
+    new Submission(senders, item, resolve, reject).send(options, handle);
   });
 }
 
 export function submit$<T, R>(
-  gate: Gate<T>,
+  senders: Senders<T>,
   item: T,
   options: WaitOptions | undefined,
   handle?: Handle,
 ): Observable<R> {
-  const { stage } = gate;
+  const { stage } = senders;
   if (options !== undefined) checkWaitOptions(options);
   return new Observable<R>((subscriber) => {
     // A result is told in the middle of the stage's work, where no subscriber may run.
     const tell = (news: () => void): void => stage.soon(() => ask(stage, 'teardown', news));
     const submission = new Submission(
-      gate,
+      senders,
       item,
       () => tell(() => subscriber.complete()),
       (error) => tell(() => subscriber.closed || subscriber.error(error)),

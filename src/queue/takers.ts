@@ -2,13 +2,13 @@ import { noop, type Unsubscribable } from 'rxjs';
 import { Consumer } from '../engine/consumer.js';
 import type { Entry } from '../engine/entry.js';
 import type { Stage } from '../engine/stage.js';
-import { CallClaim, ClaimCall, type Claim, type Ticket } from '../policies/claim.js';
+import { ItemClaim, ClaimCall, type Claim, type ClaimState } from '../policies/claim.js';
 import { compose } from '../policies/compose.js';
 import { QueueClosedError } from '../support/errors.js';
-import { List, type Link } from '../support/list.js';
+import { List, type ListNode } from '../support/list.js';
 import { onAbort } from './waiting.js';
 
-interface Taker<T> extends Link<Taker<T>> {
+interface Taker<T> extends ListNode<Taker<T>> {
   /** @param letGo - Hands the item back, as one of which nothing is left running. */
   resolve(claim: Claim<T>, letGo: (reason: unknown) => void): void;
   reject(error: unknown): void;
@@ -27,10 +27,10 @@ export class Takers<T> {
   ) {
     // Takers hear of the end as soon as nothing is left to take, though others still hold claims.
     const dismiss = (): void => this.dismiss();
-    const give = (call: ClaimCall<T>, item: T, ticket: Ticket): void =>
+    const give = (call: ClaimCall<T>, item: T, claim: ClaimState): void =>
       this.remove(this.takers.first as Taker<T>).resolve(
-        new CallClaim(call, item, ticket),
-        (reason) => call.letGo(ticket, reason),
+        new ItemClaim(call, item, claim),
+        (reason) => call.letGo(claim, reason),
       );
     const plan = compose<T>(
       noop,

@@ -1,6 +1,6 @@
 import type { Observable } from 'rxjs';
 import { runStage } from '../operators/stage-operator.js';
-import { capacityFor, openStage } from '../policies/bound.js';
+import { capacityFor, openStage } from '../policies/open-stage.js';
 import { BUFFER_OPTIONS, checkBufferOptions } from '../policies/options.js';
 import { optionalScopeOf, type StageOptions } from '../shutdown/scope-of.js';
 import { checkKeys, checkObservable } from '../support/checks.js';

@@ -1,5 +1,5 @@
 import type { Unsubscribable } from 'rxjs';
-import type { Fillable } from '../engine/faces.js';
+import type { Fillable } from '../engine/interfaces.js';
 import { check, checkDuration, checkKeys } from '../support/checks.js';
 
 /** Ways to stop waiting. A wait that is given up leaves nothing behind. */
@@ -20,14 +20,18 @@ export function checkWaitOptions(options: WaitOptions): void {
   if (timeoutMs !== undefined) checkDuration('timeoutMs', timeoutMs);
 }
 
-type Held = Pick<Fillable<unknown>, 'enter' | 'leave'>;
-type Waits = Map<() => void, Held | undefined>;
+type Enterable = Pick<Fillable<unknown>, 'enter' | 'leave'>;
+type Waits = Map<() => void, Enterable | undefined>;
 
 /** One listener per signal: each `addEventListener` scans the others, and Node warns past ten. */
 const waitsBySignal = new WeakMap<AbortSignal, { waits: Waits; listener: () => void }>();
 
 /** @param stage - It starts nothing until all that the signal cancels has been cancelled. */
-export function onAbort(signal: AbortSignal, cancel: () => void, stage?: Held): Unsubscribable {
+export function onAbort(
+  signal: AbortSignal,
+  cancel: () => void,
+  stage?: Enterable,
+): Unsubscribable {
   let shared = waitsBySignal.get(signal);
   if (!shared) {
     const waits: Waits = new Map();

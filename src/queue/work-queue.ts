@@ -17,21 +17,21 @@ import { BATCH_SIZE } from '../policies/batch.js';
 import { BATCH_OPTIONS, CONSUME_OPTIONS, checkGroups } from '../policies/options.js';
 import type { BatchOptions, ConsumeOptions } from '../policies/options.js';
 import { batchPlan, itemPlan } from '../policies/plan.js';
-import { capacityFor, openStage } from '../policies/bound.js';
+import { capacityFor, openStage } from '../policies/open-stage.js';
 import { groupsOf } from '../policies/groups.js';
 import { ByPriority } from '../policies/priority.js';
 import { batchOf } from '../engine/entry.js';
 import type { Stage } from '../engine/stage.js';
-import { downstreamOf } from '../engine/relay.js';
+import { downstreamOf } from '../engine/stage-subscriber.js';
 import { PULL } from '../operators/pull.js';
 import { optionalScopeOf, scopeAround } from '../shutdown/scope-of.js';
 import { forOneSubscriber } from '../support/one-subscriber.js';
-import { Closer } from './closer.js';
-import { Gate } from './gate.js';
+import { QueueLifecycle } from './lifecycle.js';
+import { Senders } from './senders.js';
 import { iterate } from './iterate.js';
 import { checkConsumeKeys, checkQueueOptions, labeller, type WorkQueueOptions } from './options.js';
 import type { Permit } from './permit.js';
-import { GateProducer, GateSender, type Producer, type Sender } from './sender.js';
+import { QueueProducer, QueueSender, type Producer, type Sender } from './sender.js';
 import { readStats, watchStats, type QueueStats } from './stats.js';
 import { submit, submit$ } from './submit.js';
 import { Takers } from './takers.js';
@@ -53,9 +53,9 @@ export class WorkQueue<T, R = unknown> implements Sender<T>, AsyncIterable<T> {
   /** The stats now and after each change. It completes when the queue has ended. */
   readonly stats$: Observable<QueueStats>;
   readonly #options: WorkQueueOptions<T>;
-  readonly #closer: Closer<T>;
+  readonly #lifecycle: QueueLifecycle<T>;
   readonly #stage: Stage<T>;
-  readonly #gate: Gate<T>;
+  readonly #senders: Senders<T>;
   readonly #sender: Sender<T>;
   #takers: Takers<T> | undefined;
   #joined: Promise<QueueStats> | undefined;
@@ -71,17 +71,17 @@ export class WorkQueue<T, R = unknown> implements Sender<T>, AsyncIterable<T> {
       labelOf: labeller(options),
     };
     const stage = openStage({ ...options, name }, capacity, extras);
-    const gate = new Gate(stage, maxWaiting, options.latestBy && new Map(), groupsOf(stage));
+    const senders = new Senders(stage, maxWaiting, options.latestBy && new Map(), groupsOf(stage));
     const isConsumed = (): boolean =>
       stage.consumers.some((consumer) => consumer !== this.#takers?.consumer) ||
       this.#takers?.isInUse === true;
     this.#options = options;
     this.#stage = stage;
-    this.#gate = gate;
-    this.#closer = new Closer(stage, gate, isConsumed, options.drain === 'running');
-    this.#sender = new GateSender(stage, gate);
-    this.stats$ = watchStats(gate);
-    if (scope) this.#closer.follow(scope);
+    this.#senders = senders;
+    this.#lifecycle = new QueueLifecycle(stage, senders, isConsumed, options.drain === 'running');
+    this.#sender = new QueueSender(stage, senders);
+    this.stats$ = watchStats(senders);
+    if (scope) this.#lifecycle.follow(scope);
   }
 
   offer(item: T): 'accepted' | 'full' | 'closed' {
@@ -115,18 +115,18 @@ export class WorkQueue<T, R = unknown> implements Sender<T>, AsyncIterable<T> {
    * rejection.
    */
   submit(item: T, options?: WaitOptions): Promise<R> {
-    return submit(this.#gate, item, options);
+    return submit(this.#senders, item, options);
   }
 
   /** `submit` on subscription, which emits every result of the item. Unsubscribing cancels it. */
   submit$(item: T, options?: WaitOptions): Observable<R> {
-    return submit$(this.#gate, item, options);
+    return submit$(this.#senders, item, options);
   }
 
   /** Makes a handle that can still send while the queue is closing. Release it when done. */
   producer(name: string): Producer<T, R> {
     checkType('name', name, 'string');
-    return new GateProducer<T, R>(this.#stage, this.#gate, name);
+    return new QueueProducer<T, R>(this.#stage, this.#senders, name);
   }
 
   /**
@@ -177,7 +177,7 @@ export class WorkQueue<T, R = unknown> implements Sender<T>, AsyncIterable<T> {
   [Symbol.asyncIterator](): AsyncIterableIterator<T> {
     return iterate(this.#useTakers(), (letGo) => {
       letGo();
-      this.#closer.consumerLeft();
+      this.#lifecycle.consumerLeft();
     });
   }
 
@@ -198,7 +198,7 @@ export class WorkQueue<T, R = unknown> implements Sender<T>, AsyncIterable<T> {
     checkKeys('close', options, ['afterProducers']);
     const { afterProducers = false } = options;
     checkOptional('boolean', { afterProducers });
-    this.#closer.close(afterProducers);
+    this.#lifecycle.close(afterProducers);
   }
 
   /**
@@ -239,7 +239,7 @@ export class WorkQueue<T, R = unknown> implements Sender<T>, AsyncIterable<T> {
   join(): Promise<QueueStats> {
     const isIdle = ({ queued, running, waiting }: QueueStats): boolean =>
       queued + running === 0 && (waiting === 0 || this.#stage.isFull);
-    const stats = readStats(this.#gate);
+    const stats = readStats(this.#senders);
     if (isIdle(stats)) return Promise.resolve(stats);
     const idle$ = this.stats$.pipe(
       first(isIdle),
@@ -253,15 +253,15 @@ export class WorkQueue<T, R = unknown> implements Sender<T>, AsyncIterable<T> {
    * Unlike `paused$`, it lets retries run.
    */
   pause(): void {
-    this.#closer.pause();
+    this.#lifecycle.pause();
   }
 
   resume(): void {
-    this.#closer.resume();
+    this.#lifecycle.resume();
   }
 
   stats(): QueueStats {
-    return readStats(this.#gate);
+    return readStats(this.#senders);
   }
 
   #consume<O>(plan: ConsumerPlan<T>, options: ConsumeOptions<T>, size = 1): Observable<O> {
@@ -279,19 +279,19 @@ export class WorkQueue<T, R = unknown> implements Sender<T>, AsyncIterable<T> {
       if (this.#options.capacity === undefined) {
         stage.ledger.resize(Math.max(stage.capacity, capacityFor(plan.concurrency, size)));
       }
-      this.#closer.consumerCame();
+      this.#lifecycle.consumerCame();
       subscriber.add(() => {
         consumer.unsubscribe();
-        this.#closer.consumerLeft();
+        this.#lifecycle.consumerLeft();
       });
       consumer.begin();
-      if (scope) this.#closer.runUnder(scope, consumer);
+      if (scope) this.#lifecycle.runUnder(scope, consumer);
       stage.leave(outer);
     });
   }
 
   #useTakers(): Takers<T> {
-    this.#closer.consumerCame();
+    this.#lifecycle.consumerCame();
     if (this.#takers) return this.#takers;
     this.#takers = new Takers(this.#stage, false);
     this.#takers.consumer.begin();

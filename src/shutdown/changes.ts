@@ -1,6 +1,6 @@
 /* What follows from the changes of a scope: its live snapshot, and the moment at which it is idle. */
 import { Observable, audit, distinctUntilChanged, first, firstValueFrom, map } from 'rxjs';
-import type { StageView } from '../engine/faces.js';
+import type { StageView } from '../engine/interfaces.js';
 import type { Member } from './member.js';
 import type { Scope } from './scope.js';
 import { takeSnapshot, type ShutdownSnapshot } from './snapshot.js';

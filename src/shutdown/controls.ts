@@ -1,6 +1,6 @@
 /* What limits a stage or holds it back, added up over its consumers, for the snapshot and the metrics. */
 import { batchOf } from '../engine/entry.js';
-import type { RateView, StageView, WaitReason } from '../engine/faces.js';
+import type { RateView, StageView, WaitReason } from '../engine/interfaces.js';
 
 /** `take` and `for await` have no limit, and add nothing. */
 export function concurrencyOf({ consumers }: StageView): number {
@@ -20,12 +20,14 @@ export function waitReasonsOf({ consumers }: StageView): WaitReason[] {
 }
 
 export function countBackingOff({ consumers }: StageView): number {
-  const waiting = consumers.flatMap(({ tasks }) => tasks.filter((task) => task.isBackingOff));
+  const waiting = consumers.flatMap(({ slots: tasks }) =>
+    tasks.filter((task) => task.isBackingOff),
+  );
   return waiting.reduce((sum, { entries }) => sum + batchOf(entries).length, 0);
 }
 
 export function countUnsettled({ consumers }: StageView): number {
-  return consumers.flatMap(({ tasks }) => tasks.filter((task) => task.isUnsettled)).length;
+  return consumers.flatMap(({ slots: tasks }) => tasks.filter((task) => task.isUnsettled)).length;
 }
 
 /** An abort halts a stage just as `pause()` does, and is no pause. */

@@ -4,7 +4,7 @@
  * A queue closes once no stage of the stopping tree holds an item, or at once if no other stage has
  * a handler that can see its signal. Only one busy stage is watched at a time.
  */
-import type { Stoppable } from '../engine/faces.js';
+import type { Stoppable } from '../engine/interfaces.js';
 import type { Member } from './member.js';
 
 interface Tree {

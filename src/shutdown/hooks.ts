@@ -1,11 +1,11 @@
-import { List, type Link } from '../support/list.js';
+import { List, type ListNode } from '../support/list.js';
 
 export interface Hook {
   name: string;
   run: (signal: AbortSignal) => unknown;
 }
 
-interface Node extends Link<Node> {
+interface Node extends ListNode<Node> {
   hook: Hook;
 }
 

@@ -1,5 +1,5 @@
-import type { Stoppable } from '../engine/faces.js';
-import type { Answers } from '../engine/supervisor.js';
+import type { Stoppable } from '../engine/interfaces.js';
+import type { AckSourceView } from '../engine/supervisor.js';
 import type { Warning } from '../support/warning.js';
 import type { Phase } from './phases.js';
 import type { Problem } from './report.js';
@@ -13,7 +13,7 @@ export interface Member {
   readonly stage?: Stoppable;
   /** For a consumer: its queue, which is not this scope's to stop. */
   readonly takesFrom?: Stoppable;
-  readonly answers?: Answers;
+  readonly answers?: AckSourceView;
   /** Whether it is a task whose end requests the shutdown, and has not ended. */
   readonly isMainAtWork?: boolean;
   /** An abort is coming: start nothing new. All members hear this before any is aborted. */
@@ -24,7 +24,7 @@ export interface Member {
 }
 
 /** What a member needs of its scope. */
-export interface Roster {
+export interface MemberScope {
   join(member: Member): void;
   leave(member: Member): void;
   addProblem(problem: Problem): void;
@@ -39,7 +39,7 @@ export function abortAll(members: Member[], error: Error): void {
   for (const member of members) if (!member.stage) member.abort?.(error);
 }
 
-/** A stage times its own stragglers, whose answers come after that. A callback is an `onUnsent`. */
+/** A stage times its own pending promises, whose answers come after that. A callback is an `onUnsent`. */
 export function giveUpAllButHandBacks(members: Member[]): void {
   for (const member of members) {
     if (!member.stage && !member.answers && member.kind !== 'callback') member.giveUp();

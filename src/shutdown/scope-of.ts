@@ -1,4 +1,4 @@
-import type { Relay } from '../engine/relay.js';
+import type { StageSubscriber } from '../engine/stage-subscriber.js';
 import { check } from '../support/checks.js';
 import type { BufferOptions } from '../policies/options.js';
 import type { Scope } from './scope.js';
@@ -27,6 +27,6 @@ export function optionalScopeOf(shutdown: Shutdown | undefined): Scope | undefin
 }
 
 /** That of the task or the stage that a subscription leads to. */
-export function scopeAround(downstream: Relay | undefined): Scope | undefined {
+export function scopeAround(downstream: StageSubscriber | undefined): Scope | undefined {
   return downstream?.supervisor as Scope | undefined;
 }

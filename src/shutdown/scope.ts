@@ -9,8 +9,8 @@
  */
 import { map, type Observable, type Unsubscribable } from 'rxjs';
 import { after, deadline, now, type After } from '../support/clock.js';
-import type { Stoppable } from '../engine/faces.js';
-import type { Answers, Supervisor } from '../engine/supervisor.js';
+import type { Stoppable } from '../engine/interfaces.js';
+import type { AckSourceView, Supervisor } from '../engine/supervisor.js';
 import type { Abandoned } from '../engine/abandoned.js';
 import { noCounts } from '../engine/ledger.js';
 import { DrainAbortedError, ItemsHeldError } from '../support/errors.js';
@@ -33,7 +33,7 @@ export interface ScopeWatcher extends SequenceWatcher {
   /** A stage of this scope or of a descendant, with its name as the report gives it. */
   adopted?(stage: Stoppable, name: string): void;
   /** The same, for a source whose items want answers. */
-  expects?(answers: Answers, name: string): void;
+  expects?(answers: AckSourceView, name: string): void;
   /** A member of this scope or of a descendant. */
   joined?(member: Member): void;
   left?(member: Member): void;
@@ -226,7 +226,7 @@ export class Scope implements Supervisor, Sequenced<Sequence> {
     this.upwards(source, ({ tally }, name) => tally.addStage(item, { ...report, name }, true, 1));
   }
 
-  awaitAnswers(answers: Answers): () => void {
+  awaitAnswers(answers: AckSourceView): () => void {
     const abort = (error: Error): void => {
       answers.abort(error);
       // A phase's limit cuts off no answer. The last quarter of `cleanupMs` is left for resources.

@@ -10,8 +10,8 @@
  */
 import { Subscription, noop, type Observable, type Unsubscribable } from 'rxjs';
 import { deadline, now } from '../support/clock.js';
-import { publishing } from '../engine/relay.js';
-import { currentSlice } from '../engine/slice.js';
+import { publishing } from '../engine/stage-subscriber.js';
+import { currentSlice } from '../engine/time-slice.js';
 import { DrainTimeoutError } from '../support/errors.js';
 import { awaitable } from '../support/user-code.js';
 import { Hooks, type Hook } from './hooks.js';
@@ -25,7 +25,7 @@ import { Task } from './task.js';
 /** `'aborting'` is the clean-up window after the deadline or a `force`. */
 export type ShutdownState = 'running' | 'draining' | 'aborting' | 'stopped';
 
-type Scope = Sequenced<Sequence>;
+type SequenceOwner = Sequenced<Sequence>;
 
 export class Sequence {
   state: ShutdownState = 'running';
@@ -49,11 +49,11 @@ export class Sequence {
   /** The phases up to this one take no more members. */
   private cutThrough = -1;
   /** The children that were last seen at work. While one still is, the others need no look. */
-  private laggards: Scope[] = [];
+  private laggards: SequenceOwner[] = [];
   private following = false;
   private holds = 0;
 
-  constructor(private readonly scope: Scope) {}
+  constructor(private readonly scope: SequenceOwner) {}
 
   /** Whether it is too late for work to join a phase. */
   isOver(phase: Phase): boolean {
@@ -162,9 +162,10 @@ export class Sequence {
     if (this.scope.open.some((members, phase) => phase <= index && members.size > 0)) return false;
     const { children } = this.scope;
     if (index === RESOURCES) return children.size === 0;
-    const lags = ({ sequence }: Scope): boolean =>
+    const lags = ({ sequence }: SequenceOwner): boolean =>
       sequence.holds > 0 || !sequence.hasFinished(index);
-    while (this.laggards.length > 0 && !lags(this.laggards.at(-1) as Scope)) this.laggards.pop();
+    while (this.laggards.length > 0 && !lags(this.laggards.at(-1) as SequenceOwner))
+      this.laggards.pop();
     if (this.laggards.length === 0) this.laggards = [...children].filter(lags);
     return this.laggards.length === 0;
   }

@@ -1,5 +1,5 @@
 import type { After } from '../support/clock.js';
-import type { Member, Roster } from './member.js';
+import type { Member, MemberScope } from './member.js';
 import type { Phase } from './phases.js';
 import type { ShutdownReport } from './report.js';
 import type { Tally } from './tally.js';
@@ -19,7 +19,7 @@ export interface SequenceWatcher {
 }
 
 /** What a sequence `S` needs of the scope that it stops. */
-export interface Sequenced<S> extends Roster {
+export interface Sequenced<S> extends MemberScope {
   readonly sequence: S;
   readonly parent?: Sequenced<S>;
   readonly children: ReadonlySet<Sequenced<S>>;

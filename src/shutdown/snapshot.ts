@@ -1,7 +1,7 @@
 import { now } from '../support/clock.js';
 import type { Counts } from '../engine/ledger.js';
-import type { StageView, StoredCounts, WaitReason } from '../engine/faces.js';
-import { age } from '../engine/pacer.js';
+import type { StageView, StoredCounts, WaitReason } from '../engine/interfaces.js';
+import { age } from '../engine/budget.js';
 import {
   concurrencyOf,
   countBackingOff,
@@ -121,7 +121,7 @@ function stageSnapshot(stage: StageView, name: string): StageSnapshot {
   const oldest = stage.oldest;
   const stored = stage.intake?.stored?.();
   const storeError = stage.intake?.storeError?.();
-  const slots = stage.consumers.flatMap((consumer) => consumer.tasks);
+  const slots = stage.consumers.flatMap((consumer) => consumer.slots);
   return {
     name,
     ...stage.counts,

@@ -1,9 +1,9 @@
-import type { Stoppable } from '../engine/faces.js';
+import type { Stoppable } from '../engine/interfaces.js';
 import { countUnsettled } from './controls.js';
-import type { Member, Roster } from './member.js';
+import type { Member, MemberScope } from './member.js';
 import type { StageReport } from './report.js';
 
-export function stageMember(scope: Roster, stage: Stoppable): Member {
+export function stageMember(scope: MemberScope, stage: Stoppable): Member {
   return {
     kind: 'stage',
     name: stage.name,
@@ -19,7 +19,7 @@ export function stageMember(scope: Roster, stage: Stoppable): Member {
 }
 
 /** Names what has kept a stage from draining, beside the time that its handlers take. */
-export function reportHoldUps(stage: Stoppable, scope: Roster): void {
+export function reportHoldUps(stage: Stoppable, scope: MemberScope): void {
   const { name, intake, consumers } = stage;
   const blocked = intake?.blocked?.() ?? [];
   for (const producer of intake?.senders?.().producers ?? []) {

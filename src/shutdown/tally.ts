@@ -19,7 +19,7 @@ import { Warnings } from './warnings.js';
 const KEPT = 100;
 
 type Ending = StageReport | Problem;
-type Verdict = Omit<ShutdownReport, 'outcome' | 'reason' | 'durationMs' | 'phases'>;
+type ReportBody = Omit<ShutdownReport, 'outcome' | 'reason' | 'durationMs' | 'phases'>;
 
 export function addCounts<K extends string>(
   totals: Record<K, number>,
@@ -68,7 +68,7 @@ export class Tally {
   }
 
   /** Ends the stop, which was requested for `reason`. */
-  conclude(isDrained: boolean, reason: unknown): Verdict {
+  conclude(isDrained: boolean, reason: unknown): ReportBody {
     const all = this.records.map(({ ending }) => ending);
     const earlier = new Set<Ending>();
     for (const { ending, isOld } of this.records) {

@@ -1,8 +1,8 @@
 import { from, isObservable, type Observable, type ObservableInput } from 'rxjs';
-import { Relay, publishing } from '../engine/relay.js';
+import { StageSubscriber, publishing } from '../engine/stage-subscriber.js';
 import type { Supervisor } from '../engine/supervisor.js';
 import { flatten, isPromiseLike } from '../support/user-code.js';
-import type { Member, Roster } from './member.js';
+import type { Member, MemberScope } from './member.js';
 import type { Phase } from './phases.js';
 
 /** How a task ended. `value` is what its promise gave, or the last that its Observable emitted. */
@@ -21,12 +21,12 @@ interface Spawned<R> {
 /** A spawned task, a hook or the closing of a resource, from its start to its outcome. */
 export class Task<R = unknown> implements Member {
   private readonly controller = new AbortController();
-  private relay: Relay<R> | undefined;
+  private stageSubscriber: StageSubscriber<R> | undefined;
   private abortedWith: Error | undefined;
   private ended = false;
 
   constructor(
-    private readonly scope: Roster,
+    private readonly scope: MemberScope,
     readonly kind: 'task' | 'hook' | 'resource',
     readonly name: string,
     readonly phase: Phase,
@@ -58,14 +58,14 @@ export class Task<R = unknown> implements Member {
   abort(error: Error): void {
     this.halt(error);
     if (this.ended) return;
-    if (this.relay) this.giveUp();
+    if (this.stageSubscriber) this.giveUp();
     else this.controller.abort(error);
   }
 
   giveUp(): void {
     if (this.ended) return;
     // Before the signal, or an Observable that obeys it would pass for completed.
-    this.relay?.stop(this.abortedWith);
+    this.stageSubscriber?.stop(this.abortedWith);
     this.controller.abort(this.abortedWith);
     this.end({ status: 'aborted', reason: this.controller.signal.reason });
   }
@@ -86,19 +86,19 @@ export class Task<R = unknown> implements Member {
 
   private subscribe(work$: Observable<R>): void {
     let value: R | undefined;
-    const relay = (this.relay = new Relay<R>({
+    const stageSubscriber = (this.stageSubscriber = new StageSubscriber<R>({
       taskName: this.name,
       // A stage could not join in the last phase, and so stays on its own.
       supervisor: this.phase === 'resources' ? undefined : this.spawned?.supervisor,
       next: (result) => (value = result),
       end: (failure) => {
-        relay.unsubscribe();
+        stageSubscriber.unsubscribe();
         if (failure) this.fail(failure.error);
         else this.end({ status: 'completed', value });
       },
       report: (callback, fault) => this.scope.report(`${this.name}/${callback}`, fault),
     }));
-    publishing(relay, () => relay.observe(work$));
+    publishing(stageSubscriber, () => stageSubscriber.observe(work$));
   }
 
   private fail(error: unknown): void {

@@ -20,7 +20,7 @@ export interface WebStream<T> {
   getReader(options: never): unknown;
 }
 
-interface Traits {
+interface SourceTraits {
   /** Its pending `next()` may be running a `finally`, as in an async generator. */
   cleansUpInNext?: boolean;
   /** A failed read may leave items in it, as in a Node stream. */
@@ -30,13 +30,13 @@ interface Traits {
 /** An iterable, an async iterable or a stream, being read. */
 export interface OpenIterator<T> {
   readonly isAsync: boolean;
-  readonly traits: Traits;
+  readonly traits: SourceTraits;
   next(): IteratorResult<T> | Promise<IteratorResult<T>>;
   /** Closes the source, even an idle stream. What a stream had read ahead goes to `salvage`. */
   close(fail: (error: unknown) => void, salvage?: (item: T) => void, done?: () => void): void;
 }
 
-const NO_TRAITS: Traits = {};
+const NO_TRAITS: SourceTraits = {};
 
 type Close<T> = (salvage?: (item: T) => void) => unknown;
 
@@ -66,7 +66,7 @@ class Opened<T> implements OpenIterator<T> {
     private readonly iterator: Pick<OpenIterator<T>, 'next'>,
     readonly isAsync: boolean,
     private readonly shut: Close<T>,
-    readonly traits: Traits = NO_TRAITS,
+    readonly traits: SourceTraits = NO_TRAITS,
   ) {}
 
   next(): IteratorResult<T> | Promise<IteratorResult<T>> {
@@ -121,7 +121,7 @@ export function openLater<T>(
   open: (source: unknown) => OpenIterator<T>,
 ): OpenIterator<T> {
   let isClosed = false;
-  const traits: Traits = { cleansUpInNext: true };
+  const traits: SourceTraits = { cleansUpInNext: true };
   const opening = Promise.resolve(source).then((arrived) => {
     const opened = open(arrived);
     traits.outlivesError = opened.traits.outlivesError;

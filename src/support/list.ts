@@ -1,10 +1,10 @@
-export interface Link<N> {
+export interface ListNode<N> {
   previous: N | undefined;
   next: N | undefined;
 }
 
 /** A doubly linked list whose nodes carry their own links, so that every operation is O(1). */
-export class List<N extends Link<N>> {
+export class List<N extends ListNode<N>> {
   first: N | undefined = undefined;
   last: N | undefined = undefined;
 

@@ -3,7 +3,7 @@ import type { StageLog } from './stage-log.js';
 /** What each stage is busy with. It must be asked at the deadline, before they are aborted. */
 export function deadlineHints(stages: StageLog, deadline: number, graceMs: number): string[] {
   return stages.stages.flatMap(({ name, consumers, counts: { queued, running } }) => {
-    const tasks = consumers.flatMap((consumer) => consumer.tasks);
+    const tasks = consumers.flatMap((consumer) => consumer.slots);
     if (tasks.some(({ isBackingOff }) => isBackingOff)) {
       return `"${name}" was waiting to retry at the deadline. Lower its delayMs or maxDelayMs.`;
     }

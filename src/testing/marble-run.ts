@@ -1,6 +1,6 @@
 import { Observable, Subject, Subscription, isObservable, of } from 'rxjs';
 import { batchOf } from '../engine/entry.js';
-import { Relay, passingOn, publishing } from '../engine/relay.js';
+import { StageSubscriber, passingOn, publishing } from '../engine/stage-subscriber.js';
 import type { Slot } from '../engine/slot.js';
 import type { Supervisor } from '../engine/supervisor.js';
 import { whenReady } from '../node/run.js';
@@ -167,9 +167,11 @@ function outputOf(result: unknown, supervisor: Supervisor): Observable<unknown> 
     const observe = (value: unknown): void => {
       // A stop that is over would not have spawned it.
       const own = supervisor.isPastConsumers ? undefined : supervisor;
-      const relay = new Relay({ ...passingOn(subscriber), supervisor: own });
-      subscriber.add(relay);
-      publishing(relay, () => relay.observe(isObservable(value) ? value : of(value)));
+      const stageSubscriber = new StageSubscriber({ ...passingOn(subscriber), supervisor: own });
+      subscriber.add(stageSubscriber);
+      publishing(stageSubscriber, () =>
+        stageSubscriber.observe(isObservable(value) ? value : of(value)),
+      );
     };
     void whenReady(result, observe)?.then(undefined, (error: unknown) => subscriber.error(error));
   });

@@ -1,6 +1,6 @@
 import { Observable, finalize, tap, type MonoTypeOperatorFunction } from 'rxjs';
-import { interceptsCompletion, interceptsErrors, nextLink } from '../engine/links.js';
-import { Relay } from '../engine/relay.js';
+import { interceptsCompletion, interceptsErrors, nextLink } from '../engine/rxjs-internals.js';
+import { StageSubscriber } from '../engine/stage-subscriber.js';
 import { check } from '../support/checks.js';
 import type { ItemEventKind, ItemLog } from './item-log.js';
 
@@ -87,7 +87,7 @@ const idOfMessage = ({ id }: { id: unknown }): unknown => id;
 
 /** `tap` sees completion too, but also errors. */
 function leadsToHoldingOperator(link: object | undefined): boolean {
-  if (!link || link instanceof Relay) return false;
+  if (!link || link instanceof StageSubscriber) return false;
   return (
     (interceptsCompletion(link) && !interceptsErrors(link)) ||
     leadsToHoldingOperator(nextLink(link))

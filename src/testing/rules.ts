@@ -18,7 +18,7 @@ export interface Findings {
 
 const DONE: ItemEventKind[] = ['finished', 'finished late', 'failed', 'dropped'];
 
-type Fault = string | false | undefined;
+type Finding = string | false | undefined;
 
 export function checkRun(run: SweepRun, isForced: boolean, requireDrain: boolean): Findings {
   const all = run.items.resolve();
@@ -61,7 +61,7 @@ function fault(
   items: History[],
   what: string,
   hint: (item: History) => string,
-): Fault {
+): Finding {
   const [first] = items;
   return first && `${title}: ${showItems(items.map(({ id }) => id))} ${what}.\n${hint(first)}`;
 }
@@ -72,7 +72,7 @@ function isLost(item: History): boolean {
   return item.count(...DONE, 'handed back') + abandoned < item.count('entered');
 }
 
-function answerFaults(run: SweepRun, entered: History[], messages: History[]): Fault[] {
+function answerFaults(run: SweepRun, entered: History[], messages: History[]): Finding[] {
   const acked = new Map<unknown, number>();
   for (const { frame, item } of run.acknowledged) {
     for (const id of run.items.knownIdsOf(item)) acked.set(id, frame);
@@ -102,7 +102,7 @@ function answerFaults(run: SweepRun, entered: History[], messages: History[]): F
 }
 
 /** The stop threw away its grace period, though nothing had failed. */
-function cutOffFault(run: SweepRun, items: Map<unknown, History>): Fault {
+function cutOffFault(run: SweepRun, items: Map<unknown, History>): Finding {
   const { stages, report, scope } = run;
   const isOfStop = (why: unknown): boolean =>
     (why as { code?: unknown } | undefined)?.code === 'DRAIN_ABORTED' ||
@@ -130,7 +130,7 @@ function cutOffFault(run: SweepRun, items: Map<unknown, History>): Fault {
 }
 
 /** Where the work does not tell the probe of its end, these facts stand in for that. */
-function unprobedFaults(run: SweepRun): Fault[] {
+function unprobedFaults(run: SweepRun): Finding[] {
   const { items, report, stages, timersAtEnd, strayStages, stoppedAt } = run;
   if (items.seesWork || report?.outcome !== 'drained') return [heldFault(run)];
   const unawaited = timersAtEnd.find(({ func: { setBy: caller }, callAt }) => {
@@ -146,13 +146,13 @@ function unprobedFaults(run: SweepRun): Fault[] {
   ];
 }
 
-function heldFault({ items, report }: SweepRun): Fault {
+function heldFault({ items, report }: SweepRun): Finding {
   const held = report?.problems.find(({ error }) => error instanceof ItemsHeldError);
   return !items.isProbed && held && `Lost: ${hints.onProblem(held)}`;
 }
 
 /** The items that fail in a drain, though they complete in `unstopped`, where no such error comes. */
-export function stopFailureFault(run: SweepRun, unstopped: SweepRun): Fault {
+export function stopFailureFault(run: SweepRun, unstopped: SweepRun): Finding {
   const placeOf = ({ stages }: SweepRun, { stage, entry }: StageEvent): string =>
     `${stages.stages.indexOf(stage)}/${entry?.index}`;
   const failure = failuresInDrain(run).find((event) => {
@@ -178,7 +178,7 @@ export function failuresInDrain({ stages, scope }: SweepRun): StageEvent[] {
 }
 
 /** Under `runJob`, such an error is a crash. */
-function errorFault({ end, stages }: SweepRun): Fault {
+function errorFault({ end, stages }: SweepRun): Finding {
   if (!end?.failure) return undefined;
   const { error } = end.failure;
   if ((error as Error | undefined)?.name === 'AbortError' || isDrainError(error)) return undefined;
@@ -190,7 +190,7 @@ function errorFault({ end, stages }: SweepRun): Fault {
   );
 }
 
-function deadlineFault({ isHeldByMain, hasPipeline, end, deadline, stoppedAt }: SweepRun): Fault {
+function deadlineFault({ isHeldByMain, hasPipeline, end, deadline, stoppedAt }: SweepRun): Finding {
   if (!isHeldByMain || !hasPipeline || (end && end.frame <= stoppedAt)) return undefined;
   return (
     `Late: the pipeline had not ended by its deadline at ${deadline} ms, and no stage was at work.\n` +
@@ -198,7 +198,7 @@ function deadlineFault({ isHeldByMain, hasPipeline, end, deadline, stoppedAt }: 
   );
 }
 
-function leakFaults(run: SweepRun): Fault[] {
+function leakFaults(run: SweepRun): Finding[] {
   const { isEndless, leakedHandles, leftTimers, leftSubscriptions, unhandled } = run;
   return [
     isEndless && `Endless: the run was still going after ${MAX_EVENTS_IN_ALL} events.`,
@@ -214,7 +214,7 @@ function leakFaults(run: SweepRun): Fault[] {
   ];
 }
 
-function drainFault(run: SweepRun, items: History[]): Fault {
+function drainFault(run: SweepRun, items: History[]): Finding {
   const back = items.filter((item) => item.count('handed back', 'abandoned', 'nacked') > 0);
   const what =
     back.length > 0

@@ -42,7 +42,7 @@ export async function spyingOnEngine(
     }),
     spy(HandlerCall.prototype, 'invoke', (invoke) => {
       return function (this: HandlerCall<unknown>, handler, input) {
-        const { host, entries: entry, attempt } = this['task'];
+        const { host, entries: entry, attempt } = this['slot'];
         const caller: Caller = {
           kind: 'handler',
           name: host.name,

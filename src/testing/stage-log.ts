@@ -116,7 +116,7 @@ function replaces(newest: Entry<unknown> | undefined, dropped: Entry<unknown>): 
 /** The running items whose consumer has left, so that their results will go nowhere. */
 function withoutConsumer<T>(running: Set<Entry<T>>, stage: Stage<T>): Set<Entry<T>> {
   const rest = new Set(running);
-  for (const slot of stage.consumers.flatMap(({ tasks }) => tasks)) {
+  for (const slot of stage.consumers.flatMap(({ slots: tasks }) => tasks)) {
     for (let entry = slot.entries; entry; entry = entry.next) rest.delete(entry);
   }
   return rest;

@@ -3,7 +3,7 @@
  * it is read in the same transaction. The driver makes a transaction dear, so one turn's jobs share it.
  */
 import { Job, type Queue } from 'bullmq';
-import type { Parcel, PutAnswer } from '../store.js';
+import type { EncodedMessage, PutAnswer } from '../store.js';
 import { toJobId } from './ids.js';
 import type { Client, Transaction } from './internals.js';
 import { OURS } from './jobs.js';
@@ -16,7 +16,7 @@ const BODY_FIELDS = ['data', 'ats'];
 
 type Reply = [error: Error | null, result: unknown];
 
-interface Batch {
+interface JobBatch {
   readonly transaction: Transaction;
   readonly replies: Promise<Reply[]>;
   jobs: number;
@@ -30,22 +30,22 @@ function existingOf(fields: unknown): { existing: string } | undefined {
 }
 
 export class Adder {
-  #batch: Batch | undefined;
+  #batch: JobBatch | undefined;
 
   constructor(
     private readonly queue: Queue,
     private readonly jobName: string,
   ) {}
 
-  async add(client: Client, parcel: Parcel): Promise<PutAnswer> {
-    const job = this.#jobOf(parcel);
-    if (parcel.isIdGenerated && !this.#batch) return job.addJob(client).then(() => true);
+  async add(client: Client, message: EncodedMessage): Promise<PutAnswer> {
+    const job = this.#jobOf(message);
+    if (message.isIdGenerated && !this.#batch) return job.addJob(client).then(() => true);
 
     const batch = (this.#batch ??= this.#begin(client));
     const at = 2 * batch.jobs++;
-    batch.transaction.hmget(this.#keyOf(parcel), ...BODY_FIELDS);
+    batch.transaction.hmget(this.#keyOf(message), ...BODY_FIELDS);
     const queued = job.addJob(batch.transaction);
-    batch.bytes += parcel.body.length;
+    batch.bytes += message.body.length;
     if (batch.jobs >= MAX_JOBS || batch.bytes >= MAX_BYTES) batch.send();
 
     const [replies] = await Promise.all([batch.replies, queued]);
@@ -59,22 +59,22 @@ export class Adder {
   }
 
   /** Answers a put for which there is no room. */
-  async refuse(client: Client, parcel: Parcel): Promise<PutAnswer> {
-    return existingOf(await client.hmget(this.#keyOf(parcel), ...BODY_FIELDS)) ?? false;
+  async refuse(client: Client, message: EncodedMessage): Promise<PutAnswer> {
+    return existingOf(await client.hmget(this.#keyOf(message), ...BODY_FIELDS)) ?? false;
   }
 
-  #keyOf({ id }: Parcel): string {
+  #keyOf({ id }: EncodedMessage): string {
     return this.queue.toKey(toJobId(id));
   }
 
-  #jobOf({ id, body, delayMs, runAt }: Parcel): Job {
+  #jobOf({ id, body, delayMs, runAt }: EncodedMessage): Job {
     const jobId = toJobId(id);
     const delay = runAt === undefined ? delayMs : Math.max(0, runAt - Date.now());
     const options = { jobId, removeOnComplete: true, delay, [OURS]: true };
     return new Job(this.queue, this.jobName, JSON.parse(body), options, jobId);
   }
 
-  #begin(client: Client): Batch {
+  #begin(client: Client): JobBatch {
     const transaction = client.multi();
     let resolve: (replies: Promise<Reply[]>) => void;
     const replies = new Promise<Reply[]>((settle) => (resolve = settle));

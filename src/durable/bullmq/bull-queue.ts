@@ -1,6 +1,6 @@
 import type { ConnectionOptions } from 'bullmq';
 import { check, checkDuration, checkOptional, refuse } from '../../support/checks.js';
-import type { Decoding, DurableQueue, DurableQueueOptions, Stored } from '../port.js';
+import type { Decoding, DurableQueue, DurableQueueOptions, Stored } from '../interfaces.js';
 import { StoreQueue, checkDurableOptions } from '../queue.js';
 import { checkBullVersion } from './internals.js';
 import { BullStore } from './store.js';

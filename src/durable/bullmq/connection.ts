@@ -4,7 +4,7 @@ import { isOutage } from './errors.js';
 import { clientOf, type Client } from './internals.js';
 
 /** What is known of the connection on which a queue or a worker sends its requests. */
-export class Connection {
+export class BullConnection {
   /** Rejects if BullMQ has given up on the connection. */
   readonly opened: Promise<Client>;
   #client: Client | undefined;

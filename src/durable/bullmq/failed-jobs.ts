@@ -1,6 +1,6 @@
 import { Job, type Queue } from 'bullmq';
 import { withStack } from '../dead-letter.js';
-import type { DeadLetter, StoredDeadLetter } from '../port.js';
+import type { DeadLetter, StoredDeadLetter } from '../interfaces.js';
 import { isOvertaken } from './errors.js';
 import { fromJobId, jobIdsOf } from './ids.js';
 import type { Client } from './internals.js';

@@ -16,5 +16,5 @@ export type {
   DurableStats,
   Stored,
   StoredDeadLetter,
-} from '../port.js';
+} from '../interfaces.js';
 export { BullQueue, type BullQueueOptions } from './bull-queue.js';

@@ -16,7 +16,7 @@ import { refuse } from '../../support/checks.js';
 const POLL_MS = 50;
 
 /** A locked job, with what BullMQ's `Job` leaves out. */
-export interface Claim {
+export interface ClaimedJob {
   readonly job: Job;
   readonly token: string;
   /** The data as it is stored. It is empty if the job's hash is gone. */
@@ -26,11 +26,11 @@ export interface Claim {
   readonly deferredFailure: string | undefined;
 }
 
-interface Claimant {
+interface JobClaimer {
   /** Whether a request for a job must wait. */
   isHeldUp(): boolean;
   /** Hears of each request as it is sent. */
-  onClaim(claim: Promise<Claim | undefined>): void;
+  onClaim(claim: Promise<ClaimedJob | undefined>): void;
 }
 
 /** BullMQ does not export its version, so this looks for what the adapter calls. */
@@ -47,12 +47,12 @@ export function checkBullVersion(): void {
 
 /** A worker that runs nothing by itself. */
 export class ClaimingWorker extends Worker {
-  readonly #claims = new WeakMap<Job, Claim>();
+  readonly #claims = new WeakMap<Job, ClaimedJob>();
 
   constructor(
     name: string,
     options: WorkerOptions,
-    private readonly claimant: Claimant,
+    private readonly claimant: JobClaimer,
   ) {
     super(name, null, options);
   }
@@ -67,7 +67,10 @@ export class ClaimingWorker extends Worker {
   }
 
   /** Completes a job and claims the next in one request, as BullMQ's own loop does. */
-  async completeAndClaim({ job, token }: Claim, result: unknown): Promise<Claim | undefined> {
+  async completeAndClaim(
+    { job, token }: ClaimedJob,
+    result: unknown,
+  ): Promise<ClaimedJob | undefined> {
     const [json, id] = (await job.moveToCompleted(result, token, true)) ?? [];
     return json ? this.#claims.get(await this.nextJobFromJobData(json, id, token)) : undefined;
   }

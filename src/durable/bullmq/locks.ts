@@ -1,17 +1,17 @@
 /*
- * The claims that a tap holds, and the renewal of their locks.
+ * The claims that a consumer holds, and the renewal of their locks.
  *
  * Invariants:
  * - Every lock lasts for `leaseMs` from the start of the last renewal that Redis answered. So a renewal
- *   is sent even while nothing is held, and nothing is claimed while the tap is stale.
+ *   is sent even while nothing is held, and nothing is claimed while the consumer is stale.
  * - A claim whose lock is lost, or has run out in an outage, is revoked, since another worker may
  *   have its job by now.
  */
 import type { Worker } from 'bullmq';
 import { interval, type Unsubscribable } from 'rxjs';
 import { moment, msSince, stalled } from '../lease/expiry.js';
-import type { Delivery, Sink } from '../store.js';
-import type { Claim } from './internals.js';
+import type { Delivery, DeliveryListener } from '../store.js';
+import type { ClaimedJob } from './internals.js';
 import { renew } from './scripts.js';
 
 const RENEWALS_PER_LEASE = 4;
@@ -19,7 +19,7 @@ const RENEWALS_PER_LEASE = 4;
 const PATIENCE_TICKS = 2;
 
 /** Hears how each renewal went. */
-interface Listener {
+interface RenewalListener {
   answered(): void;
   failed(error: unknown): void;
   silent(): void;
@@ -27,7 +27,7 @@ interface Listener {
 
 export class Locks implements Unsubscribable {
   /** Oldest first. */
-  readonly held = new Map<Claim, Delivery>();
+  readonly held = new Map<ClaimedJob, Delivery>();
   /** The length of their bodies. */
   bytes = 0;
   /** Whether the queue has a global rate limit or concurrency. Unset until Redis has answered. */
@@ -41,8 +41,8 @@ export class Locks implements Unsubscribable {
   constructor(
     private readonly worker: Worker,
     private readonly leaseMs: number,
-    private readonly sink: Sink,
-    private readonly listener: Listener,
+    private readonly deliveries: DeliveryListener,
+    private readonly listener: RenewalListener,
   ) {
     this.#ticker = interval(leaseMs / RENEWALS_PER_LEASE).subscribe(() => this.#tick());
     void this.#renew();
@@ -52,12 +52,12 @@ export class Locks implements Unsubscribable {
     return msSince(this.#renewedAt) >= this.leaseMs;
   }
 
-  add(claim: Claim, delivery: Delivery): void {
+  add(claim: ClaimedJob, delivery: Delivery): void {
     this.held.set(claim, delivery);
     this.bytes += claim.body.length;
   }
 
-  delete(claim: Claim): void {
+  delete(claim: ClaimedJob): void {
     if (this.held.delete(claim)) this.bytes -= claim.body.length;
   }
 
@@ -79,18 +79,18 @@ export class Locks implements Unsubscribable {
   }
 
   async #renewOnce(): Promise<void> {
-    const { sink, leaseMs } = this;
+    const { deliveries, leaseMs } = this;
     const startedAt = moment();
     const { lost, isLimited } = await renew(this.worker, [...this.held.keys()], leaseMs);
     const { isStale } = this;
     const hasChanged = isLimited !== !!this.isLimited;
     const hasStalled = isStale && this.#missed <= PATIENCE_TICKS;
-    if (lost.length > 0 && hasStalled) sink.advise(stalled(leaseMs));
+    if (lost.length > 0 && hasStalled) deliveries.advise(stalled(leaseMs));
     this.#revoke(lost);
     this.#renewedAt = startedAt;
     if (!this.isStale) this.#missed = 0;
     this.isLimited = isLimited;
-    if (isStale || hasChanged) sink.available();
+    if (isStale || hasChanged) deliveries.available();
     this.listener.answered();
   }
 
@@ -102,7 +102,8 @@ export class Locks implements Unsubscribable {
     void this.#renew();
   }
 
-  #revoke(claims: Claim[]): void {
-    if (claims.length > 0) this.sink.revoke(claims.flatMap((claim) => this.held.get(claim) ?? []));
+  #revoke(claims: ClaimedJob[]): void {
+    if (claims.length > 0)
+      this.deliveries.revoke(claims.flatMap((claim) => this.held.get(claim) ?? []));
   }
 }

@@ -9,7 +9,7 @@
  */
 import type { Queue } from 'bullmq';
 import type { StoreError } from '../errors.js';
-import { Connection } from './connection.js';
+import { BullConnection } from './connection.js';
 import { isOutage, isRefusedLogin, storeError } from './errors.js';
 import type { Client } from './internals.js';
 
@@ -29,7 +29,7 @@ interface Request {
 }
 
 export class Requests {
-  readonly #connection: Connection;
+  readonly #connection: BullConnection;
   readonly #pending = new Set<Request>();
   readonly #unsent = new Set<Request>();
   #client: Client | undefined;
@@ -40,7 +40,7 @@ export class Requests {
   #answeredAt = 0;
 
   constructor(private readonly queue: Queue) {
-    this.#connection = new Connection(queue, (error) => {
+    this.#connection = new BullConnection(queue, (error) => {
       // The driver would offer the same password for ever.
       if (isRefusedLogin(error)) this.#failUnsent(error);
     });

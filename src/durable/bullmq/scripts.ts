@@ -5,7 +5,7 @@
  * They rely on the names of a queue's keys and of a job's fields, which bullmq-internals.test.ts pins.
  */
 import type { Queue, Worker } from 'bullmq';
-import { clientOf, type Claim } from './internals.js';
+import { clientOf, type ClaimedJob } from './internals.js';
 
 /** Where a dead letter keeps its count of attempts, since BullMQ's own is cleared. */
 export const BURIED_ATTEMPTS = 'rxDrainAttempts';
@@ -68,25 +68,25 @@ async function run(
 /** Extends the locks, and tells which are lost, and whether the queue has a global limit. */
 export async function renew(
   worker: Worker,
-  claims: Claim[],
+  claims: ClaimedJob[],
   leaseMs: number,
-): Promise<{ lost: Claim[]; isLimited: boolean }> {
+): Promise<{ lost: ClaimedJob[]; isLimited: boolean }> {
   const locks = claims.flatMap(({ job, token }) => [job.id as string, token]);
   const [lost, isLimited] = (await run(worker, RENEW, [leaseMs, ...locks])) as [number[], number];
-  return { lost: lost.map((at) => claims[at] as Claim), isLimited: isLimited === 1 };
+  return { lost: lost.map((at) => claims[at] as ClaimedJob), isLimited: isLimited === 1 };
 }
 
 /** Resolves with whether the claim still had its lock, without which nothing is written. */
 export async function setAttempts(
   worker: Worker,
-  { job, token }: Claim,
+  { job, token }: ClaimedJob,
   attempts: number,
 ): Promise<boolean> {
   return (await run(worker, SET_ATTEMPTS, [job.id as string, token, attempts])) === 1;
 }
 
 /**
- * BullMQ's `retry` keeps the counts, which would bury the job again before any handler saw it.
+ * BullMQ's `retry` keeps the counts, which would dead-letter the job again before any handler saw it.
  *
  * @param attempts - What the job's dead letter is to show.
  */

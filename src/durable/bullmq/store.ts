@@ -1,8 +1,14 @@
 import { Queue, type ConnectionOptions } from 'bullmq';
 import { noop } from 'rxjs';
 import { refuse } from '../../support/checks.js';
-import type { DurableStats, StoredDeadLetter } from '../port.js';
-import type { Parcel, PutAnswer, Sink, Store, Tap } from '../store.js';
+import type { DurableStats, StoredDeadLetter } from '../interfaces.js';
+import type {
+  EncodedMessage,
+  PutAnswer,
+  DeliveryListener,
+  Store,
+  StoreConsumer,
+} from '../store.js';
 import { Adder } from './adder.js';
 import { FailedJobs } from './failed-jobs.js';
 import { jobIdsOf } from './ids.js';
@@ -10,11 +16,11 @@ import { ignoreLateErrors, whenClosable, type Client } from './internals.js';
 import { JOB_CODEC } from './jobs.js';
 import { Requests } from './requests.js';
 import { withhold } from './scripts.js';
-import { BullTap } from './tap.js';
+import { BullConsumer } from './consumer.js';
 
 const READY = ['waiting', 'prioritized', 'waiting-children'] as const;
 
-interface Settings {
+interface BullStoreSettings {
   name: string;
   capacity: number | undefined;
   leaseMs: number;
@@ -36,7 +42,7 @@ export class BullStore implements Store {
 
   constructor(
     private readonly connection: ConnectionOptions,
-    private readonly settings: Settings,
+    private readonly settings: BullStoreSettings,
   ) {
     // The stream of events belongs to the queue's plain users, and so does its length.
     this.#queue = new Queue(settings.name, {
@@ -49,11 +55,11 @@ export class BullStore implements Store {
     this.#failed = new FailedJobs(this.#queue, this.#requests);
   }
 
-  put(parcel: Parcel): Promise<PutAnswer> {
+  put(message: EncodedMessage): Promise<PutAnswer> {
     const { capacity } = this.settings;
     return this.#requests.ask(
       (client) =>
-        capacity ? this.#addWithin(capacity, client, parcel) : this.#adder.add(client, parcel),
+        capacity ? this.#addWithin(capacity, client, message) : this.#adder.add(client, message),
       'unconfirmed',
     );
   }
@@ -69,13 +75,13 @@ export class BullStore implements Store {
     });
   }
 
-  open(window: number, sink: Sink): Tap {
+  open(window: number, listener: DeliveryListener): StoreConsumer {
     const { connection } = this;
     const { name, prefix, leaseMs } = this.settings;
     // BullMQ refuses this too, but only after it has opened a connection that nobody can close.
     const { options } = connection as { options?: { maxRetriesPerRequest?: number | null } };
     refuse(!!options?.maxRetriesPerRequest, 'To consume, connect with maxRetriesPerRequest: null.');
-    return new BullTap({ name, connection, prefix, leaseMs, window }, sink);
+    return new BullConsumer({ name, connection, prefix, leaseMs, window }, listener);
   }
 
   async stats(): Promise<DurableStats> {
@@ -115,7 +121,7 @@ export class BullStore implements Store {
   }
 
   /** BullMQ has no bound, so this counts first. Puts that the count may have missed are added. */
-  async #addWithin(capacity: number, client: Client, parcel: Parcel): Promise<PutAnswer> {
+  async #addWithin(capacity: number, client: Client, message: EncodedMessage): Promise<PutAnswer> {
     const counted = this.#answered;
     const stored = await this.#queue.getJobCountByTypes(
       'waiting',
@@ -124,8 +130,8 @@ export class BullStore implements Store {
       'active',
     );
     const isFull = stored + this.#admitted - counted >= capacity;
-    if (isFull) return this.#adder.refuse(client, parcel);
+    if (isFull) return this.#adder.refuse(client, message);
     this.#admitted++;
-    return this.#adder.add(client, parcel).finally(() => this.#answered++);
+    return this.#adder.add(client, message).finally(() => this.#answered++);
   }
 }

@@ -1,7 +1,7 @@
 import { check } from '../../support/checks.js';
 import type { Codec } from '../store.js';
 
-export interface Body {
+export interface ClonedBody {
   item: unknown;
   readonly latest?: string;
   /** Why there is no item, if the browser has lost it. */
@@ -18,7 +18,7 @@ function printable(_: string, value: unknown): unknown {
 }
 
 /** JSON, in which binary data is described and not spelled out. */
-export function print({ item }: Body): string {
+export function print({ item }: ClonedBody): string {
   try {
     return JSON.stringify(item, printable) ?? 'null';
   } catch {
@@ -35,7 +35,7 @@ function clone(item: unknown): unknown {
   }
 }
 
-export function cloneCodec<T>(latestBy: ((item: T) => string) | undefined): Codec<Body> {
+export function cloneCodec<T>(latestBy: ((item: T) => string) | undefined): Codec<ClonedBody> {
   return {
     encode(item) {
       check(item !== undefined, 'item', 'a value that structured clone can hold', item);

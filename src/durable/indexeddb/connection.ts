@@ -39,7 +39,7 @@ function rollBack(transaction: IDBTransaction): boolean {
   }
 }
 
-export class Connection {
+export class IndexedDbConnection {
   /** The database while it is open, for a write that cannot wait a turn. */
   current: IDBDatabase | undefined;
   #database: Promise<IDBDatabase> | undefined;

@@ -1,7 +1,7 @@
 import { Observable, type Unsubscribable } from 'rxjs';
 import { MAX_DELAY_MS } from '../../support/checks.js';
 import { after } from '../../support/clock.js';
-import type { DurableStats } from '../port.js';
+import type { DurableStats } from '../interfaces.js';
 import type { IndexedDbTable } from './table.js';
 
 /** Counts now, and after each change. The changes made during one count share the next. */
@@ -25,7 +25,7 @@ export function countsOf(table: IndexedDbTable): Observable<DurableStats> {
       isStale = true;
       if (!isCounting) count().catch((error) => subscriber.error(error));
     };
-    subscriber.add(table.neighbours.news$.subscribe(refresh));
+    subscriber.add(table.tabs.news$.subscribe(refresh));
     refresh();
     return () => alarm?.unsubscribe();
   });

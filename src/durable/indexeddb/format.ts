@@ -11,7 +11,7 @@
  * - `inbox` holds the puts of a hidden page, in order, until a transaction makes rows of them.
  * - Times are milliseconds since the Unix epoch.
  */
-import type { DeadLetter } from '../port.js';
+import type { DeadLetter } from '../interfaces.js';
 
 export const VERSION = 2;
 export const STORES = ['rows', 'items', 'summary', 'inbox'];
@@ -19,7 +19,7 @@ export const STORES = ['rows', 'items', 'summary', 'inbox'];
 export const SUMMARY = 0;
 export const RESERVE = 1;
 
-export interface Row {
+export interface IndexedDbRow {
   readonly seq: number;
   readonly id: string;
   /** `blocked` waits for an earlier row of its `key` or `latest`, and may have a `dueAt` as well. */
@@ -39,7 +39,7 @@ export interface Row {
 }
 
 /** A consumer that has claims. It holds the Web Lock of its name for as long as it does. */
-export interface Holder {
+export interface LeaseHolder {
   leaseMs: number;
   /** When it last took part in a round, or when it was asked to. */
   at: number;
@@ -54,7 +54,7 @@ export interface Summary {
   waiting: number;
   claimed: number;
   dead: number;
-  readonly holders: Record<string, Holder>;
+  readonly holders: Record<string, LeaseHolder>;
 }
 
 /** Names the queue's database and its channel. */

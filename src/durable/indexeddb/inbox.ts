@@ -10,13 +10,13 @@
  * - Whichever transaction next stores puts takes the inbox first, so no older item follows a newer.
  */
 import { Subscription, noop } from 'rxjs';
-import type { Parcel } from '../store.js';
-import type { Body } from './codec.js';
-import { resultOf, type Connection } from './connection.js';
+import type { EncodedMessage } from '../store.js';
+import type { ClonedBody } from './codec.js';
+import { resultOf, type IndexedDbConnection } from './connection.js';
 import { filesIn } from './files.js';
 import { whenInView } from './page.js';
 
-export type Put = Parcel<Body>;
+export type Put = EncodedMessage<ClonedBody>;
 
 /** Empties the inbox, within a transaction that stores what it held. @returns Its puts, by their keys. */
 export async function takeInbox(transaction: IDBTransaction): Promise<Map<IDBValidKey, Put>> {
@@ -37,7 +37,7 @@ export class Inbox {
   #mayBeClosing = false;
   #watching = Subscription.EMPTY;
 
-  constructor(private readonly connection: Connection) {}
+  constructor(private readonly connection: IndexedDbConnection) {}
 
   /** Looks after a put until its answer has come. */
   async keep<R>(put: Put, answer: Promise<R>): Promise<R> {

@@ -13,5 +13,5 @@ export type {
   DurableQueueOptions,
   DurableStats,
   StoredDeadLetter,
-} from '../port.js';
+} from '../interfaces.js';
 export { IndexedDbQueue, type IndexedDbQueueOptions, type StoredItem } from './indexeddb-queue.js';

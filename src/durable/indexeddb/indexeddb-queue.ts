@@ -1,11 +1,11 @@
 import { ReplaySubject, takeUntil, type Observable } from 'rxjs';
 import { checkCount, checkDuration, checkKeys, checkOptional } from '../../support/checks.js';
-import { shelfStore } from '../lease/shelf.js';
-import { LeaseTap } from '../lease/tap.js';
-import type { DurablePutOptions, DurableQueueOptions, DurableStats } from '../port.js';
+import { tableStore } from '../lease/table-store.js';
+import { LeaseConsumer } from '../lease/consumer.js';
+import type { DurablePutOptions, DurableQueueOptions, DurableStats } from '../interfaces.js';
 import { StoreQueue, checkDurableOptions } from '../queue.js';
-import type { Parcel, Store } from '../store.js';
-import { Claimant } from './claimant.js';
+import type { EncodedMessage, Store } from '../store.js';
+import { IndexedDbClaimSource } from './claim-source.js';
 import { cloneCodec } from './codec.js';
 import { countsOf } from './counts.js';
 import { checkPlatform } from './errors.js';
@@ -87,9 +87,10 @@ export class IndexedDbQueue<T> extends StoreQueue<T> {
     const table = new IndexedDbTable(name, capacity);
     const closed$ = new ReplaySubject<void>(1);
     const store: Store = {
-      ...shelfStore(table),
+      ...tableStore(table),
       codec: cloneCodec(latestBy),
-      open: (window, sink) => new LeaseTap(new Claimant(table, leaseMs), timing, window, sink),
+      open: (window, listener) =>
+        new LeaseConsumer(new IndexedDbClaimSource(table, leaseMs), timing, window, listener),
       close: () => table.close().then(() => closed$.next()),
     };
     super(store, options);
@@ -121,7 +122,7 @@ export class IndexedDbQueue<T> extends StoreQueue<T> {
 
   /**
    * Deletes an unfinished item. If a handler in any tab is running it, that handler's `signal`
-   * aborts, and the item is neither retried nor buried.
+   * aborts, and the item is neither retried nor dead-lettered.
    *
    * @returns Whether there was such an item.
    */
@@ -130,7 +131,7 @@ export class IndexedDbQueue<T> extends StoreQueue<T> {
   }
 
   /** @internal A page that is not secure could not even make the item's id. */
-  protected override admit<B>(item: T, options: DurablePutOptions): Parcel<B> {
+  protected override admit<B>(item: T, options: DurablePutOptions): EncodedMessage<B> {
     checkPlatform(this.#options.name);
     return super.admit(item, options);
   }

@@ -6,12 +6,18 @@
  * machine's not at all, but a tab that is alive hears a message at once.
  */
 import { errorTextOf } from '../dead-letter.js';
-import { STEP_ROWS, type Answer, type Claim, type Round, type Verdict } from '../lease/table.js';
-import type { Row } from './format.js';
-import { unblocked, type Rows } from './rows.js';
-import { isMarked } from './tenure.js';
+import {
+  STEP_ROWS,
+  type RoundResult,
+  type ClaimedRow,
+  type Round,
+  type RowChange,
+} from '../lease/table.js';
+import type { IndexedDbRow } from './format.js';
+import { unblocked, type IndexedDbRows } from './rows.js';
+import { isMarked } from './liveness-lock.js';
 
-export interface Lease extends Claim {
+export interface Lease extends ClaimedRow {
   readonly seq: number;
   readonly number: number;
 }
@@ -24,10 +30,10 @@ export interface Claimer {
 }
 
 export async function play(
-  rows: Rows,
+  rows: IndexedDbRows,
   round: Round<Lease>,
   claimer: Claimer,
-): Promise<Answer<Lease>> {
+): Promise<RoundResult<Lease>> {
   const { settlements, renewals, limit } = round;
   const { holder, leaseMs, held } = claimer;
   const leases = [...settlements.map(({ claim }) => claim), ...renewals];
@@ -35,11 +41,11 @@ export async function play(
   const lost = new Set(
     leases.filter(({ number }, index) => found[index]?.lease?.number !== number),
   );
-  for (const [index, { claim, verdict }] of settlements.entries()) {
+  for (const [index, { claim, change }] of settlements.entries()) {
     const row = found[index];
     // An item that has been removed will not come again, which is all that its acknowledgement asks.
-    if (!row && verdict.kind === 'acknowledge') lost.delete(claim);
-    else if (!lost.has(claim)) await settle(rows, row as Row, verdict);
+    if (!row && change.kind === 'acknowledge') lost.delete(claim);
+    else if (!lost.has(claim)) await settle(rows, row as IndexedDbRow, change);
   }
   const { holders } = rows.summary;
   delete holders[holder];
@@ -57,7 +63,7 @@ export async function play(
 }
 
 /** Takes back all that a holder has claimed. */
-export async function evict(rows: Rows, holder: string): Promise<void> {
+export async function evict(rows: IndexedDbRows, holder: string): Promise<void> {
   if (!rows.summary.holders[holder]) return;
   delete rows.summary.holders[holder];
   const crash = Number(isMarked(holder));
@@ -66,16 +72,16 @@ export async function evict(rows: Rows, holder: string): Promise<void> {
   }
 }
 
-function settle(rows: Rows, row: Row, verdict: Verdict): Promise<void> {
-  switch (verdict.kind) {
+function settle(rows: IndexedDbRows, row: IndexedDbRow, change: RowChange): Promise<void> {
+  switch (change.kind) {
     case 'acknowledge':
       return rows.delete(row);
     case 'release':
       return rows.takeBack(row, {});
     case 'postpone':
-      return rows.takeBack(row, { dueAt: rows.time + verdict.delayMs, attempts: verdict.attempts });
+      return rows.takeBack(row, { dueAt: rows.time + change.delayMs, attempts: change.attempts });
     case 'bury': {
-      const { letter } = verdict;
+      const { letter } = change;
       const death = { at: rows.time, reason: letter.reason, error: errorTextOf(letter) };
       return rows.takeBack(row, { death, attempts: letter.attempts });
     }
@@ -83,7 +89,7 @@ function settle(rows: Rows, row: Row, verdict: Verdict): Promise<void> {
 }
 
 /** @returns In how long to check again. */
-async function checkOnHolders(rows: Rows): Promise<number> {
+async function checkOnHolders(rows: IndexedDbRows): Promise<number> {
   let nextInMs = Infinity;
   for (const [name, holder] of Object.entries(rows.summary.holders)) {
     const halfMs = Math.ceil(holder.leaseMs / 2);
@@ -103,7 +109,7 @@ async function checkOnHolders(rows: Rows): Promise<number> {
 }
 
 /** Ends the delay of the rows that are due. @returns In how long the next is. */
-async function ripen(rows: Rows): Promise<number> {
+async function ripen(rows: IndexedDbRows): Promise<number> {
   const dueInMs = await rows.dueInMs();
   if (dueInMs > 0) return dueInMs;
   for (const row of await rows.find('dueAt', IDBKeyRange.upperBound(rows.time), STEP_ROWS)) {
@@ -113,7 +119,7 @@ async function ripen(rows: Rows): Promise<number> {
   return rows.dueInMs();
 }
 
-async function claim(rows: Rows, holder: string, limit: number): Promise<Lease[]> {
+async function claim(rows: IndexedDbRows, holder: string, limit: number): Promise<Lease[]> {
   const claims = (await rows.inState('ready', limit)).map(async (row) => {
     const { seq, id, key, crashes, attempts } = row;
     const claims = row.claims + 1;

@@ -8,25 +8,25 @@
  *   never follow a newer one.
  * - Of a key's rows that are not dead, exactly one is not blocked, unless the first is such a newer one.
  */
-import type { Body } from './codec.js';
+import type { ClonedBody } from './codec.js';
 import { resultOf, summaryIn } from './connection.js';
-import { SUMMARY, type Row, type Summary } from './format.js';
+import { SUMMARY, type IndexedDbRow, type Summary } from './format.js';
 
 type Index = 'id' | 'state' | 'turn' | 'latest' | 'dueAt';
 
 /** By `seq`, the items that the browser has lost for good. Reading one aborts a transaction. */
-export type Losses = Map<number, DOMException>;
+export type UnreadableItems = Map<number, DOMException>;
 
-function countOf({ state }: Row): 'waiting' | 'claimed' | 'dead' {
+function countOf({ state }: IndexedDbRow): 'waiting' | 'claimed' | 'dead' {
   return state === 'claimed' || state === 'dead' ? state : 'waiting';
 }
 
 /** The row, waiting for nothing but its time. */
-export function unblocked(row: Row): Row {
+export function unblocked(row: IndexedDbRow): IndexedDbRow {
   return { ...row, state: row.dueAt === undefined ? 'ready' : 'delayed' };
 }
 
-export class Rows {
+export class IndexedDbRows {
   /** Whether the other consumers and observers have to hear of this transaction. */
   isNews = false;
   readonly time = Date.now();
@@ -37,15 +37,15 @@ export class Rows {
   private constructor(
     readonly transaction: IDBTransaction,
     readonly summary: Summary,
-    private readonly losses: Losses,
+    private readonly losses: UnreadableItems,
   ) {
     this.#rows = transaction.objectStore('rows');
     this.#items = transaction.objectStore('items');
     this.#summaryBefore = JSON.stringify(summary);
   }
 
-  static async in(transaction: IDBTransaction, losses: Losses): Promise<Rows> {
-    return new Rows(transaction, await summaryIn(transaction), losses);
+  static async in(transaction: IDBTransaction, losses: UnreadableItems): Promise<IndexedDbRows> {
+    return new IndexedDbRows(transaction, await summaryIn(transaction), losses);
   }
 
   /** Ends the work. A transaction that changed nothing writes nothing. */
@@ -54,11 +54,11 @@ export class Rows {
     this.transaction.objectStore('summary').put(this.summary, SUMMARY);
   }
 
-  get(seq: number): Promise<Row | undefined> {
+  get(seq: number): Promise<IndexedDbRow | undefined> {
     return resultOf(this.#rows.get(seq));
   }
 
-  async bodyOf({ seq }: Row): Promise<Body> {
+  async bodyOf({ seq }: IndexedDbRow): Promise<ClonedBody> {
     const loss = this.losses.get(seq);
     if (loss) return { item: undefined, loss };
     try {
@@ -70,12 +70,16 @@ export class Rows {
     }
   }
 
-  oldest(limit: number): Promise<Row[]> {
+  oldest(limit: number): Promise<IndexedDbRow[]> {
     return resultOf(this.#rows.getAll(null, capped(limit)));
   }
 
   /** In the order of the index, and then of `seq`. */
-  find(index: Index, range: IDBValidKey | IDBKeyRange | null, limit?: number): Promise<Row[]> {
+  find(
+    index: Index,
+    range: IDBValidKey | IDBKeyRange | null,
+    limit?: number,
+  ): Promise<IndexedDbRow[]> {
     return resultOf(this.#rows.index(index).getAll(range, limit && capped(limit)));
   }
 
@@ -83,7 +87,7 @@ export class Rows {
     return resultOf(this.#rows.index(index).count(range));
   }
 
-  inState(state: Row['state'], limit?: number, after = 0): Promise<Row[]> {
+  inState(state: IndexedDbRow['state'], limit?: number, after = 0): Promise<IndexedDbRow[]> {
     return this.find('state', IDBKeyRange.bound([state, after], [state, Infinity], true), limit);
   }
 
@@ -94,22 +98,22 @@ export class Rows {
   }
 
   /** The row that has the key's turn or, if none has, the first that waits for it. */
-  async firstOf(key: string): Promise<Row | undefined> {
+  async firstOf(key: string): Promise<IndexedDbRow | undefined> {
     return (await this.find('turn', IDBKeyRange.bound([key, 0], [key, 1]), 1))[0];
   }
 
   /** The rows for which `latestBy` gave this, oldest first. */
-  async versionsOf(latest: string | undefined): Promise<Row[]> {
+  async versionsOf(latest: string | undefined): Promise<IndexedDbRow[]> {
     return latest === undefined ? [] : this.find('latest', latest);
   }
 
   /** Stores a new row with its item, in the place of `old` if given. */
-  add(row: Row, item: unknown, old?: Row): void {
+  add(row: IndexedDbRow, item: unknown, old?: IndexedDbRow): void {
     this.change(old, row);
     this.#items.put(item, row.seq);
   }
 
-  change(old: Row | undefined, row: Row): void {
+  change(old: IndexedDbRow | undefined, row: IndexedDbRow): void {
     const { key, state } = row;
     const hasTurn = key !== undefined && state !== 'dead';
     this.#rows.put({ ...row, turn: hasTurn ? [key, Number(state === 'blocked')] : undefined });
@@ -118,7 +122,7 @@ export class Rows {
     this.isNews = true;
   }
 
-  async delete(row: Row): Promise<void> {
+  async delete(row: IndexedDbRow): Promise<void> {
     this.#rows.delete(row.seq);
     this.#items.delete(row.seq);
     this.summary[countOf(row)]--;
@@ -127,8 +131,8 @@ export class Rows {
     for (const version of await this.versionsOf(row.latest)) await this.#passTurn(version);
   }
 
-  /** Ends a claim that did not finish its row. With a `death` the row is buried. */
-  async takeBack(row: Row, changes: Partial<Row>): Promise<void> {
+  /** Ends a claim that did not finish its row. With a `death` the row is dead-lettered. */
+  async takeBack(row: IndexedDbRow, changes: Partial<IndexedDbRow>): Promise<void> {
     const newer = (await this.versionsOf(row.latest)).find(({ seq }) => seq > row.seq);
     // It stands in for this row, so the rows of their key that came between go on waiting.
     if (newer && newer.key === row.key) this.change(newer, unblocked(newer));
@@ -140,7 +144,7 @@ export class Rows {
   }
 
   /** Gives a dead row its old place, though never beside a claimed row of its key. */
-  async revive(row: Row): Promise<void> {
+  async revive(row: IndexedDbRow): Promise<void> {
     const fresh = { ...row, crashes: 0, attempts: 0, death: undefined };
     if (row.key === undefined) return this.change(row, unblocked(fresh));
     const first = await this.firstOf(row.key);
@@ -149,7 +153,7 @@ export class Rows {
     await this.#passTurn(row);
   }
 
-  async #passTurn({ key }: Row): Promise<void> {
+  async #passTurn({ key }: IndexedDbRow): Promise<void> {
     const first = key === undefined ? undefined : await this.firstOf(key);
     if (first?.state !== 'blocked') return;
     const versions = await this.versionsOf(first.latest);

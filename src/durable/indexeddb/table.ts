@@ -2,21 +2,21 @@ import { noop } from 'rxjs';
 import { withError } from '../dead-letter.js';
 import type { StoreError } from '../errors.js';
 import { GroupCommit } from '../lease/group-commit.js';
-import { STEP_ROWS, type Selection, type Shelf } from '../lease/table.js';
-import type { DurableStats, StoredDeadLetter } from '../port.js';
-import type { Parcel, PutAnswer } from '../store.js';
-import { print, type Body } from './codec.js';
-import { Connection, resultOf, type Access } from './connection.js';
+import { STEP_ROWS, type Selection, type ItemTable } from '../lease/table.js';
+import type { DurableStats, StoredDeadLetter } from '../interfaces.js';
+import type { EncodedMessage, PutAnswer } from '../store.js';
+import { print, type ClonedBody } from './codec.js';
+import { IndexedDbConnection, resultOf, type Access } from './connection.js';
 import { storeError } from './errors.js';
 import { withFilesCopied } from './files.js';
-import type { Row } from './format.js';
+import type { IndexedDbRow } from './format.js';
 import { Inbox } from './inbox.js';
 import { insert } from './insert.js';
-import { Neighbours, type News } from './neighbours.js';
+import { TabChannel, type TabMessage } from './tab-channel.js';
 import { freeReserve, hasReserve, makeReserve } from './reserve.js';
 import { evict } from './round.js';
-import { Rows, type Losses } from './rows.js';
-import { goneAmong, unmark } from './tenure.js';
+import { IndexedDbRows, type UnreadableItems } from './rows.js';
+import { goneAmong, unmark } from './liveness-lock.js';
 
 export interface Listed {
   id: string;
@@ -30,26 +30,26 @@ function isFull(error: unknown): boolean {
 }
 
 /** Runs the work on one queue's rows in transactions, and tells the other tabs of it. */
-export class IndexedDbTable implements Shelf<Body> {
+export class IndexedDbTable implements ItemTable<ClonedBody> {
   readonly backend = 'IndexedDB';
   readonly features = ['delay', 'ids', 'key'] as const;
-  readonly neighbours: Neighbours;
-  readonly #connection: Connection;
+  readonly tabs: TabChannel;
+  readonly #connection: IndexedDbConnection;
   readonly #inbox: Inbox;
-  readonly #puts: GroupCommit<Parcel<Body>>;
+  readonly #puts: GroupCommit<EncodedMessage<ClonedBody>>;
 
   constructor(
     private readonly name: string,
     private readonly capacity: number,
   ) {
     // If a sweep fails, a round reports the store's fault, or takes the claims back by their lease.
-    this.neighbours = new Neighbours(name, () => void this.sweep().catch(noop));
-    this.#connection = new Connection(name, () => this.neighbours.note({}));
+    this.tabs = new TabChannel(name, () => void this.sweep().catch(noop));
+    this.#connection = new IndexedDbConnection(name, () => this.tabs.note({}));
     this.#inbox = new Inbox(this.#connection);
     this.#puts = new GroupCommit({
       defer: (flush) => void Promise.resolve().then(flush),
       fit: ({ length }) => Math.min(length, STEP_ROWS),
-      commit: (parcels) => this.#insert(parcels),
+      commit: (messages) => this.#insert(messages),
       // One item may be too large for the quota, or hold a file that can no longer be read.
       remedy: (error) =>
         ['full', 'other'].includes((error as StoreError).reason) ? 'split' : undefined,
@@ -58,8 +58,8 @@ export class IndexedDbTable implements Shelf<Body> {
     if (typeof document !== 'undefined') this.sweep().catch(noop);
   }
 
-  put(parcel: Parcel<Body>): Promise<PutAnswer<Body>> {
-    return this.#inbox.keep(parcel, this.#puts.add(parcel));
+  put(message: EncodedMessage<ClonedBody>): Promise<PutAnswer<ClonedBody>> {
+    return this.#inbox.keep(message, this.#puts.add(message));
   }
 
   async stats(): Promise<DurableStats> {
@@ -76,7 +76,7 @@ export class IndexedDbTable implements Shelf<Body> {
         rows.count('dueAt', later),
         rows.dueInMs(later),
       ]);
-      this.neighbours.follow(Object.keys(holders));
+      this.tabs.follow(Object.keys(holders));
       return { stats: { ready: waiting - delayed, delayed, claimed, dead }, changesInMs };
     });
   }
@@ -86,7 +86,7 @@ export class IndexedDbTable implements Shelf<Body> {
     return this.read(async (rows) => {
       const oldest = await rows.oldest(offset + limit + rows.summary.dead);
       const page = oldest.filter(({ state }) => state !== 'dead').slice(offset, offset + limit);
-      const show = async (row: Row): Promise<Listed[]> => {
+      const show = async (row: IndexedDbRow): Promise<Listed[]> => {
         const { id, attempts, dueAt = 0 } = row;
         const state = row.lease ? 'claimed' : dueAt > rows.time ? 'delayed' : 'ready';
         const { item, loss } = await rows.bodyOf(row);
@@ -97,7 +97,7 @@ export class IndexedDbTable implements Shelf<Body> {
   }
 
   async remove(id: string): Promise<boolean> {
-    const remove = async (rows: Rows): Promise<Row[]> => {
+    const remove = async (rows: IndexedDbRows): Promise<IndexedDbRow[]> => {
       const found = (await rows.find('id', id)).filter(({ state }) => state !== 'dead');
       for (const row of found) await rows.delete(row);
       return found;
@@ -110,8 +110,8 @@ export class IndexedDbTable implements Shelf<Body> {
 
   deadLetters(limit: number, offset: number): Promise<StoredDeadLetter[]> {
     return this.read(async (rows) => {
-      const show = async (row: Row): Promise<StoredDeadLetter> => {
-        const { at, reason, error } = (row as Required<Row>).death;
+      const show = async (row: IndexedDbRow): Promise<StoredDeadLetter> => {
+        const { at, reason, error } = (row as Required<IndexedDbRow>).death;
         const body = print(await rows.bodyOf(row));
         const { id, key, attempts } = row;
         return withError({ id, key, attempts, body, reason, deadAt: new Date(at) }, error);
@@ -148,15 +148,15 @@ export class IndexedDbTable implements Shelf<Body> {
     gone.forEach(unmark);
   }
 
-  read<R>(work: (rows: Rows) => Promise<R>): Promise<R> {
+  read<R>(work: (rows: IndexedDbRows) => Promise<R>): Promise<R> {
     return this.#transact('read', work);
   }
 
   /** For all but puts: at a full quota, it frees the reserve and tries again. */
   async write<R>(
     access: Exclude<Access, 'read'>,
-    work: (rows: Rows) => Promise<R>,
-    newsOf?: (result: R) => News,
+    work: (rows: IndexedDbRows) => Promise<R>,
+    newsOf?: (result: R) => TabMessage,
   ): Promise<R> {
     for (let isLast = false; ;) {
       try {
@@ -171,22 +171,22 @@ export class IndexedDbTable implements Shelf<Body> {
     }
   }
 
-  async #insert(parcels: Parcel<Body>[]): Promise<PutAnswer<Body>[]> {
-    for (const { body } of parcels) body.item = await withFilesCopied(body.item).catch(this.fail);
+  async #insert(messages: EncodedMessage<ClonedBody>[]): Promise<PutAnswer<ClonedBody>[]> {
+    for (const { body } of messages) body.item = await withFilesCopied(body.item).catch(this.fail);
     const { count } = this.#inbox;
-    const keys = await this.#inbox.keysOf(parcels);
+    const keys = await this.#inbox.keysOf(messages);
     try {
       const answers = await this.#write('strict', async (rows) => {
         // The page has hidden since, so the keys are out of date.
         if (count !== this.#inbox.count) return undefined;
         const [isReserved, results] = await Promise.all([
           hasReserve(rows.transaction),
-          insert(rows, parcels, keys, this.capacity),
+          insert(rows, messages, keys, this.capacity),
         ]);
         if (rows.isNews && !isReserved) makeReserve(rows.transaction);
         return results;
       });
-      return answers ?? (await this.#insert(parcels));
+      return answers ?? (await this.#insert(messages));
     } catch (error) {
       // After such a refusal, Firefox lets the next transaction only delete. This one takes that turn.
       if (isFull(error)) await this.#connection.transact('relaxed', hasReserve);
@@ -196,26 +196,26 @@ export class IndexedDbTable implements Shelf<Body> {
 
   async #write<R>(
     access: Exclude<Access, 'read'>,
-    work: (rows: Rows) => Promise<R>,
-    newsOf: (result: R) => News = () => ({}),
+    work: (rows: IndexedDbRows) => Promise<R>,
+    newsOf: (result: R) => TabMessage = () => ({}),
   ): Promise<R> {
     const { result, isNews } = await this.#transact(access, async (rows) => {
       const result = await work(rows);
       rows.finish();
       return { result, isNews: rows.isNews };
     });
-    if (isNews) this.neighbours.announce(newsOf(result));
+    if (isNews) this.tabs.announce(newsOf(result));
     return result;
   }
 
   /** Starts over when it meets a lost item, which would otherwise block the queue for ever. */
-  async #transact<R>(access: Access, work: (rows: Rows) => Promise<R>): Promise<R> {
-    const losses: Losses = new Map();
+  async #transact<R>(access: Access, work: (rows: IndexedDbRows) => Promise<R>): Promise<R> {
+    const losses: UnreadableItems = new Map();
     for (;;) {
       const known = losses.size;
       try {
         return await this.#connection.transact(access, (transaction) =>
-          Rows.in(transaction, losses).then(work),
+          IndexedDbRows.in(transaction, losses).then(work),
         );
       } catch (error) {
         if (losses.size === known) throw error;

@@ -1,18 +1,18 @@
-/* How a tap tells that its leases have run out. */
+/* How a consumer tells that its leases have run out. */
 import { now } from '../../support/clock.js';
 import type { Warning } from '../../support/warning.js';
 
 /** By both clocks: the steady one stands still while a machine sleeps, and the wall's may go back. */
-export interface Moment {
+export interface ClockReading {
   steady: number;
   wall: number;
 }
 
-export function moment(): Moment {
+export function moment(): ClockReading {
   return { steady: now(), wall: Date.now() };
 }
 
-export function msSince({ steady, wall }: Moment): number {
+export function msSince({ steady, wall }: ClockReading): number {
   return Math.max(now() - steady, Date.now() - wall);
 }
 

@@ -2,9 +2,9 @@
 import { checkDuration } from '../../support/checks.js';
 import { maxHeldBytes } from '../heap.js';
 import type { Store } from '../store.js';
-import { shelfStore } from './shelf.js';
-import type { Claim, LeaseTable } from './table.js';
-import { LeaseTap, type Timing } from './tap.js';
+import { tableStore } from './table-store.js';
+import type { ClaimedRow, LeaseTable } from './table.js';
+import { LeaseConsumer, type Timing } from './consumer.js';
 
 export function timingOf(options: Partial<Timing>, defaultPollMs: number): Timing {
   const { leaseMs = 30_000, pollMs = defaultPollMs } = options;
@@ -14,9 +14,9 @@ export function timingOf(options: Partial<Timing>, defaultPollMs: number): Timin
   };
 }
 
-export function leaseStore<C extends Claim>(table: LeaseTable<C>, timing: Timing): Store {
+export function leaseStore<C extends ClaimedRow>(table: LeaseTable<C>, timing: Timing): Store {
   return {
-    ...shelfStore(table),
-    open: (window, sink) => new LeaseTap(table, timing, window, sink, maxHeldBytes()),
+    ...tableStore(table),
+    open: (window, listener) => new LeaseConsumer(table, timing, window, listener, maxHeldBytes()),
   };
 }

@@ -5,13 +5,13 @@
  * - A row exists from its put to its acknowledgement, and has a place in the order of the puts.
  * - A row is claimable if it is ready, due, and not blocked. Claims take the first of those.
  * - Of a key's rows that are not dead, at most one is not blocked. When that one is deleted or
- *   buried, the first of the others takes its turn.
+ *   dead-lettered, the first of the others takes its turn.
  * - Each claim has a lease of its own, and only that lease settles or renews it. A lease that runs
  *   out makes its row ready again, with one more crash unless the table knows better.
  * - Promises reject with `StoreError`.
  */
-import type { DeadLetter, DurableStats, StoredDeadLetter } from '../port.js';
-import type { Feature, Parcel, PutAnswer } from '../store.js';
+import type { DeadLetter, DurableStats, StoredDeadLetter } from '../interfaces.js';
+import type { Feature, EncodedMessage, PutAnswer } from '../store.js';
 
 /** The most rows that one step claims, settles or administers, so that no step takes long. */
 export const STEP_ROWS = 1_000;
@@ -19,7 +19,7 @@ export const STEP_ROWS = 1_000;
 export const STEP_BYTES = 4 * 2 ** 20;
 
 /** A claimed row. A table adds what it needs to know the row and its lease again. */
-export interface Claim {
+export interface ClaimedRow {
   readonly id: string;
   readonly body: unknown;
   /** How often the row has been claimed, this time included. */
@@ -29,7 +29,8 @@ export interface Claim {
   readonly key: string | undefined;
 }
 
-export type Verdict =
+/** The kinds are those that PostgreSQL's stored functions know. `'bury'` makes a dead letter. */
+export type RowChange =
   | { kind: 'acknowledge' | 'release' }
   | { kind: 'postpone'; delayMs: number; attempts: number }
   | { kind: 'bury'; letter: DeadLetter };
@@ -37,13 +38,13 @@ export type Verdict =
 /** All that a consumer has to say to the table. It is carried out in this order. */
 export interface Round<C> {
   /** At most `STEP_ROWS`, releases aside: at a deadline, a whole window goes back in one round. */
-  settlements: readonly { claim: C; verdict: Verdict }[];
+  settlements: readonly { claim: C; change: RowChange }[];
   renewals: readonly C[];
   /** How many rows to claim. */
   limit: number;
 }
 
-export interface Answer<C> {
+export interface RoundResult<C> {
   /** The claims among the settlements and renewals whose leases had been lost, but for releases. */
   lost: ReadonlySet<C>;
   claimed: C[];
@@ -57,17 +58,17 @@ export interface Answer<C> {
 /** One dead letter, or the first `STEP_ROWS` of those whose place is past `after`. */
 export type Selection = { id: string } | { after: number };
 
-/** What a consumer's tap needs of a table. */
-export interface ClaimSource<C extends Claim> {
+/** What a consumer needs of a table. */
+export interface ClaimSource<C extends ClaimedRow> {
   /**
    * Carries out a round. It asks `plan` for it at the last moment, and again if it has to start
    * over. It is never called again before it has answered the same consumer.
    *
    * @param patienceMs - How long a server's answer is worth waiting for.
    */
-  exchange(plan: () => Round<C>, patienceMs: number): Promise<Answer<C>>;
+  exchange(plan: () => Round<C>, patienceMs: number): Promise<RoundResult<C>>;
   /**
-   * Resolves in a later turn of the event loop. A table on a server has it: the tap then gathers a
+   * Resolves in a later turn of the event loop. A table on a server has it: the consumer then gathers a
    * turn's settlements into one round, and lets the server work while the handlers do.
    */
   nextTurn?(): Promise<void>;
@@ -83,10 +84,10 @@ export interface ClaimSource<C extends Claim> {
 }
 
 /** What the rest of a queue needs of it. `B` is the body of an item. */
-export interface Shelf<B = string> {
+export interface ItemTable<B = string> {
   readonly backend: string;
   readonly features: readonly Feature[];
-  put(parcel: Parcel<B>): Promise<PutAnswer<B>>;
+  put(message: EncodedMessage<B>): Promise<PutAnswer<B>>;
   /** Deletes a row that is neither claimed nor dead. Resolves with whether there was one. */
   remove(id: string): Promise<boolean>;
   stats(): Promise<DurableStats>;
@@ -97,4 +98,4 @@ export interface Shelf<B = string> {
   close?(): Promise<void>;
 }
 
-export interface LeaseTable<C extends Claim = Claim> extends Shelf, ClaimSource<C> {}
+export interface LeaseTable<C extends ClaimedRow = ClaimedRow> extends ItemTable, ClaimSource<C> {}

@@ -18,7 +18,7 @@ const TICK_MS = 100;
 const GRACE_MS = 1_000;
 
 /** What `pg` has, and its types leave out. */
-interface Internals {
+interface ClientInternals {
   Client: new (options: unknown) => Client;
   _clients?: Client[];
   processID: number;
@@ -27,9 +27,9 @@ interface Internals {
   cancel(processID: number, secretKey: number): void;
 }
 
-const internalsOf = (value: object): Internals => value as Internals;
+const internalsOf = (value: object): ClientInternals => value as ClientInternals;
 
-export interface Patience {
+export interface WaitLimits {
   waitMs: number;
   isAbandoned(): boolean;
   /** The time was too short for a server that may well be there. */
@@ -49,7 +49,7 @@ export function socketOf(client: ClientBase | undefined): Socket | undefined {
 export function borrow<R>(
   pool: Pool,
   work: (client: PoolClient) => Promise<R>,
-  { waitMs, isAbandoned, onSlow }: Patience,
+  { waitMs, isAbandoned, onSlow }: WaitLimits,
 ): Promise<R> {
   return new Promise<R>((resolve, reject) => {
     const { totalCount } = pool;

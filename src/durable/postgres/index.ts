@@ -16,7 +16,7 @@ export type {
   DurableStats,
   Stored,
   StoredDeadLetter,
-} from '../port.js';
+} from '../interfaces.js';
 export {
   PostgresQueue,
   type PostgresPutOptions,

@@ -7,7 +7,7 @@ import type {
   DurableQueue,
   DurableQueueOptions,
   Stored,
-} from '../port.js';
+} from '../interfaces.js';
 import { StoreQueue, checkDurableOptions } from '../queue.js';
 import { DEFAULT_SCHEMA } from './schema.js';
 import { PostgresTable } from './table.js';

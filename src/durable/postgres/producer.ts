@@ -10,7 +10,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { now } from '../../support/clock.js';
 import { GroupCommit } from '../lease/group-commit.js';
 import { STEP_BYTES, STEP_ROWS } from '../lease/table.js';
-import type { Parcel, PutAnswer } from '../store.js';
+import type { EncodedMessage, PutAnswer } from '../store.js';
 import { Announcer } from './announcer.js';
 import { driverErrorOf, reasonOf, sqlStateOf, storeError } from './errors.js';
 import type { Server } from './server.js';
@@ -31,26 +31,26 @@ const RETRY_MS = 100;
 const ROOM_MS = 1_000;
 
 /** Puts share a statement up to a step's size. A larger item goes alone. */
-function fit(parcels: Parcel[]): number {
+function fit(messages: EncodedMessage[]): number {
   let length = 0;
-  const over = parcels.findIndex(({ body }) => (length += body.length) > STEP_BYTES);
-  return Math.min(over < 0 ? parcels.length : Math.max(1, over), STEP_ROWS);
+  const over = messages.findIndex(({ body }) => (length += body.length) > STEP_BYTES);
+  return Math.min(over < 0 ? messages.length : Math.max(1, over), STEP_ROWS);
 }
 
-function answersOf(parcels: Parcel[], rows: Fields[]): PutAnswer[] {
-  const answers = parcels.map((): PutAnswer => true);
+function answersOf(messages: EncodedMessage[], rows: Fields[]): PutAnswer[] {
+  const answers = messages.map((): PutAnswer => true);
   for (const { place, existing } of rows) {
     if (place) answers[Number(place) - 1] = typeof existing === 'string' && { existing };
   }
   return answers;
 }
 
-export class Producer {
-  readonly #unconfirmed = new WeakSet<Parcel>();
-  readonly #group = new GroupCommit<Parcel>({
+export class PostgresProducer {
+  readonly #unconfirmed = new WeakSet<EncodedMessage>();
+  readonly #group = new GroupCommit<EncodedMessage>({
     defer: (flush) => setImmediate(flush),
     fit,
-    commit: (parcels) => this.#insert(parcels),
+    commit: (messages) => this.#insert(messages),
     remedy: (error) => {
       if (this.server.isPassing(error)) return 'wait';
       // Bad data, such as a character that the database's encoding lacks, or a limit.
@@ -70,12 +70,13 @@ export class Producer {
     private readonly options: ProducerOptions,
   ) {}
 
-  put(parcel: Parcel): Promise<PutAnswer> {
+  put(message: EncodedMessage): Promise<PutAnswer> {
     const { name, timeoutMs } = this.options;
     this.#room--;
-    if (parcel.transaction) return this.#putIn(parcel.transaction as PostgresTransaction, parcel);
-    return this.#group.add<PutAnswer>(parcel, timeoutMs).catch((error) => {
-      throw storeError(name, error, this.#unconfirmed.has(parcel) ? 'unconfirmed' : undefined);
+    if (message.transaction)
+      return this.#putIn(message.transaction as PostgresTransaction, message);
+    return this.#group.add<PutAnswer>(message, timeoutMs).catch((error) => {
+      throw storeError(name, error, this.#unconfirmed.has(message) ? 'unconfirmed' : undefined);
     });
   }
 
@@ -83,31 +84,31 @@ export class Producer {
     this.#announcer.close();
   }
 
-  async #insert(parcels: Parcel[]): Promise<PutAnswer[]> {
+  async #insert(messages: EncodedMessage[]): Promise<PutAnswer[]> {
     const { notify, timeoutMs } = this.options;
-    const isLarge = (parcels[0] as Parcel).body.length > STEP_BYTES;
+    const isLarge = (messages[0] as EncodedMessage).body.length > STEP_BYTES;
     const waitMs = isLarge ? timeoutMs : Math.min(PATIENCE_MS, timeoutMs);
     let isSent = false;
     const values = (): unknown[] => {
       isSent = true;
-      return this.#values(parcels, notify, 'exact');
+      return this.#values(messages, notify, 'exact');
     };
     try {
-      return answersOf(parcels, await this.server.call('put', values, waitMs));
+      return answersOf(messages, await this.server.call('put', values, waitMs));
     } catch (error) {
       if (isSent && reasonOf(error) === 'disconnected') {
-        for (const parcel of parcels) this.#unconfirmed.add(parcel);
+        for (const message of messages) this.#unconfirmed.add(message);
       }
       if (this.server.isPassing(error)) await sleep(RETRY_MS);
       throw error;
     }
   }
 
-  async #putIn(transaction: PostgresTransaction, parcel: Parcel): Promise<PutAnswer> {
+  async #putIn(transaction: PostgresTransaction, message: EncodedMessage): Promise<PutAnswer> {
     const isDue = now() - this.#countedAt >= ROOM_MS;
     // Only one transaction counts again, since those that count together abort each other.
     if (isDue) this.#countedAt = now();
-    const values = this.#values([parcel], false, isDue || this.#room < 0 ? 'plain' : 'avoid');
+    const values = this.#values([message], false, isDue || this.#room < 0 ? 'plain' : 'avoid');
     const rows = await this.server.putIn(transaction, values).catch((error) => {
       const cause = driverErrorOf(error);
       const state = sqlStateOf(cause);
@@ -121,13 +122,13 @@ export class Producer {
     // The rest is left for other processes.
     if (room) this.#room = Math.floor(Number(room) / 2);
     if (xid && this.options.notify) this.#announcer.add(xid);
-    return answersOf([parcel], rows)[0] as PutAnswer;
+    return answersOf([message], rows)[0] as PutAnswer;
   }
 
-  #values(parcels: Parcel[], notify: boolean, count: string): (string | null)[] {
+  #values(messages: EncodedMessage[], notify: boolean, count: string): (string | null)[] {
     const { name, capacity } = this.options;
-    const items = parcels.map(({ id, key, delayMs, runAt }) => [id, key, delayMs, runAt]);
-    const bodies = parcels.map(({ body }) => body).join('\n');
+    const items = messages.map(({ id, key, delayMs, runAt }) => [id, key, delayMs, runAt]);
+    const bodies = messages.map(({ body }) => body).join('\n');
     return [
       name,
       String(notify),

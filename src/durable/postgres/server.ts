@@ -12,7 +12,7 @@ import { noop } from 'rxjs';
 import { borrow } from './connection.js';
 import { SchemaError, UnreplicatedError, reasonOf, sqlStateOf } from './errors.js';
 import { contentsSql, identifierOf, postgresSchemaSql } from './schema.js';
-import { INSPECT, MISSING_GRANTS, callSql, type Call, type Fields } from './sql/calls.js';
+import { INSPECT, MISSING_GRANTS, callSql, type FunctionName, type Fields } from './sql/calls.js';
 import { VERSION } from './sql/terms.js';
 import { rowsOf, type PostgresTransaction } from './transaction.js';
 
@@ -32,13 +32,13 @@ interface Inspection {
   version: number;
 }
 
-type Work<R> = (client: PoolClient) => Promise<R>;
+type ClientWork<R> = (client: PoolClient) => Promise<R>;
 
 /**
  * A commit that is cancelled while it waits for a synchronous replica succeeds, with a warning. No
  * second try would tell more: it would find the item stored, and wait for nothing.
  */
-function replicated<R>(work: Work<R>): Work<R> {
+function replicated<R>(work: ClientWork<R>): ClientWork<R> {
   return async (client) => {
     let isLocal = false;
     const hear = ({ routine }: { routine?: string }): void => {
@@ -57,7 +57,7 @@ export class Server {
   readonly #options: ServerOptions;
   readonly #identifier: string;
   /** The time for the next call of each function whose last call was too slow for its own. */
-  readonly #longerMs = new Map<Call, number>();
+  readonly #longerMs = new Map<FunctionName, number>();
   /** The set-up that is running or has succeeded. */
   #setUp: Promise<void> | undefined;
   /** Known once the set-up has succeeded. */
@@ -98,7 +98,7 @@ export class Server {
    * @param firstMs - Less than `timeoutMs`, for a caller that tries again. It doubles while the
    * server is slow, so that a call which needs longer gets through in the end.
    */
-  async call(name: Call, values: () => unknown[], firstMs?: number): Promise<Fields[]> {
+  async call(name: FunctionName, values: () => unknown[], firstMs?: number): Promise<Fields[]> {
     if (!this.#isolation) await this.#ready();
     const { timeoutMs } = this.#options;
     const waitMs = Math.max(firstMs ?? timeoutMs, this.#longerMs.get(name) ?? 0);
@@ -173,7 +173,7 @@ export class Server {
     return { isolation: isolation as string, hasSchema: !!schema, version: Number(version) };
   }
 
-  #borrow<R>(work: Work<R>, waitMs = this.#options.timeoutMs, onSlow = noop): Promise<R> {
+  #borrow<R>(work: ClientWork<R>, waitMs = this.#options.timeoutMs, onSlow = noop): Promise<R> {
     const wasClosed = this.#isClosed;
     const isAbandoned = (): boolean => this.#isClosed && !wasClosed;
     return borrow(this.#pool, work, { waitMs, isAbandoned, onSlow });

@@ -4,26 +4,26 @@ import { errorTextOf, withError } from '../dead-letter.js';
 import type { StoreError } from '../errors.js';
 import {
   STEP_BYTES,
-  type Answer,
-  type Claim,
+  type RoundResult,
+  type ClaimedRow,
   type LeaseTable,
   type Round,
   type Selection,
-  type Verdict,
+  type RowChange,
 } from '../lease/table.js';
-import type { DeadLetter, DurableStats, StoredDeadLetter } from '../port.js';
-import type { Parcel, PutAnswer } from '../store.js';
+import type { DeadLetter, DurableStats, StoredDeadLetter } from '../interfaces.js';
+import type { EncodedMessage, PutAnswer } from '../store.js';
 import { storeError } from './errors.js';
 import { Listener } from './listener.js';
-import { Producer, type ProducerOptions } from './producer.js';
+import { PostgresProducer, type ProducerOptions } from './producer.js';
 import { Server, type ServerOptions } from './server.js';
-import type { Call, Fields } from './sql/calls.js';
+import type { FunctionName, Fields } from './sql/calls.js';
 
-interface TableOptions extends ServerOptions, ProducerOptions {
+interface PostgresTableOptions extends ServerOptions, ProducerOptions {
   leaseMs: number;
 }
 
-interface Row extends Claim {
+interface PostgresRow extends ClaimedRow {
   readonly lease: string;
 }
 
@@ -36,60 +36,63 @@ function toAsciiJson(text: string): string {
   return JSON.stringify(text).replace(/[^ -~]/g, escape);
 }
 
-function describe({ id, lease }: Row, verdict: Verdict | { kind: 'renew' }): object {
-  const { kind } = verdict;
+function describe({ id, lease }: PostgresRow, change: RowChange | { kind: 'renew' }): object {
+  const { kind } = change;
   if (kind === 'postpone') {
-    return { kind, id, lease, ms: verdict.delayMs, attempts: verdict.attempts };
+    return { kind, id, lease, ms: change.delayMs, attempts: change.attempts };
   }
   if (kind !== 'bury') return { kind, id, lease };
-  const { letter } = verdict;
+  const { letter } = change;
   const { reason, attempts } = letter;
   return { kind, id, lease, reason, attempts, error: toAsciiJson(errorTextOf(letter)) };
 }
 
-function idsAndLeases(rows: Row[]): unknown[] {
+function idsAndLeases(rows: PostgresRow[]): unknown[] {
   return [rows.map(({ id }) => id), `{${rows.map(({ lease }) => lease).join()}}`];
 }
 
-export class PostgresTable implements LeaseTable<Row> {
+export class PostgresTable implements LeaseTable<PostgresRow> {
   readonly backend = 'PostgreSQL';
   readonly features = ['delay', 'ids', 'key', 'transaction'] as const;
   readonly #pool: Pool;
-  readonly #options: TableOptions;
+  readonly #options: PostgresTableOptions;
   readonly #server: Server;
-  readonly #producer: Producer;
+  readonly #producer: PostgresProducer;
 
-  constructor(pool: Pool, options: TableOptions) {
+  constructor(pool: Pool, options: PostgresTableOptions) {
     this.#pool = pool;
     this.#options = options;
     this.#server = new Server(pool, options);
-    this.#producer = new Producer(this.#server, options);
+    this.#producer = new PostgresProducer(this.#server, options);
   }
 
   ready(): Promise<void> {
     return this.#server.checkPrivileges().catch(this.#fail);
   }
 
-  put(parcel: Parcel): Promise<PutAnswer> {
-    return this.#producer.put(parcel);
+  put(message: EncodedMessage): Promise<PutAnswer> {
+    return this.#producer.put(message);
   }
 
   async remove(id: string): Promise<boolean> {
     return (await this.#call('remove', this.#options.notify, id)).length > 0;
   }
 
-  async exchange(plan: () => Round<Row>, patienceMs: number): Promise<Answer<Row>> {
+  async exchange(
+    plan: () => Round<PostgresRow>,
+    patienceMs: number,
+  ): Promise<RoundResult<PostgresRow>> {
     const { name, notify, leaseMs } = this.#options;
-    let sent: Row[] = [];
+    let sent: PostgresRow[] = [];
     const values = (): unknown[] => {
       const { settlements, renewals, limit } = plan();
-      const done: Row[] = [];
-      const freed: Row[] = [];
+      const done: PostgresRow[] = [];
+      const freed: PostgresRow[] = [];
       const others = renewals.map((row) => describe(row, { kind: 'renew' }));
-      for (const { claim, verdict } of settlements) {
-        if (verdict.kind === 'acknowledge') done.push(claim);
-        else if (verdict.kind === 'release') freed.push(claim);
-        else others.push(describe(claim, verdict));
+      for (const { claim, change } of settlements) {
+        if (change.kind === 'acknowledge') done.push(claim);
+        else if (change.kind === 'release') freed.push(claim);
+        else others.push(describe(claim, change));
       }
       sent = settlements.map(({ claim }) => claim).concat(renewals);
       const lists = [...idsAndLeases(done), ...idsAndLeases(freed), JSON.stringify(others)];
@@ -170,7 +173,7 @@ export class PostgresTable implements LeaseTable<Row> {
     return rows.map((row) => Number(row.change_dead));
   }
 
-  #call(name: Call, ...values: unknown[]): Promise<Fields[]> {
+  #call(name: FunctionName, ...values: unknown[]): Promise<Fields[]> {
     return this.#server.call(name, () => [this.#options.name, ...values]).catch(this.#fail);
   }
 

@@ -7,7 +7,7 @@
  */
 import type { Channel, Message } from 'amqplib';
 
-export type Settlement = 'acknowledge' | 'requeue' | 'reject';
+export type AckKind = 'acknowledge' | 'requeue' | 'reject';
 
 /** RabbitMQ 3 shuffles the messages of a frame that returns more. */
 const MAX_RETURNS = 32;
@@ -15,7 +15,7 @@ const MAX_RETURNS = 32;
 export class Acks {
   /** Delivered and not settled, oldest first. */
   readonly #open = new Set<Message>();
-  #settled: { message: Message; how: Settlement }[] = [];
+  #settled: { message: Message; how: AckKind }[] = [];
 
   constructor(private readonly channel: Channel) {}
 
@@ -24,7 +24,7 @@ export class Acks {
   }
 
   /** With `'reject'` the broker moves it to the dead letters, as it is. */
-  settle(message: Message, how: Settlement): void {
+  settle(message: Message, how: AckKind): void {
     this.#open.delete(message);
     if (this.#settled.push({ message, how }) === 1) setImmediate(() => this.flush());
   }

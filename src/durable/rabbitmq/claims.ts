@@ -13,13 +13,13 @@ import { now } from '../../support/clock.js';
 import { MAX_WINDOW } from '../consume-options.js';
 import { ItemTooLargeError } from '../../support/errors.js';
 import type { StoreError } from '../errors.js';
-import type { DeadLetter } from '../port.js';
+import type { DeadLetter } from '../interfaces.js';
 import type { Delivery } from '../store.js';
 import { ATTEMPTS, ERROR, REASON, RETURNS, STACK, idOf, returnsOf } from './copy.js';
 import { Credit } from './credit.js';
 import { consumerTimeoutOf } from './errors.js';
-import type { Link } from './link.js';
-import { sendBack } from './overflow.js';
+import type { QueueChannel } from './channel.js';
+import { sendBack } from './shovel.js';
 import type { Publisher } from './publisher.js';
 import type { Watchdog } from './watchdog.js';
 
@@ -30,14 +30,14 @@ const MIN_COPY_BYTES = 2 ** 13;
 const WAITING_SHARE = 0.2;
 
 /** What a queue's consumers have learnt from their lost channels. */
-export class Losses {
+export class ChannelLosses {
   /** The broker's `consumer_timeout`: its default, until it has told another. */
   timeoutMs = 1_800_000;
   /** By id, how many of a message's returns were no crash. */
   readonly excused = new Map<string, number>();
 }
 
-interface Claim {
+interface ClaimedMessage {
   readonly at: number;
   readonly excused: number;
   isSettled: boolean;
@@ -46,20 +46,20 @@ interface Claim {
 export class Claims {
   readonly credit: Credit;
   /** Those whose settlement the broker has not confirmed, oldest first. */
-  readonly #claims = new Map<Delivery, Claim>();
+  readonly #claims = new Map<Delivery, ClaimedMessage>();
   #recalledAt = -Infinity;
   #copyingBytes = 0;
   #copyTurn = Promise.resolve();
   #onCopied: (() => void) | undefined;
 
   constructor(
-    readonly link: Link,
+    readonly queueChannel: QueueChannel,
     private readonly publisher: Publisher,
-    private readonly losses: Losses,
+    private readonly losses: ChannelLosses,
     private readonly watchdog: Watchdog,
     deliver: (delivery: Delivery) => void,
   ) {
-    this.credit = new Credit(link, (message) => deliver(this.#claim(message)));
+    this.credit = new Credit(queueChannel, (message) => deliver(this.#claim(message)));
   }
 
   /** Once one has been held for long, all of them, so that they come again in their order. */
@@ -105,19 +105,21 @@ export class Claims {
       attempts: 0,
       acknowledge: () => this.#settle(delivery, () => this.credit.settle(message, 'acknowledge')),
       release: () => this.#settle(delivery, () => this.#release(delivery, message)),
-      bury: (letter) =>
-        this.#settle(delivery, () => this.#inTurn(message, () => this.#bury(message, letter))),
+      deadLetter: (letter) =>
+        this.#settle(delivery, () =>
+          this.#inTurn(message, () => this.#deadLetter(message, letter)),
+        ),
     };
     this.#claims.set(delivery, claim);
     return delivery;
   }
 
   #settle(delivery: Delivery, send: () => Promise<boolean>): Promise<boolean> {
-    (this.#claims.get(delivery) as Claim).isSettled = true;
-    if (this.link.failure) return Promise.resolve(false);
+    (this.#claims.get(delivery) as ClaimedMessage).isSettled = true;
+    if (this.queueChannel.failure) return Promise.resolve(false);
     return this.watchdog.watch(send()).then(
       (isConfirmed) => isConfirmed && this.#claims.delete(delivery),
-      (error) => (void this.link.abandon(error), false),
+      (error) => (void this.queueChannel.abandon(error), false),
     );
   }
 
@@ -130,19 +132,21 @@ export class Claims {
 
   async #putBack(delivery: Delivery, message: ConsumeMessage): Promise<boolean> {
     delivery.mayBeDoubled = true;
-    const { link, publisher } = this;
-    const isTaken = await sendBack(link.topology, (queue) =>
-      publisher.copy(link, message, queue, delivery.id, { [RETURNS]: delivery.crashes + 1 }),
+    const { queueChannel, publisher } = this;
+    const isTaken = await sendBack(queueChannel.topology, (queue) =>
+      publisher.copy(queueChannel, message, queue, delivery.id, {
+        [RETURNS]: delivery.crashes + 1,
+      }),
     ).catch((error) => (error instanceof ItemTooLargeError ? false : Promise.reject(error)));
     return this.credit.settle(message, isTaken ? 'acknowledge' : 'requeue');
   }
 
-  async #bury(message: ConsumeMessage, letter: DeadLetter): Promise<boolean> {
-    const { link, publisher } = this;
+  async #deadLetter(message: ConsumeMessage, letter: DeadLetter): Promise<boolean> {
+    const { queueChannel, publisher } = this;
     const { id, reason, error, stack, attempts } = letter;
     const headers = { [REASON]: reason, [ERROR]: error, [STACK]: stack, [ATTEMPTS]: attempts };
     const isTaken = await publisher
-      .copy(link, message, link.topology.dead, id, headers)
+      .copy(queueChannel, message, queueChannel.topology.dead, id, headers)
       .catch((fault) => (fault instanceof ItemTooLargeError ? undefined : Promise.reject(fault)));
     if (isTaken === false) throw new Error('The queue of dead letters refused one.');
     return this.credit.settle(message, isTaken ? 'acknowledge' : 'reject');
@@ -157,7 +161,7 @@ export class Claims {
       this.#copyingBytes += bytes;
     }));
     try {
-      return !this.link.failure && (await copy());
+      return !this.queueChannel.failure && (await copy());
     } finally {
       this.#copyingBytes -= bytes;
       this.#onCopied?.();

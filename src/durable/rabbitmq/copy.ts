@@ -1,11 +1,11 @@
 /*
- * AMQP cannot change a message, so one is buried or put back as a copy. amqplib reads values that it
+ * AMQP cannot change a message, so one is dead-lettered or put back as a copy. amqplib reads values that it
  * cannot write again, and properties that outgrow one frame end the whole connection. So a copy
  * keeps the properties and headers that are safe, and counts the rest.
  */
 import { randomUUID } from 'node:crypto';
 import type { Channel, Message } from 'amqplib';
-import type { SafeOptions } from './link.js';
+import type { SafeOptions } from './channel.js';
 
 export const RETURNS = 'x-rx-drain-returns';
 export const REASON = 'x-rx-drain-reason';

@@ -1,5 +1,5 @@
 /*
- * How many messages the broker may send to one tap. A consumer's prefetch cannot be changed, and
+ * How many messages the broker may send to one consumer. An AMQP consumer's prefetch cannot be changed, and
  * does not cover what an earlier consumer of the channel still holds. So the window is shared among
  * several consumers: room adds one, and a lack of it cancels them all.
  *
@@ -9,8 +9,8 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ConsumeMessage } from 'amqplib';
-import type { Settlement } from './acks.js';
-import type { Link } from './link.js';
+import type { AckKind } from './acks.js';
+import type { QueueChannel } from './channel.js';
 
 /**
  * A delivery that a cancel overtakes is returned unseen, and counts as a crash. So acknowledgements,
@@ -29,7 +29,7 @@ export class Credit {
   #switching = Promise.resolve();
 
   constructor(
-    private readonly link: Link,
+    private readonly queueChannel: QueueChannel,
     private readonly receive: (message: ConsumeMessage) => void,
   ) {}
 
@@ -37,7 +37,9 @@ export class Credit {
   set(window: number): Promise<void> {
     this.#window = window;
     const follow = (): Promise<void> => this.#follow();
-    return (this.#switching = this.#switching.then(follow).catch((e) => void this.link.abandon(e)));
+    return (this.#switching = this.#switching
+      .then(follow)
+      .catch((e) => void this.queueChannel.abandon(e)));
   }
 
   /** Resolves once the broker knows the window as it is at the end of this step. */
@@ -46,17 +48,17 @@ export class Credit {
   }
 
   /** Resolves with whether that was confirmed. */
-  settle(message: ConsumeMessage, how: Settlement): Promise<boolean> {
-    if (this.#isTooMuch && !this.link.failure) {
+  settle(message: ConsumeMessage, how: AckKind): Promise<boolean> {
+    if (this.#isTooMuch && !this.queueChannel.failure) {
       return this.#switching.then(() => this.settle(message, how));
     }
-    this.link.acks.settle(message, how);
+    this.queueChannel.acks.settle(message, how);
     if (this.#tags.has(message.fields.consumerTag)) this.#held--;
     else {
       this.#carried--;
       if (this.#room > 0) void this.followed();
     }
-    return this.link.confirmed();
+    return this.queueChannel.confirmed();
   }
 
   get #isTooMuch(): boolean {
@@ -74,30 +76,30 @@ export class Credit {
   }
 
   async #cancel(): Promise<void> {
-    const { link } = this;
+    const { queueChannel } = this;
     // Consumers that hold all of their prefetch are sent nothing.
     if (this.#held < this.#prefetch) {
       await sleep(QUIET_MS);
-      await link.count(link.topology.name);
+      await queueChannel.count(queueChannel.topology.name);
     }
-    for (const tag of this.#tags) await link.ask((channel) => channel.cancel(tag));
+    for (const tag of this.#tags) await queueChannel.ask((channel) => channel.cancel(tag));
     this.#tags.clear();
     this.#carried += this.#held;
     this.#held = this.#prefetch = 0;
   }
 
   async #consume(prefetch: number): Promise<void> {
-    const { link } = this;
+    const { queueChannel } = this;
     // The tag is ours, since a message may be settled before the broker's answer is read.
     const consumerTag = randomUUID();
     this.#tags.add(consumerTag);
     this.#prefetch += prefetch;
-    link.acks.flush();
+    queueChannel.acks.flush();
     const receive = (message: ConsumeMessage): void => {
       this.#held++;
-      link.acks.expect(message);
+      queueChannel.acks.expect(message);
       this.receive(message);
     };
-    await link.consume(link.topology.name, prefetch, receive, { consumerTag });
+    await queueChannel.consume(queueChannel.topology.name, prefetch, receive, { consumerTag });
   }
 }

@@ -16,6 +16,6 @@ export type {
   DurableStats,
   Stored,
   StoredDeadLetter,
-} from '../port.js';
-export type { RabbitConnection } from './link.js';
+} from '../interfaces.js';
+export type { RabbitConnection } from './channel.js';
 export { RabbitQueue } from './rabbit-queue.js';

@@ -12,14 +12,14 @@ import { noop } from 'rxjs';
 import { tooLarge } from '../errors.js';
 import { Pending } from '../pending.js';
 import { copyOptions } from './copy.js';
-import type { LazyLink } from './lazy-link.js';
-import type { Link, SafeOptions } from './link.js';
+import type { LazyChannel } from './lazy-channel.js';
+import type { QueueChannel, SafeOptions } from './channel.js';
 
 /** No working broker has a limit below this. */
 const SMALL_BYTES = 16_384;
 
 /** Who sends a message. Once it has failed, the message is not sent any more. */
-export type Sender = Pick<Link, 'failure'>;
+export type PendingPublish = Pick<QueueChannel, 'failure'>;
 
 export class Publisher {
   readonly #unanswered = new Pending<Promise<boolean>>();
@@ -27,10 +27,15 @@ export class Publisher {
   /** Resolves when no trial is ahead. */
   #turn = Promise.resolve();
 
-  constructor(private readonly link: LazyLink) {}
+  constructor(private readonly queueChannel: LazyChannel) {}
 
   /** @returns Whether the broker took the message. It refuses one when the queue is full. */
-  publish(queue: string, content: Buffer, options: SafeOptions, sender: Sender): Promise<boolean> {
+  publish(
+    queue: string,
+    content: Buffer,
+    options: SafeOptions,
+    sender: PendingPublish,
+  ): Promise<boolean> {
     const send = (): Promise<boolean> => this.#send(queue, content, options, sender);
     const bytes = content.length;
     if (bytes <= this.#provenBytes) return this.#turn.then(send);
@@ -46,25 +51,37 @@ export class Publisher {
   }
 
   /** Sends a copy of a message that `source` holds, unless the broker has taken that back. */
-  copy(source: Link, message: Message, queue: string, id: string, added: object): Promise<boolean> {
+  copy(
+    source: QueueChannel,
+    message: Message,
+    queue: string,
+    id: string,
+    added: object,
+  ): Promise<boolean> {
     const { content } = message;
     const options = copyOptions(source.channel, message, id, added);
     if (content.length <= SMALL_BYTES) return source.publish(queue, content, options);
     return this.publish(queue, content, options, source);
   }
 
-  #send(queue: string, content: Buffer, options: SafeOptions, sender: Sender): Promise<boolean> {
-    const send = (link: Link): Promise<boolean> => {
+  #send(
+    queue: string,
+    content: Buffer,
+    options: SafeOptions,
+    sender: PendingPublish,
+  ): Promise<boolean> {
+    const send = (queueChannel: QueueChannel): Promise<boolean> => {
       if (sender.failure) throw sender.failure;
-      return link.publish(queue, content, options).catch((error: unknown) => {
+      return queueChannel.publish(queue, content, options).catch((error: unknown) => {
         // The next channel may lead to a broker with another limit.
         this.#provenBytes = SMALL_BYTES;
-        if (link.isAbandoned || link.failure?.reason !== 'disconnected') throw error;
+        if (queueChannel.isAbandoned || queueChannel.failure?.reason !== 'disconnected')
+          throw error;
         return start();
       });
     };
     const start = (): Promise<boolean> =>
-      sender.failure ? Promise.reject(sender.failure) : this.link.get().then(send);
+      sender.failure ? Promise.reject(sender.failure) : this.queueChannel.get().then(send);
     const answer = start();
     const forget = (): boolean => this.#unanswered.delete(answer);
     this.#unanswered.add(answer);

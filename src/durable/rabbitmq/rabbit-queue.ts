@@ -1,7 +1,7 @@
 import { check } from '../../support/checks.js';
-import type { Decoding, DurableQueue, DurableQueueOptions, Stored } from '../port.js';
+import type { Decoding, DurableQueue, DurableQueueOptions, Stored } from '../interfaces.js';
 import { StoreQueue, checkDurableOptions } from '../queue.js';
-import type { RabbitConnection } from './link.js';
+import type { RabbitConnection } from './channel.js';
 import { RabbitStore } from './store.js';
 import { topologyOf } from './topology.js';
 

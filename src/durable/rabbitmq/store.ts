@@ -2,15 +2,15 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Message } from 'amqplib';
 import { StoreError } from '../errors.js';
 import { Pending } from '../pending.js';
-import type { DurableStats } from '../port.js';
-import type { Parcel, Sink, Store, Tap } from '../store.js';
-import { Losses } from './claims.js';
+import type { DurableStats } from '../interfaces.js';
+import type { EncodedMessage, DeliveryListener, Store, StoreConsumer } from '../store.js';
+import { ChannelLosses } from './claims.js';
 import { idOf } from './copy.js';
-import { LazyLink } from './lazy-link.js';
-import type { RabbitConnection } from './link.js';
-import { sendBack } from './overflow.js';
-import { Publisher, type Sender } from './publisher.js';
-import { RabbitTap } from './tap.js';
+import { LazyChannel } from './lazy-channel.js';
+import type { RabbitConnection } from './channel.js';
+import { sendBack } from './shovel.js';
+import { Publisher, type PendingPublish } from './publisher.js';
+import { RabbitConsumer } from './consumer.js';
 import { queuesOf, type Topology } from './topology.js';
 import { Watchdog } from './watchdog.js';
 
@@ -28,14 +28,14 @@ export class RabbitStore implements Store {
   readonly features = [];
   readonly reordersReleased = true;
   /** Puts and counts have a channel each, since a failed request ends all others on its channel. */
-  readonly #putting: LazyLink;
-  readonly #counting: LazyLink;
+  readonly #putting: LazyChannel;
+  readonly #counting: LazyChannel;
   readonly #publisher: Publisher;
-  readonly #losses = new Losses();
+  readonly #losses = new ChannelLosses();
   readonly #requeues = new Pending<Promise<unknown>>();
   readonly #counts = new Pending<Promise<unknown>>();
   /** Stands for the puts since the last that were given up. */
-  #sender: Sender = { failure: undefined };
+  #sender: PendingPublish = { failure: undefined };
   readonly #puts: Watchdog = new Watchdog(PATIENCE_SECONDS, () => {
     this.#sender.failure = giveUp(this.#puts, this.#putting, 'unconfirmed');
     this.#sender = { failure: undefined };
@@ -49,12 +49,12 @@ export class RabbitStore implements Store {
     private readonly connection: RabbitConnection,
     private readonly topology: Topology,
   ) {
-    this.#putting = new LazyLink(connection, topology);
-    this.#counting = new LazyLink(connection, topology);
+    this.#putting = new LazyChannel(connection, topology);
+    this.#counting = new LazyChannel(connection, topology);
     this.#publisher = new Publisher(this.#putting);
   }
 
-  async put({ id, body }: Parcel): Promise<boolean> {
+  async put({ id, body }: EncodedMessage): Promise<boolean> {
     const { name, capacity } = this.topology;
     const options = {
       persistent: true,
@@ -72,14 +72,14 @@ export class RabbitStore implements Store {
     }
   }
 
-  open(window: number, sink: Sink): Tap {
-    return new RabbitTap(
+  open(window: number, listener: DeliveryListener): StoreConsumer {
+    return new RabbitConsumer(
       this.connection,
       this.topology,
       this.#publisher,
       this.#losses,
       window,
-      sink,
+      listener,
     );
   }
 
@@ -94,7 +94,7 @@ export class RabbitStore implements Store {
   async close(): Promise<void> {
     this.#isClosed = true;
     await this.#requeues.emptied();
-    // A count may be an observer's, which no stop should wait for. It closes its link when it ends.
+    // A count may be an observer's, which no stop should wait for. It closes its channel when it ends.
     await Promise.all([this.#putting.close(), this.#counts.size === 0 && this.#counting.close()]);
   }
 
@@ -110,9 +110,10 @@ export class RabbitStore implements Store {
   }
 
   async #count(): Promise<DurableStats> {
-    const link = await this.#counting.get();
+    const queueChannel = await this.#counting.get();
     const counts = [];
-    for (const queue of queuesOf(this.topology)) counts.push(await link.count(queue, COUNT_TRIES));
+    for (const queue of queuesOf(this.topology))
+      counts.push(await queueChannel.count(queue, COUNT_TRIES));
     const [dead = 0, ...waiting] = counts;
     const ready = waiting.reduce((sum, count) => sum + count);
     return { ready, delayed: 0, claimed: undefined, dead };
@@ -121,34 +122,34 @@ export class RabbitStore implements Store {
   /** A letter that cannot go back is held, so that it blocks no other, and is returned at the end. */
   async #requeueAll(): Promise<number> {
     const { topology } = this;
-    const own = new LazyLink(this.connection, topology);
+    const own = new LazyChannel(this.connection, topology);
     const dog: Watchdog = new Watchdog(PATIENCE_SECONDS, () => giveUp(dog, own, 'other'));
-    const link = await dog.watch(own.get());
+    const queueChannel = await dog.watch(own.get());
     const errors: unknown[] = [];
     let moved = 0;
     const move = async (letter: Message): Promise<void> => {
       const copyTo = (queue: string): Promise<boolean> =>
-        this.#publisher.copy(link, letter, queue, idOf(letter), {});
+        this.#publisher.copy(queueChannel, letter, queue, idOf(letter), {});
       if (!(await dog.watch(sendBack(topology, copyTo)))) throw this.#refusal();
-      link.acks.settle(letter, 'acknowledge');
+      queueChannel.acks.settle(letter, 'acknowledge');
       moved++;
     };
     try {
       const moves: Promise<unknown>[] = [];
       // It counts first, so that it leaves the letters that come meanwhile.
-      for (let left = await dog.watch(link.count(topology.dead)); left > 0; left--) {
-        const letter = await dog.watch(link.ask((channel) => channel.get(topology.dead)));
+      for (let left = await dog.watch(queueChannel.count(topology.dead)); left > 0; left--) {
+        const letter = await dog.watch(queueChannel.ask((channel) => channel.get(topology.dead)));
         if (!letter) break;
-        link.acks.expect(letter);
+        queueChannel.acks.expect(letter);
         if (moves.push(move(letter).catch((error) => errors.push(error))) === BATCH) {
           await moves.shift();
         }
       }
       await Promise.all(moves);
-      if (!(await dog.watch(link.confirmed()))) throw link.failure;
-      await link.linger();
+      if (!(await dog.watch(queueChannel.confirmed()))) throw queueChannel.failure;
+      await queueChannel.linger();
     } finally {
-      await link.close();
+      await queueChannel.close();
     }
     if (errors.length > 0) throw errors[0];
     return moved;
@@ -163,10 +164,14 @@ export class RabbitStore implements Store {
   }
 }
 
-/** Fails all that waits, and ends its link, so that none of it is sent later. */
-function giveUp(watchdog: Watchdog, link: LazyLink, reason: 'unconfirmed' | 'other'): StoreError {
-  const failure = link.silence(reason);
+/** Fails all that waits, and ends its channel, so that none of it is sent later. */
+function giveUp(
+  watchdog: Watchdog,
+  queueChannel: LazyChannel,
+  reason: 'unconfirmed' | 'other',
+): StoreError {
+  const failure = queueChannel.silence(reason);
   watchdog.fail(failure);
-  void link.close(failure);
+  void queueChannel.close(failure);
   return failure;
 }

@@ -21,14 +21,14 @@ import {
 import { READ_VERSION, VERSION, checkVersion, migrate, versionOf } from './schema.js';
 
 /** A kind of write. Those of one kind that follow each other are given to `run` together. */
-export interface Batch<I, R> {
+export interface WriteBatch<I, R> {
   /** Whether it must survive a power cut. Losing a claim or an acknowledgement only repeats work. */
   isSynced: boolean;
   run(inputs: I[]): R[];
 }
 
 interface Write {
-  batch: Batch<unknown, unknown>;
+  batch: WriteBatch<unknown, unknown>;
   input: unknown;
 }
 
@@ -37,7 +37,7 @@ const LEAST_SPARE_PAGES = 8;
 const SPARE_PAGES = `SELECT max_page_count - page_count + freelist_count
   FROM pragma_max_page_count, pragma_page_count, pragma_freelist_count`;
 
-const connections = new WeakMap<SqliteDatabase, Connection>();
+const connections = new WeakMap<SqliteDatabase, SqliteConnection>();
 
 function runAll(writes: Write[]): unknown[] {
   const results = [];
@@ -51,7 +51,7 @@ function runAll(writes: Write[]): unknown[] {
   return results;
 }
 
-export class Connection {
+export class SqliteConnection {
   /** Called with a queue's name when this connection may have made one of its items ready. */
   readonly listeners = new Set<(queue: string) => void>();
   readonly #database: SqliteDatabase;
@@ -72,17 +72,17 @@ export class Connection {
   }
 
   /** Sets the database up, if this is the connection's first queue. That may block for the lock. */
-  static of(database: SqliteDatabase, lockTimeoutMs: number): Connection {
+  static of(database: SqliteDatabase, lockTimeoutMs: number): SqliteConnection {
     const expiresAt = now() + lockTimeoutMs;
     while (!connections.has(database)) {
       try {
-        connections.set(database, new Connection(database).#setUp());
+        connections.set(database, new SqliteConnection(database).#setUp());
       } catch (error) {
         if (reasonOf(error) !== 'locked' || now() >= expiresAt) throw error;
         Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, lockRetryMs());
       }
     }
-    return connections.get(database) as Connection;
+    return connections.get(database) as SqliteConnection;
   }
 
   rows<R>(sql: string, ...parameters: Parameter[]): R[] {
@@ -122,7 +122,7 @@ export class Connection {
     });
   }
 
-  write<I, R>(batch: Batch<I, R>, input: I, lockTimeoutMs: number): Promise<R> {
+  write<I, R>(batch: WriteBatch<I, R>, input: I, lockTimeoutMs: number): Promise<R> {
     return this.#group.add({ batch, input }, lockTimeoutMs);
   }
 

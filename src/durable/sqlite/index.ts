@@ -16,6 +16,6 @@ export type {
   DurableStats,
   Stored,
   StoredDeadLetter,
-} from '../port.js';
+} from '../interfaces.js';
 export type { SqliteDatabase } from './database.js';
 export { SqliteQueue, type SqliteQueueOptions } from './sqlite-queue.js';

@@ -2,19 +2,19 @@ import { now } from '../../support/clock.js';
 import { errorTextOf, withError } from '../dead-letter.js';
 import {
   STEP_BYTES,
-  type Answer,
-  type Claim,
+  type RoundResult,
+  type ClaimedRow,
   type Round,
   type Selection,
-  type Verdict,
+  type RowChange,
 } from '../lease/table.js';
-import type { DeadLetter, DurableStats, StoredDeadLetter } from '../port.js';
-import type { Parcel, PutAnswer } from '../store.js';
-import type { Connection } from './connection.js';
+import type { DeadLetter, DurableStats, StoredDeadLetter } from '../interfaces.js';
+import type { EncodedMessage, PutAnswer } from '../store.js';
+import type { SqliteConnection } from './connection.js';
 import type { Parameter } from './database.js';
 import { INSERTS, SQL } from './statements.js';
 
-export interface Row extends Claim {
+export interface SqliteRow extends ClaimedRow {
   readonly seq: number;
   readonly lease: string;
 }
@@ -29,31 +29,31 @@ export interface RowOptions {
 const PAUSE_PER_MS = 20;
 
 /** When it is due, or 0 if it is already. */
-function dueAt({ delayMs = 0, runAt }: Parcel, time: number): number {
+function dueAt({ delayMs = 0, runAt }: EncodedMessage, time: number): number {
   const due = runAt ?? time + delayMs;
   return due > time ? due : 0;
 }
 
 /** One queue's rows. Each method must be called inside a read or a write of the connection. */
-export class Rows {
+export class SqliteRows {
   #leasesFineUntil = -Infinity;
 
   constructor(
-    private readonly connection: Connection,
+    private readonly connection: SqliteConnection,
     private readonly options: RowOptions,
   ) {}
 
-  insert(parcels: Parcel[]): PutAnswer[] {
+  insert(messages: EncodedMessage[]): PutAnswer[] {
     const { connection } = this;
     const { name, capacity } = this.options;
     const time = Date.now();
     const answers: PutAnswer[] = [];
-    while (answers.length < parcels.length) {
+    while (answers.length < messages.length) {
       // Counted anew each time, because a repeated id takes no room.
       const room = capacity ? capacity - connection.number(SQL.stored, name) : Infinity;
       const done = answers.length;
-      const insert = INSERTS.find(({ size }) => size <= Math.min(room, parcels.length - done));
-      const some = parcels.slice(done, done + (insert?.size ?? 1));
+      const insert = INSERTS.find(({ size }) => size <= Math.min(room, messages.length - done));
+      const some = messages.slice(done, done + (insert?.size ?? 1));
       const values: Parameter[] = [name, time];
       for (const each of some) values.push(each.id, each.body, each.key ?? '', dueAt(each, time));
       const areNew = insert && connection.change(insert.sql, ...values) === some.length;
@@ -68,13 +68,16 @@ export class Rows {
   }
 
   /** @param most - How many rows there is room in the file to claim. */
-  exchange({ settlements, renewals, limit }: Round<Row>, most = limit): Answer<Row> {
+  exchange(
+    { settlements, renewals, limit }: Round<SqliteRow>,
+    most = limit,
+  ): RoundResult<SqliteRow> {
     const time = Date.now();
-    const lost = new Set<Row>();
+    const lost = new Set<SqliteRow>();
     const releases = [];
-    for (const { claim, verdict } of settlements) {
-      if (verdict.kind === 'release') releases.push([claim.seq, claim.lease]);
-      else if (!this.#settle(claim, verdict, time)) lost.add(claim);
+    for (const { claim, change } of settlements) {
+      if (change.kind === 'release') releases.push([claim.seq, claim.lease]);
+      else if (!this.#settle(claim, change, time)) lost.add(claim);
     }
     if (releases.length > 0) this.connection.change(SQL.release, JSON.stringify(releases));
     for (const row of renewals) {
@@ -137,21 +140,15 @@ export class Rows {
     return row ? { existing: row.body } : false;
   }
 
-  #settle({ seq, lease }: Row, verdict: Verdict, time: number): number {
+  #settle({ seq, lease }: SqliteRow, change: RowChange, time: number): number {
     const { connection } = this;
-    switch (verdict.kind) {
+    switch (change.kind) {
       case 'postpone':
-        return connection.change(
-          SQL.postpone,
-          time + verdict.delayMs,
-          verdict.attempts,
-          seq,
-          lease,
-        );
+        return connection.change(SQL.postpone, time + change.delayMs, change.attempts, seq, lease);
       case 'bury': {
-        const { letter } = verdict;
+        const { letter } = change;
         const death = [time, letter.reason, errorTextOf(letter), letter.attempts];
-        return connection.change(SQL.bury, ...death, seq, lease);
+        return connection.change(SQL.deadLetter, ...death, seq, lease);
       }
       default:
         return connection.change(SQL.acknowledge, seq, lease);
@@ -174,11 +171,18 @@ export class Rows {
   }
 
   /** A row whose body is larger than `bytes` comes without it. */
-  #ready(count: number, bytes: number): Row[] {
-    return this.connection.rows<Row>(SQL.ready, bytes, bytes, bytes, this.options.name, count);
+  #ready(count: number, bytes: number): SqliteRow[] {
+    return this.connection.rows<SqliteRow>(
+      SQL.ready,
+      bytes,
+      bytes,
+      bytes,
+      this.options.name,
+      count,
+    );
   }
 
-  #claim(ready: Row[], time: number): Row[] {
+  #claim(ready: SqliteRow[], time: number): SqliteRow[] {
     const { connection } = this;
     const { name, leaseMs } = this.options;
     const lease = `${leaseMs}ms:${crypto.randomUUID()}`;
@@ -216,8 +220,8 @@ export class Rows {
     const { name } = this.options;
     const rows =
       'id' in selection
-        ? connection.rows<Row>(SQL.deadById, name, selection.id)
-        : connection.rows<Row>(SQL.deadAfter, name, selection.after);
+        ? connection.rows<SqliteRow>(SQL.deadById, name, selection.id)
+        : connection.rows<SqliteRow>(SQL.deadAfter, name, selection.after);
     const places = rows.map(({ seq }) => Number(seq));
     for (const seq of places) connection.change(sql, seq);
     return places;

@@ -6,7 +6,7 @@ import type {
   DurableQueue,
   DurableQueueOptions,
   Stored,
-} from '../port.js';
+} from '../interfaces.js';
 import { StoreQueue, checkDurableOptions } from '../queue.js';
 import type { SqliteDatabase } from './database.js';
 import { SqliteTable } from './table.js';
@@ -75,8 +75,8 @@ export const SqliteQueue: {
   }
 
   putSync(item: T, options: Omit<DurablePutOptions, 'signal'> = {}): void {
-    const parcel = this.admit<string>(item, options);
-    const refusal = this.refusalOf(this.#table.putNow(parcel), item, parcel, options);
+    const message = this.admit<string>(item, options);
+    const refusal = this.refusalOf(this.#table.putNow(message), item, message, options);
     if (refusal) throw refusal;
   }
 };

@@ -30,7 +30,7 @@ export const SQL = {
   acknowledge: `DELETE FROM rx_drain_items WHERE ${HELD}`,
   release: `UPDATE rx_drain_items SET state = 'ready', ${NO_LEASE}
     WHERE (seq, lease) IN (SELECT value ->> 0, value ->> 1 FROM json_each(?))`,
-  bury: `UPDATE rx_drain_items SET state = 'dead', ${NO_LEASE},
+  deadLetter: `UPDATE rx_drain_items SET state = 'dead', ${NO_LEASE},
     dead_at = ?, dead_reason = ?, dead_error = ?, attempts = ? WHERE ${HELD}`,
   deadById: "SELECT seq FROM rx_drain_items WHERE queue = ? AND id = ? AND state = 'dead'",
   discard: 'DELETE FROM rx_drain_items WHERE seq = ?',

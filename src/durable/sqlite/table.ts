@@ -1,43 +1,43 @@
 import type { StoreError } from '../errors.js';
-import type { Answer, LeaseTable, Round, Selection } from '../lease/table.js';
-import type { DurableStats, StoredDeadLetter } from '../port.js';
-import type { Parcel, PutAnswer } from '../store.js';
-import { Connection, type Batch } from './connection.js';
+import type { RoundResult, LeaseTable, Round, Selection } from '../lease/table.js';
+import type { DurableStats, StoredDeadLetter } from '../interfaces.js';
+import type { EncodedMessage, PutAnswer } from '../store.js';
+import { SqliteConnection, type WriteBatch } from './connection.js';
 import { storeError, type SqliteDatabase } from './database.js';
-import { Rows, type Row, type RowOptions } from './rows.js';
+import { SqliteRows, type SqliteRow, type RowOptions } from './rows.js';
 
-interface TableOptions extends RowOptions {
+interface SqliteTableOptions extends RowOptions {
   lockTimeoutMs: number;
 }
 
-function changes<R>(isSynced: boolean): Batch<() => R, R> {
+function changes<R>(isSynced: boolean): WriteBatch<() => R, R> {
   return { isSynced, run: (each) => each.map((change) => change()) };
 }
 
 /** Runs the work on one queue's rows in the connection's transactions. */
-export class SqliteTable implements LeaseTable<Row> {
+export class SqliteTable implements LeaseTable<SqliteRow> {
   readonly backend = 'SQLite';
   readonly features = ['delay', 'ids', 'key'] as const;
-  readonly #options: TableOptions;
-  readonly #connection: Connection;
-  readonly #rows: Rows;
-  readonly #puts: Batch<Parcel, PutAnswer> = {
+  readonly #options: SqliteTableOptions;
+  readonly #connection: SqliteConnection;
+  readonly #rows: SqliteRows;
+  readonly #puts: WriteBatch<EncodedMessage, PutAnswer> = {
     isSynced: true,
-    run: (parcels) => this.#rows.insert(parcels),
+    run: (messages) => this.#rows.insert(messages),
   };
 
-  constructor(database: SqliteDatabase, options: TableOptions) {
+  constructor(database: SqliteDatabase, options: SqliteTableOptions) {
     this.#options = options;
-    this.#connection = this.#attempt(() => Connection.of(database, options.lockTimeoutMs));
-    this.#rows = new Rows(this.#connection, options);
+    this.#connection = this.#attempt(() => SqliteConnection.of(database, options.lockTimeoutMs));
+    this.#rows = new SqliteRows(this.#connection, options);
   }
 
-  put(parcel: Parcel): Promise<PutAnswer> {
-    return this.#announced(this.#write(this.#puts, parcel));
+  put(message: EncodedMessage): Promise<PutAnswer> {
+    return this.#announced(this.#write(this.#puts, message));
   }
 
-  putNow(parcel: Parcel): PutAnswer {
-    const insert = (): PutAnswer => this.#rows.insert([parcel])[0] as PutAnswer;
+  putNow(message: EncodedMessage): PutAnswer {
+    const insert = (): PutAnswer => this.#rows.insert([message])[0] as PutAnswer;
     return this.#announced(this.#attempt(() => this.#connection.writeNow(insert)));
   }
 
@@ -47,13 +47,13 @@ export class SqliteTable implements LeaseTable<Row> {
   }
 
   /** A claim makes its row longer. In a full file it takes one row, whose end then makes room. */
-  async exchange(plan: () => Round<Row>): Promise<Answer<Row>> {
-    const batch = changes<Answer<Row>>(false);
+  async exchange(plan: () => Round<SqliteRow>): Promise<RoundResult<SqliteRow>> {
+    const batch = changes<RoundResult<SqliteRow>>(false);
     try {
       return await this.#write(batch, () => this.#rows.exchange(plan()));
     } catch (error) {
       if ((error as StoreError).reason !== 'full') throw error;
-      const exchange = (): Answer<Row> => this.#rows.exchange(plan(), 1);
+      const exchange = (): RoundResult<SqliteRow> => this.#rows.exchange(plan(), 1);
       return this.#write(batch, () => this.#connection.withoutPageLimit(exchange));
     }
   }
@@ -101,7 +101,7 @@ export class SqliteTable implements LeaseTable<Row> {
     return this.#attempt(() => this.#connection.read(work));
   }
 
-  #write<I, R>(batch: Batch<I, R>, input: I): Promise<R> {
+  #write<I, R>(batch: WriteBatch<I, R>, input: I): Promise<R> {
     return this.#connection.write(batch, input, this.#options.lockTimeoutMs).catch(this.#fail);
   }
 

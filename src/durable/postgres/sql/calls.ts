@@ -18,10 +18,10 @@ const COLUMNS = {
 const PUT_ARGUMENTS =
   '$1::text, $2::text::boolean, $3::text::bigint, $4::text, $5::text::json, $6::text';
 
-export type Call = keyof typeof COLUMNS;
+export type FunctionName = keyof typeof COLUMNS;
 export type Fields = Record<string, string | null>;
 
-export function callSql(s: string, name: Call, values: unknown[]): string {
+export function callSql(s: string, name: FunctionName, values: unknown[]): string {
   const columns = COLUMNS[name].map((column) => `${column}::text`).join();
   const places = name === 'put' ? PUT_ARGUMENTS : values.map((_, index) => `$${index + 1}`).join();
   return `SELECT ${columns} FROM ${s}.${name}(${VERSION}, ${places})`;

@@ -1,18 +1,18 @@
 import type { Unsubscribable } from 'rxjs';
 import { currentClock, marbleTime, now, type After } from '../support/clock.js';
-import { SLICE_MS, Slice, currentSlice } from './slice.js';
+import { SLICE_MS, TimeSlice, currentSlice } from './time-slice.js';
 
 /** Stands in before a stage's first step, and under marbles, whose time stands still during work. */
-const NO_SLICE = /* @__PURE__ */ new Slice();
+const NO_SLICE = /* @__PURE__ */ new TimeSlice();
 
-interface Paced {
+interface BudgetOwner {
   readonly after: After;
   readonly supervisor?: { readonly sparedSteps: number } | undefined;
   run(): void;
 }
 
 /** One stage's share in the time slice. It keeps the stage from starving timers, signals and I/O. */
-export class Pacer {
+export class Budget {
   private slice = NO_SLICE;
   /** The slice's round in which this stage last looked at the clock. */
   private round = -1;
@@ -23,7 +23,7 @@ export class Pacer {
   private overruns = 0;
   private spared = 0;
 
-  constructor(private readonly owner: Paced) {}
+  constructor(private readonly owner: BudgetOwner) {}
 
   /** The time of the latest step, exact to about one slice. */
   get time(): number {
@@ -99,7 +99,7 @@ export class Pacer {
   }
 }
 
-/** How long ago a pacer's `time` had the given value. */
+/** How long ago a budget's `time` had the given value. */
 export function age(time: number): number {
   return Math.max(0, now() - time);
 }

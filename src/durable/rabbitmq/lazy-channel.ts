@@ -2,7 +2,7 @@ import type { EventEmitter } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { StoreError } from '../errors.js';
 import { LastingError } from './errors.js';
-import { Link, type RabbitConnection } from './link.js';
+import { QueueChannel, type RabbitConnection } from './channel.js';
 import type { Topology } from './topology.js';
 
 const REOPEN_MS = 200;
@@ -12,12 +12,12 @@ const alarms = new WeakMap<RabbitConnection, string>();
 /** The sockets' own connections, whose alarms are listened for. */
 const heard = new WeakSet<object>();
 
-/** A link that its first use opens, and that the first use after a failure replaces. */
-export class LazyLink {
-  #opening: Promise<Link> | undefined;
+/** A channel that its first use opens, and that the first use after a failure replaces. */
+export class LazyChannel {
+  #opening: Promise<QueueChannel> | undefined;
   #stopOpening: AbortController | undefined;
-  #link: Link | undefined;
-  /** Why there is no link, if the broker has told. */
+  #queueChannel: QueueChannel | undefined;
+  /** Why there is no channel, if the broker has told. */
   #fault: unknown;
 
   constructor(
@@ -26,9 +26,9 @@ export class LazyLink {
   ) {}
 
   /** Waits for a broker that is away, until `close`. */
-  get(): Promise<Link> {
-    if (this.#opening && !this.#link?.failure) return this.#opening;
-    this.#link = undefined;
+  get(): Promise<QueueChannel> {
+    if (this.#opening && !this.#queueChannel?.failure) return this.#opening;
+    this.#queueChannel = undefined;
     const { signal } = (this.#stopOpening = new AbortController());
     return (this.#opening = new Promise((resolve, reject) => {
       signal.addEventListener('abort', () => reject(signal.reason));
@@ -39,31 +39,31 @@ export class LazyLink {
     }));
   }
 
-  /** Why the broker does not answer, as far as is known. `reason` is for an open link. */
+  /** Why the broker does not answer, as far as is known. `reason` is for an open channel. */
   silence(reason: 'unconfirmed' | 'other'): StoreError {
     const { name } = this.topology;
     const alarm = alarms.get(this.connection);
     if (alarm) return new StoreError(name, 'full', `The broker blocks the connection: ${alarm}`);
-    if (this.#link) return new StoreError(name, reason, 'The broker does not answer.');
+    if (this.#queueChannel) return new StoreError(name, reason, 'The broker does not answer.');
     return new StoreError(name, 'disconnected', this.#fault);
   }
 
-  /** With a `failure`, all that waits for the link fails, and nothing more is sent on it. */
+  /** With a `failure`, all that waits for the channel fails, and nothing more is sent on it. */
   async close(failure?: StoreError): Promise<void> {
-    const link = this.#link;
+    const queueChannel = this.#queueChannel;
     this.#stopOpening?.abort(failure);
-    this.#opening = this.#link = undefined;
-    await (failure ? link?.abandon(failure) : link?.close());
+    this.#opening = this.#queueChannel = undefined;
+    await (failure ? queueChannel?.abandon(failure) : queueChannel?.close());
   }
 
-  async #open(signal: AbortSignal): Promise<Link> {
+  async #open(signal: AbortSignal): Promise<QueueChannel> {
     for (; ; await sleep(REOPEN_MS, undefined, { signal })) {
       try {
-        const link = await Link.open(this.connection, this.topology, signal);
-        if (signal.aborted) throw await link.close();
-        this.#listen(link.channel.connection as unknown as EventEmitter);
+        const queueChannel = await QueueChannel.open(this.connection, this.topology, signal);
+        if (signal.aborted) throw await queueChannel.close();
+        this.#listen(queueChannel.channel.connection as unknown as EventEmitter);
         this.#fault = undefined;
-        return (this.#link = link);
+        return (this.#queueChannel = queueChannel);
       } catch (error) {
         if (error instanceof LastingError) throw error;
         this.#fault = (error as StoreError | undefined)?.cause;

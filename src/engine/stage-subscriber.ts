@@ -2,7 +2,7 @@
  * The library's own subscriber, and the way in which a source finds the nearest one downstream.
  *
  * Items, demand and the reason for a stop all belong to one subscription, but RxJS carries only the
- * items. So a source looks up the relay that it leads to, and reads the rest there.
+ * items. So a source looks up the stage subscriber that it leads to, and reads the rest there.
  */
 import { Subscription, type Observable, type Observer } from 'rxjs';
 import { DrainAbortedError, PlannedEnd, isDrainError, type Failure } from '../support/errors.js';
@@ -11,29 +11,29 @@ import type { AckSource } from './ack-source.js';
 import type { DemandLine } from './demand.js';
 import type { StockOperator } from './stock-operator.js';
 import type { Supervisor } from './supervisor.js';
-import { nextLink, type Link } from './links.js';
+import { nextLink, type Link } from './rxjs-internals.js';
 
 /** What follows a stage. An acknowledger from within its handler does not get there. */
-export interface Onward {
+export interface LaterStages {
   readonly feedsStage: boolean;
   holders(): StockOperator[];
 }
 
-/** Takes a relay's items. */
+/** Takes a stage subscriber's items. */
 export interface Sink<T> {
   next(value: T): void;
-  /** The source has ended. The sink then stops the relay, at a moment of its choosing. */
+  /** The source has ended. The sink then stops the stage subscriber, at a moment of its choosing. */
   end(failure?: Failure): void;
   /** A teardown threw. */
   report(callback: string, error: unknown): void;
-  /** Without one, the demand is that of the next relay. */
+  /** Without one, the demand is that of the next stage subscriber. */
   readonly demand?: DemandLine | undefined;
   /** Its source is what a handler returned. */
   readonly isHandler?: boolean;
-  readonly onward?: Onward;
+  readonly onward?: LaterStages;
   /** Emits the time that is left, when a drain begins to race a deadline. */
   readonly deadline$?: Observable<number>;
-  /** Without one, the supervisor is that of the next relay. */
+  /** Without one, the supervisor is that of the next stage subscriber. */
   readonly supervisor?: Supervisor | undefined;
   /** Offers a supervisor that was found upstream. */
   join?(supervisor: Supervisor): void;
@@ -46,16 +46,16 @@ export interface Sink<T> {
 }
 
 /** RxJS takes an observer that is also a `Subscription` as the subscriber itself. */
-export class Relay<T = unknown> extends Subscription implements Observer<T> {
-  /** How many relays lie downstream, itself included. */
+export class StageSubscriber<T = unknown> extends Subscription implements Observer<T> {
+  /** How many stage subscribers lie downstream, itself included. */
   readonly depth: number;
   /** The error with which its source has ended. */
   failure: Failure | undefined = undefined;
-  private readonly chained: Relay | undefined;
-  private readonly downstream: Relay | undefined;
+  private readonly chained: StageSubscriber | undefined;
+  private readonly downstream: StageSubscriber | undefined;
   private isOpen = true;
   private hasFinished = false;
-  private stopping: { reason: unknown; overtaken?: Failure } | undefined = undefined;
+  private stopping: { reason: unknown; suppressed?: Failure } | undefined = undefined;
 
   /** @param subscriber - Where the sink passes things on to. */
   constructor(
@@ -63,12 +63,12 @@ export class Relay<T = unknown> extends Subscription implements Observer<T> {
     readonly subscriber?: object,
   ) {
     super();
-    this.chained = subscriber && relayAfter(subscriber);
+    this.chained = subscriber && stageSubscriberAfter(subscriber);
     this.downstream = subscriber && (this.chained ?? published);
     this.depth = (this.downstream?.depth ?? 0) + 1;
   }
 
-  /** Whether its demand was found without the help of the published relay. */
+  /** Whether its demand was found without the help of the published stage subscriber. */
   get isChained(): boolean {
     return this.ownDemand !== undefined || this.chained?.isChained === true;
   }
@@ -103,7 +103,7 @@ export class Relay<T = unknown> extends Subscription implements Observer<T> {
   }
 
   /** Is set if its items become the results of a handler, with no stage on the way. */
-  get onward(): Onward | undefined {
+  get onward(): LaterStages | undefined {
     if (this.settles || this.sink.isHandler || this.sink.demand) return this.sink.onward;
     return this.chained?.onward;
   }
@@ -188,13 +188,13 @@ export class Relay<T = unknown> extends Subscription implements Observer<T> {
     const stopping: typeof this.stopping = (this.stopping = { reason });
     this.unsubscribe();
     this.stopping = undefined;
-    return stopping.overtaken;
+    return stopping.suppressed;
   }
 
   /** A stage that is being unsubscribed leaves the error that it had yet to pass on. */
-  bequeath(failure: Failure | undefined): void {
-    if (this.stopping) this.stopping.overtaken ??= failure;
-    else this.downstream?.bequeath(failure);
+  addSuppressedError(failure: Failure | undefined): void {
+    if (this.stopping) this.stopping.suppressed ??= failure;
+    else this.downstream?.addSuppressedError(failure);
   }
 
   private end(failure?: Failure): void {
@@ -231,7 +231,7 @@ function failedLater(failure: Failure | undefined): Error | undefined {
  * @param hasHadEnough - The subscriber is leaving on a result, as `take` does.
  */
 export function reasonToLeave(
-  downstream: Relay | undefined,
+  downstream: StageSubscriber | undefined,
   failure?: Failure,
   hasHadEnough = false,
 ): Error {
@@ -241,32 +241,32 @@ export function reasonToLeave(
   return reason ?? (isPlanned ? new PlannedEnd(why, false) : new DrainAbortedError(why));
 }
 
-/** The relay that a subscriber's items lead to. */
-export function relayAfter(subscriber: object): Relay | undefined {
+/** The stage subscriber that a subscriber's items lead to. */
+export function stageSubscriberAfter(subscriber: object): StageSubscriber | undefined {
   let link: object | undefined = subscriber;
-  while (link && !(link instanceof Relay)) link = nextLink(link);
-  return link as Relay | undefined;
+  while (link && !(link instanceof StageSubscriber)) link = nextLink(link);
+  return link as StageSubscriber | undefined;
 }
 
 /** Where a link's items go next, unless a stage, a handler or a subscriber takes them there. */
 export function linkAfter(link: object): Link | undefined {
-  if (!(link instanceof Relay)) return nextLink(link);
+  if (!(link instanceof StageSubscriber)) return nextLink(link);
   return link.isTransparent ? (link.subscriber as Link) : undefined;
 }
 
-/** The relay that is subscribing right now. It serves where `share` or the like breaks the chain. */
-let published: Relay | undefined;
+/** The stage subscriber that is subscribing right now. It serves where `share` or the like breaks the chain. */
+let published: StageSubscriber | undefined;
 
-/** Publishes a relay, or hides the current one, and returns what to restore afterwards. */
-export function publish(relay: Relay | undefined): Relay | undefined {
+/** Publishes a stage subscriber, or hides the current one, and returns what to restore afterwards. */
+export function publish(stageSubscriber: StageSubscriber | undefined): StageSubscriber | undefined {
   const outer = published;
-  if (outer !== relay) published = relay;
+  if (outer !== stageSubscriber) published = stageSubscriber;
   return outer;
 }
 
-/** Runs `work` while `relay`, or none, is published. */
-export function publishing<R>(relay: Relay | undefined, work: () => R): R {
-  const outer = publish(relay);
+/** Runs `work` while `stageSubscriber`, or none, is published. */
+export function publishing<R>(stageSubscriber: StageSubscriber | undefined, work: () => R): R {
+  const outer = publish(stageSubscriber);
   try {
     return work();
   } finally {
@@ -274,6 +274,6 @@ export function publishing<R>(relay: Relay | undefined, work: () => R): R {
   }
 }
 
-export function downstreamOf(subscriber: object): Relay | undefined {
-  return relayAfter(subscriber) ?? published;
+export function downstreamOf(subscriber: object): StageSubscriber | undefined {
+  return stageSubscriberAfter(subscriber) ?? published;
 }

@@ -2,15 +2,19 @@ import { v7 as uuidV7 } from 'uuid';
 import { check, checkChoice, checkKeys, refuse } from '../support/checks.js';
 import { checkLabel, codecOf } from './encoding.js';
 import { need } from './features.js';
-import type { DurablePutOptions } from './port.js';
-import type { Parcel, Store } from './store.js';
+import type { DurablePutOptions } from './interfaces.js';
+import type { EncodedMessage, Store } from './store.js';
 
 /** A stored delay needs no timer. Past this, it is a mistake of units. */
 const MAX_DELAY_MS = 100 * 365.25 * 24 * 3_600_000;
 const PUT_KEYS = ['id', 'ifExists', 'key', 'delayMs', 'runAt', 'signal', 'transaction'];
 
 /** Checks a put against what the store can do, and encodes its item. */
-export function pack<B>(store: Store, item: unknown, options: DurablePutOptions): Parcel<B> {
+export function pack<B>(
+  store: Store,
+  item: unknown,
+  options: DurablePutOptions,
+): EncodedMessage<B> {
   checkKeys('put', options, PUT_KEYS);
   const { id, ifExists, key, delayMs, runAt } = options;
   const { transaction } = options as { transaction?: unknown };

@@ -1,12 +1,12 @@
-import type { Parcel, Store } from '../store.js';
-import { STEP_ROWS, type Selection, type Shelf } from './table.js';
+import type { EncodedMessage, Store } from '../store.js';
+import { STEP_ROWS, type Selection, type ItemTable } from './table.js';
 
-/** All of a store but its taps, for a table that gives each consumer a source of its own. */
-export function shelfStore<B>(table: Shelf<B>): Omit<Store, 'open'> {
+/** All of a store but its consumers, for a table that gives each consumer a source of its own. */
+export function tableStore<B>(table: ItemTable<B>): Omit<Store, 'open'> {
   return {
     backend: table.backend,
     features: table.features,
-    put: (parcel: Parcel<B>) => table.put(parcel),
+    put: (message: EncodedMessage<B>) => table.put(message),
     remove: (id) => table.remove(id),
     stats: () => table.stats(),
     deadLetters: (limit, offset) => table.deadLetters(limit, offset),
@@ -18,7 +18,7 @@ export function shelfStore<B>(table: Shelf<B>): Omit<Store, 'open'> {
   };
 }
 
-/** It only moves forwards, so it meets no dead letter twice, even one that is buried again. */
+/** It only moves forwards, so it meets no dead letter twice, even one that is dead-lettered again. */
 async function inSteps(step: (selection: Selection) => Promise<number[]>): Promise<number> {
   let count = 0;
   for (let after = 0; ;) {

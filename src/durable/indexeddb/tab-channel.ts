@@ -9,26 +9,28 @@
 import { Observable, Subject, noop, share, type Subscriber } from 'rxjs';
 import { addressOf } from './format.js';
 import { whenAway } from './page.js';
-import { outlive } from './tenure.js';
+import { outlive } from './liveness-lock.js';
 
 /** Something has changed. */
-export interface News {
+export interface TabMessage {
   /** The numbers of the leases whose rows were removed. */
   revoked?: number[];
   /** The consumer in this tab that made the change. */
   source?: object;
 }
 
-interface Line {
+interface SharedChannel {
   channel: BroadcastChannel;
   waits: AbortController;
   followed: Set<string>;
 }
 
-export class Neighbours {
-  readonly news$ = new Observable<News>((subscriber) => this.#listen(subscriber)).pipe(share());
-  readonly #local = new Subject<News>();
-  #line: Line | undefined;
+export class TabChannel {
+  readonly news$ = new Observable<TabMessage>((subscriber) => this.#listen(subscriber)).pipe(
+    share(),
+  );
+  readonly #local = new Subject<TabMessage>();
+  #line: SharedChannel | undefined;
 
   /** @param onGone - A holder that it followed has gone. */
   constructor(
@@ -37,11 +39,11 @@ export class Neighbours {
   ) {}
 
   /** Tells this queue's listeners alone. */
-  note(news: News): void {
+  note(news: TabMessage): void {
     this.#local.next(news);
   }
 
-  announce(news: News): void {
+  announce(news: TabMessage): void {
     const channel = this.#line?.channel ?? new BroadcastChannel(addressOf(this.queue));
     channel.postMessage({ revoked: news.revoked });
     if (!this.#line) channel.close();
@@ -61,7 +63,7 @@ export class Neighbours {
     }
   }
 
-  #listen(subscriber: Subscriber<News>): () => void {
+  #listen(subscriber: Subscriber<TabMessage>): () => void {
     const join = (): void => {
       const channel = new BroadcastChannel(addressOf(this.queue));
       channel.onmessage = ({ data }) => subscriber.next({ ...data });

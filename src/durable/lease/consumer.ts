@@ -3,10 +3,10 @@
  *
  * Invariants:
  * - One round runs at a time. It is planned when it starts, so it fills the room that its own
- *   settlements make, and claims nothing once the tap is paused.
- * - A round may miss a put that wakes the tap while it runs, so another follows.
- * - Leases are renewed until the tap closes, through a pause too, and before a round claims: after
- *   a stall, the claim would take this tap's own rows as expired. For the same reason a round
+ *   settlements make, and claims nothing once the consumer is paused.
+ * - A round may miss a put that wakes the consumer while it runs, so another follows.
+ * - Leases are renewed until the consumer closes, through a pause too, and before a round claims: after
+ *   a stall, the claim would take this consumer's own rows as expired. For the same reason a round
  *   claims nothing while it leaves settlements to the next.
  * - A claim whose renewal is refused is revoked, since another worker may have its item by now.
  * - A table that cannot be reached is tried until it answers. Once the leases have run out, the claims
@@ -18,15 +18,15 @@ import { MAX_DELAY_MS } from '../../support/checks.js';
 import { after } from '../../support/clock.js';
 import type { StoreError } from '../errors.js';
 import { Pending } from '../pending.js';
-import type { Delivery, Sink, Tap } from '../store.js';
-import { moment, msSince, stalled, type Moment } from './expiry.js';
+import type { Delivery, DeliveryListener, StoreConsumer } from '../store.js';
+import { moment, msSince, stalled, type ClockReading } from './expiry.js';
 import {
   STEP_ROWS,
-  type Answer,
-  type Claim,
+  type RoundResult,
+  type ClaimedRow,
   type ClaimSource,
   type Round,
-  type Verdict,
+  type RowChange,
 } from './table.js';
 
 export interface Timing {
@@ -34,33 +34,33 @@ export interface Timing {
   pollMs: number;
 }
 
-interface Settlement<C> {
+interface RowSettlement<C> {
   claim: C;
-  verdict: Verdict;
+  change: RowChange;
   confirm(isConfirmed: boolean): void;
 }
 
 interface Plan<C> extends Round<C> {
   /** The time from which every lease counts once the round has succeeded. */
-  renewedAt: Moment;
+  renewedAt: ClockReading;
 }
 
-const ACKNOWLEDGE: Verdict = { kind: 'acknowledge' };
-const RELEASE: Verdict = { kind: 'release' };
+const ACKNOWLEDGE: RowChange = { kind: 'acknowledge' };
+const RELEASE: RowChange = { kind: 'release' };
 /** From this size on, a window is claimed in halves. Below it, twice the commits cost more. */
 const SPLIT_WINDOW = 128;
 const FIRST_RETRY_MS = 25;
 const LAST_RETRY_MS = 1_000;
 
-function sizeOf({ body }: Claim): number {
+function sizeOf({ body }: ClaimedRow): number {
   return typeof body === 'string' ? body.length : 0;
 }
 
-export class LeaseTap<C extends Claim> implements Tap {
+export class LeaseConsumer<C extends ClaimedRow> implements StoreConsumer {
   /** Claimed, and not settled. */
   readonly #held = new Map<C, Delivery>();
   /** Settled, and not answered, oldest first. */
-  readonly #settlements: Settlement<C>[] = [];
+  readonly #settlements: RowSettlement<C>[] = [];
   /** The plans that claim anything, until that has been delivered. */
   readonly #claiming = new Pending<Plan<C>>();
   readonly #renewMs: number;
@@ -82,7 +82,7 @@ export class LeaseTap<C extends Claim> implements Tap {
     private readonly table: ClaimSource<C>,
     private readonly timing: Timing,
     private window: number,
-    private readonly sink: Sink,
+    private readonly listener: DeliveryListener,
     private readonly maxBytes = Infinity,
   ) {
     this.#renewMs = Math.ceil(timing.leaseMs / 3);
@@ -135,7 +135,7 @@ export class LeaseTap<C extends Claim> implements Tap {
   };
 
   #revoke(claims: Iterable<C>): void {
-    this.sink.revoke([...claims].flatMap((claim) => this.#held.get(claim) ?? []));
+    this.listener.revoke([...claims].flatMap((claim) => this.#held.get(claim) ?? []));
   }
 
   async #poll(): Promise<void> {
@@ -178,12 +178,12 @@ export class LeaseTap<C extends Claim> implements Tap {
       if (this.#state !== 'closed' && this.table.isPassing(error)) return this.#waitOut(error);
       this.#isRunning = false;
       const unanswered = this.#settlements.splice(0);
-      this.sink.fail(error);
+      this.listener.fail(error);
       for (const { confirm } of unanswered) confirm(false);
     }
   }
 
-  async #exchange(): Promise<[Plan<C>, Answer<C>]> {
+  async #exchange(): Promise<[Plan<C>, RoundResult<C>]> {
     let plan: Plan<C> | undefined;
     const replan = (): Plan<C> => {
       if (plan) this.#claiming.delete(plan);
@@ -200,7 +200,7 @@ export class LeaseTap<C extends Claim> implements Tap {
   }
 
   #waitOut(error: unknown): void {
-    this.sink.unavailable(error as StoreError);
+    this.listener.unavailable(error as StoreError);
     if (this.isStale) this.#revoke(this.#held.keys());
     if (this.isStale && this.#state === 'stopping') {
       for (const { confirm } of this.#settlements.splice(0)) confirm(false);
@@ -219,7 +219,7 @@ export class LeaseTap<C extends Claim> implements Tap {
   #plan(): Plan<C> {
     let steps = 0;
     const over = this.#settlements.findIndex(
-      ({ verdict }) => verdict !== RELEASE && ++steps > STEP_ROWS,
+      ({ change }) => change !== RELEASE && ++steps > STEP_ROWS,
     );
     const settlements = this.#settlements.slice(0, over < 0 ? undefined : over);
     const settlesAll = settlements.length === this.#settlements.length;
@@ -234,17 +234,17 @@ export class LeaseTap<C extends Claim> implements Tap {
     return plan;
   }
 
-  #take(plan: Plan<C>, { lost, claimed, nextInMs }: Answer<C>): void {
+  #take(plan: Plan<C>, { lost, claimed, nextInMs }: RoundResult<C>): void {
     const { isStale } = this;
     const wasAway = this.#retryMs > 0;
-    if (lost.size > 0 && isStale && !wasAway) this.sink.advise(stalled(this.timing.leaseMs));
+    if (lost.size > 0 && isStale && !wasAway) this.listener.advise(stalled(this.timing.leaseMs));
     this.#renewedAt = plan.renewedAt;
     this.#retryMs = 0;
     for (const { claim, confirm } of this.#settlements.splice(0, plan.settlements.length)) {
       confirm(!lost.has(claim));
     }
     if (lost.size > 0) this.#revoke(lost);
-    if (isStale || wasAway) this.sink.available();
+    if (isStale || wasAway) this.listener.available();
     for (const claim of claimed) {
       this.#held.set(claim, this.#delivery(claim));
       this.#heldBytes += sizeOf(claim);
@@ -257,7 +257,7 @@ export class LeaseTap<C extends Claim> implements Tap {
   }
 
   #deliver(plan: Plan<C>, claimed: C[]): void {
-    for (const claim of claimed) this.sink.deliver(this.#held.get(claim) as Delivery);
+    for (const claim of claimed) this.listener.deliver(this.#held.get(claim) as Delivery);
     this.#claiming.delete(plan);
   }
 
@@ -272,15 +272,15 @@ export class LeaseTap<C extends Claim> implements Tap {
       acknowledge: () => this.#settle(claim, ACKNOWLEDGE),
       release: () => this.#settle(claim, RELEASE),
       postpone: (delayMs, attempts) => this.#settle(claim, { kind: 'postpone', delayMs, attempts }),
-      bury: (letter) => this.#settle(claim, { kind: 'bury', letter }),
+      deadLetter: (letter) => this.#settle(claim, { kind: 'bury', letter }),
     };
   }
 
-  #settle(claim: C, verdict: Verdict): Promise<boolean> {
+  #settle(claim: C, change: RowChange): Promise<boolean> {
     this.#held.delete(claim);
     this.#heldBytes -= sizeOf(claim);
     return new Promise((confirm) => {
-      this.#settlements.push({ claim, verdict, confirm });
+      this.#settlements.push({ claim, change, confirm });
       this.#start();
     });
   }

@@ -7,9 +7,9 @@ import type { Member } from '../shutdown/member.js';
 import type { Scope } from '../shutdown/scope.js';
 import { reportHoldUps } from '../shutdown/stage-member.js';
 import { DrainAbortedError } from '../support/errors.js';
-import type { Gate } from './gate.js';
+import type { Senders } from './senders.js';
 
-export class Closer<T> {
+export class QueueLifecycle<T> {
   private mayPause = true;
   private isPaused = false;
   /** A consumer has left, and none has come since. */
@@ -19,15 +19,15 @@ export class Closer<T> {
 
   constructor(
     private readonly stage: Stage<T>,
-    private readonly gate: Gate<T>,
+    private readonly senders: Senders<T>,
     private readonly isConsumed: () => boolean,
     private readonly drainsRunning: boolean,
   ) {
     stage.fillFrom({
-      stop: (reason) => gate.close(false, reason),
+      stop: (reason) => senders.close(false, reason),
       notice: () => this.notice(),
-      senders: () => ({ waiting: gate.waiting, producers: gate.producers }),
-      blocked: () => gate.blocked,
+      senders: () => ({ waiting: senders.waiting, producers: senders.producers }),
+      blocked: () => senders.blocked,
     });
   }
 
@@ -82,7 +82,7 @@ export class Closer<T> {
     const { stage } = this;
     stage.inside(() => {
       this.liftPause();
-      this.gate.close(afterProducers);
+      this.senders.close(afterProducers);
     });
   }
 
@@ -109,24 +109,24 @@ export class Closer<T> {
   }
 
   private notice(): void {
-    const { stage, gate } = this;
+    const { stage, senders } = this;
     const scope = this.scope as Scope;
     const { index } = scope.sequence;
     if (index < PRODUCERS) return this.liftPause();
-    if (stage.isOpen && !scope.isPastConsumers) gate.open(gate.followUps);
+    if (stage.isOpen && !scope.isPastConsumers) senders.open(senders.followUps);
     if (this.drainsRunning && index === PRODUCERS) returnQueued(stage);
     this.close(true);
     if (index === CONSUMERS) this.abortIfDeserted();
-    if (gate.handles.has(gate.followUps)) {
-      scope.followUps.closeWhenIdle(stage, () => gate.release(gate.followUps));
+    if (senders.handles.has(senders.followUps)) {
+      scope.followUps.closeWhenIdle(stage, () => senders.release(senders.followUps));
     }
   }
 
   /** Waiting for the deadline would be in vain if every consumer has left. */
   private abortIfDeserted(): void {
-    const { stage, gate } = this;
+    const { stage, senders } = this;
     if (!this.lostConsumer || this.isConsumed()) return;
-    gate.release(gate.followUps);
+    senders.release(senders.followUps);
     if (stage.isSpent) return;
     reportHoldUps(stage, this.scope as Scope);
     stage.abort(new DrainAbortedError(`"${stage.name}" has no consumer left`));

@@ -16,13 +16,13 @@ import { UnrecoverableError, type ConnectionOptions } from 'bullmq';
 import { noop } from 'rxjs';
 import { maxHeldBytes } from '../heap.js';
 import { Pending } from '../pending.js';
-import type { DeadLetter } from '../port.js';
-import type { Delivery, Sink, Tap } from '../store.js';
-import { Connection } from './connection.js';
+import type { DeadLetter } from '../interfaces.js';
+import type { Delivery, DeliveryListener, StoreConsumer } from '../store.js';
+import { BullConnection } from './connection.js';
 import { isFlowFault, isNotice, isOvertaken, isPassing, storeError } from './errors.js';
 import { failedReasonOf } from './failed-jobs.js';
 import { fromJobId } from './ids.js';
-import { ClaimingWorker, ignoreLateErrors, whenClosable, type Claim } from './internals.js';
+import { ClaimingWorker, ignoreLateErrors, whenClosable, type ClaimedJob } from './internals.js';
 import { retryOf, returnValueOf } from './jobs.js';
 import { Locks } from './locks.js';
 import { clearCounts, setAttempts } from './scripts.js';
@@ -31,7 +31,7 @@ import { clearCounts, setAttempts } from './scripts.js';
 const IDLE_MS = 5;
 const RETRY_MS = 100;
 
-interface Settings {
+interface BullConsumerSettings {
   name: string;
   connection: ConnectionOptions;
   prefix: string;
@@ -39,14 +39,14 @@ interface Settings {
   window: number;
 }
 
-export class BullTap implements Tap {
+export class BullConsumer implements StoreConsumer {
   readonly #worker: ClaimingWorker;
-  readonly #connection: Connection;
+  readonly #connection: BullConnection;
   readonly #locks: Locks;
   readonly #maxBytes = maxHeldBytes();
   /** The claims that are about to go back, each with what sends it. */
-  readonly #leaving = new Map<Claim, () => void>();
-  readonly #writes = new Pending<Claim>();
+  readonly #leaving = new Map<ClaimedJob, () => void>();
+  readonly #writes = new Pending<ClaimedJob>();
   /** Resolves when every claim that has been asked for so far has been delivered. */
   #arrived = Promise.resolve();
   #window: number;
@@ -54,12 +54,12 @@ export class BullTap implements Tap {
   #isPaused = true;
   #isClosing = false;
   #isFilling = false;
-  /** The sink has been told that Redis is unavailable. */
+  /** The listener has been told that Redis is unavailable. */
   #isWaiting = false;
 
   constructor(
-    private readonly settings: Settings,
-    private readonly sink: Sink,
+    private readonly settings: BullConsumerSettings,
+    private readonly listener: DeliveryListener,
   ) {
     const { name, connection, prefix, leaseMs } = settings;
     this.#window = settings.window;
@@ -75,9 +75,9 @@ export class BullTap implements Tap {
       isHeldUp: () => this.#isHeldUp,
       onClaim: (claim) => this.#expect(claim),
     });
-    this.#connection = new Connection(this.#worker, this.#onError);
+    this.#connection = new BullConnection(this.#worker, this.#onError);
     this.#worker.startStalledCheckTimer().catch(this.#onError);
-    this.#locks = new Locks(this.#worker, leaseMs, sink, {
+    this.#locks = new Locks(this.#worker, leaseMs, listener, {
       answered: () => {
         this.#answered();
         void this.#fill();
@@ -148,7 +148,7 @@ export class BullTap implements Tap {
     if (this.#worker.closing) return;
     if (isNotice(error)) {
       const message = `"${this.settings.name}": ${(error as Error).message}`;
-      this.sink.advise({ code: 'STORE_NOTICE', message });
+      this.listener.advise({ code: 'STORE_NOTICE', message });
     } else if (this.#isPassing(error)) this.#wait(error);
     else this.#fail(error);
   };
@@ -159,17 +159,17 @@ export class BullTap implements Tap {
 
   #wait(error: unknown, reason?: 'disconnected'): void {
     this.#isWaiting = true;
-    this.sink.unavailable(storeError(this.settings.name, error, reason));
+    this.listener.unavailable(storeError(this.settings.name, error, reason));
   }
 
   #answered(): void {
-    if (this.#isWaiting) this.sink.available();
+    if (this.#isWaiting) this.listener.available();
     this.#isWaiting = false;
   }
 
   #fail(error: unknown): void {
     this.#isPaused = true;
-    if (!this.#worker.closing) this.sink.fail(storeError(this.settings.name, error));
+    if (!this.#worker.closing) this.listener.fail(storeError(this.settings.name, error));
   }
 
   async #fill(): Promise<void> {
@@ -192,7 +192,7 @@ export class BullTap implements Tap {
     this.#isFilling = false;
   }
 
-  #expect(request: Promise<Claim | undefined>): void {
+  #expect(request: Promise<ClaimedJob | undefined>): void {
     // A wait for a job cannot be called off, so it may end in a claim long after a pause.
     const isLate = !this.#isWanted;
     const answer = request.catch(noop);
@@ -204,8 +204,9 @@ export class BullTap implements Tap {
       this.#locks.add(claim, delivery);
       const { deferredFailure } = claim;
       if (isLate) void this.#release(claim);
-      else if (deferredFailure) void this.#write(claim, () => this.#bury(claim, deferredFailure));
-      else this.sink.deliver(delivery);
+      else if (deferredFailure)
+        void this.#write(claim, () => this.#deadLetter(claim, deferredFailure));
+      else this.listener.deliver(delivery);
     });
   }
 
@@ -213,7 +214,7 @@ export class BullTap implements Tap {
     for (let awaited; awaited !== this.#arrived;) await (awaited = this.#arrived);
   }
 
-  #delivery(claim: Claim): Delivery {
+  #delivery(claim: ClaimedJob): Delivery {
     const { job, body, stalls } = claim;
     return {
       id: fromJobId(job.id as string),
@@ -229,12 +230,13 @@ export class BullTap implements Tap {
       postpone: (delayMs, attempts) =>
         this.#write(claim, () => this.#postpone(claim, delayMs, attempts)),
       release: () => this.#release(claim),
-      bury: (letter) => this.#write(claim, () => this.#bury(claim, failedReasonOf(letter), letter)),
+      deadLetter: (letter) =>
+        this.#write(claim, () => this.#deadLetter(claim, failedReasonOf(letter), letter)),
     };
   }
 
   /** Writes an outcome, and frees the claim's place. */
-  async #write(claim: Claim, move: () => Promise<boolean>): Promise<boolean> {
+  async #write(claim: ClaimedJob, move: () => Promise<boolean>): Promise<boolean> {
     this.#writes.add(claim);
     try {
       while (!this.#worker.closing && !(this.isStale && this.#connection.isAway)) {
@@ -254,7 +256,7 @@ export class BullTap implements Tap {
     }
   }
 
-  async #complete(claim: Claim, result: unknown): Promise<boolean> {
+  async #complete(claim: ClaimedJob, result: unknown): Promise<boolean> {
     try {
       if (this.#mayClaim && !this.#isHeldUp) {
         const next = this.#worker.completeAndClaim(claim, result);
@@ -265,29 +267,33 @@ export class BullTap implements Tap {
       return true;
     } catch (error) {
       if (!isFlowFault(error)) throw error;
-      await this.#bury(claim, (error as Error).message);
+      await this.#deadLetter(claim, (error as Error).message);
       return false;
     }
   }
 
-  async #postpone(claim: Claim, delayMs: number, attempts: number): Promise<boolean> {
+  async #postpone(claim: ClaimedJob, delayMs: number, attempts: number): Promise<boolean> {
     const dueAt = Date.now() + delayMs;
     if (!(await setAttempts(this.#worker, claim, attempts))) return false;
     await claim.job.moveToDelayed(dueAt, claim.token);
     return true;
   }
 
-  async #bury({ job, token }: Claim, failedReason: string, letter?: DeadLetter): Promise<boolean> {
+  async #deadLetter(
+    { job, token }: ClaimedJob,
+    failedReason: string,
+    letter?: DeadLetter,
+  ): Promise<boolean> {
     const { stack, attempts = job.attemptsMade } = letter ?? {};
     // The stack of this place would tell nobody anything.
     const failure = Object.assign(new UnrecoverableError(failedReason), { stack });
     await job.moveToFailed(failure, token, false);
-    // The job is buried, whatever becomes of this.
+    // The job is dead-lettered, whatever becomes of this.
     await clearCounts(this.#worker, job.id as string, attempts).catch(this.#onError);
     return true;
   }
 
-  #release(claim: Claim): Promise<boolean> {
+  #release(claim: ClaimedJob): Promise<boolean> {
     const turn = new Promise<void>((send) => this.#leaving.set(claim, send));
     if (this.#leaving.size === 1) void this.#sendBack();
     // The early versions of BullMQ 5 answer a lost lock with a code below zero.

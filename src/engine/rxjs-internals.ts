@@ -9,16 +9,16 @@ import { Subscription, type Observer } from 'rxjs';
 
 export type Link = Observer<unknown> & Subscription;
 
-interface Fields {
-  destination?: Fields | null;
+interface SubscriberFields {
+  destination?: SubscriberFields | null;
   isStopped?: boolean;
   onFinalize?: unknown;
   _complete?: unknown;
   _error?: unknown;
-  _finalizers?: Fields[] | null;
+  _finalizers?: SubscriberFields[] | null;
 }
 
-const fieldsOf = (link: object): Fields => link;
+const fieldsOf = (link: object): SubscriberFields => link;
 
 /** A chain ends where `subscribe` was given a plain observer, as `share` does too. */
 export function nextLink(link: object): Link | undefined {
@@ -55,7 +55,7 @@ export function keepsEveryItem(link: object, work: Subscription): boolean {
 
 /** Whether the operator before `destination` has a main input that holds nothing, as `sample` has. */
 export function hasPlainInput(destination: object): boolean {
-  const isPlain = (link: Fields): boolean =>
+  const isPlain = (link: SubscriberFields): boolean =>
     link.destination === destination && !interceptsCompletion(link);
   return fieldsOf(destination)._finalizers?.some(isPlain) ?? false;
 }

@@ -1,16 +1,16 @@
-import { Acknowledger, type Outcome, type Traits } from '../engine/acknowledger.js';
+import { Acknowledger, type Outcome, type AckTraits } from '../engine/acknowledger.js';
 import type { BatchContext, HandlerContext } from '../engine/context.js';
 import { batchOf, type Entry, type Origin } from '../engine/entry.js';
-import type { Task, Work } from '../engine/task.js';
+import type { SlotView, Work } from '../engine/call-interfaces.js';
 import type { Delivery } from './store.js';
 
-const TRAITS: Traits = {
+const TRAITS: AckTraits = {
   takesFailure: true,
   isStrict: true,
   isCancellable: true,
   isAwaited: false,
 };
-const AWAITED: Traits = { ...TRAITS, isAwaited: true };
+const AWAITED: AckTraits = { ...TRAITS, isAwaited: true };
 
 /** Who waits for a delivery's last attempt in this consumer. */
 const listeners = new WeakMap<Delivery, ((isTaken: boolean) => void)[]>();
@@ -21,7 +21,7 @@ export function tellListeners(delivery: Delivery, isTaken: boolean): void {
 }
 
 /** One attempt at a delivery, from its first stage to its last. */
-export class StoredItem<T> extends Acknowledger implements Origin {
+export class ClaimedItem<T> extends Acknowledger implements Origin {
   /** Of the handler of `consume`, for a store that keeps results. */
   lastResult: unknown = undefined;
   /** Whether it was that handler that failed, and not a later stage. */
@@ -39,15 +39,15 @@ export class StoredItem<T> extends Acknowledger implements Origin {
     readonly item: T,
     public attempt: number,
     isAlone: boolean,
-    private readonly onEnd: (item: StoredItem<T>, outcome: Outcome, why: unknown) => void,
+    private readonly onEnd: (item: ClaimedItem<T>, outcome: Outcome, why: unknown) => void,
   ) {
     super(isAlone || delivery.key !== undefined ? AWAITED : TRAITS);
     if (isAlone) this.group = this;
   }
 
   /** Every entry of a durable consumer's own stage has one. */
-  static allOf<T>({ entries }: Task<T>): StoredItem<T>[] {
-    return batchOf(entries).map(({ origin }) => origin as StoredItem<T>);
+  static allOf<T>({ entries }: SlotView<T>): ClaimedItem<T>[] {
+    return batchOf(entries).map(({ origin }) => origin as ClaimedItem<T>);
   }
 
   get id(): string {
@@ -111,11 +111,11 @@ class StoredContext implements HandlerContext {
 }
 
 /** Takes up the stored count of attempts, and gives the handler its context. */
-export function withStoredContext<T>(task: Task<T>, handler: Work, isBatched: boolean): Work {
-  const attempt = StoredItem.allOf(task).reduce((most, each) => Math.max(most, each.attempt), 1);
-  if (attempt > 1) task.resume(attempt);
+export function withStoredContext<T>(slot: SlotView<T>, handler: Work, isBatched: boolean): Work {
+  const attempt = ClaimedItem.allOf(slot).reduce((most, each) => Math.max(most, each.attempt), 1);
+  if (attempt > 1) slot.resume(attempt);
   return (input, context) => {
-    const items = StoredItem.allOf(task);
+    const items = ClaimedItem.allOf(slot);
     for (const item of items) item.attempt = context.attempt;
     const deliveries = items.map(({ delivery }) => delivery);
     return handler(input, new StoredContext(context, deliveries, isBatched));

@@ -18,17 +18,17 @@ const FIRST_QUOTA = 8;
 /** A deadline that is due needs two turns of the event loop. After this many, its timer is lost. */
 const OVERDUE_ROUNDS = 4;
 
-const slices = new WeakMap<object, Slice>();
+const slices = new WeakMap<object, TimeSlice>();
 const isQuiet = (): boolean => true;
 
-export function currentSlice(): Slice {
+export function currentSlice(): TimeSlice {
   const timers = currentTimers();
   let slice = slices.get(timers);
-  if (!slice) slices.set(timers, (slice = new Slice()));
+  if (!slice) slices.set(timers, (slice = new TimeSlice()));
   return slice;
 }
 
-export class Slice {
+export class TimeSlice {
   /** The time of the latest look at the clock. */
   time = 0;
   /** Counts the slices. */

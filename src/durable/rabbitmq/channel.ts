@@ -41,10 +41,10 @@ const STALLED_MS = 240;
  * Each connection's latest declaration. They take turns: while one channel creates a queue, the
  * broker tells another that it is there, and then refuses that one's messages.
  */
-const declarations = new WeakMap<RabbitConnection, Promise<Link>>();
+const declarations = new WeakMap<RabbitConnection, Promise<QueueChannel>>();
 
 /** A confirm channel, opened once all of the queues have been declared. */
-export class Link {
+export class QueueChannel {
   /** Why it can no longer be used. */
   failure: StoreError | undefined;
   /** Whether we have ended it, and not the broker or the network. */
@@ -73,10 +73,10 @@ export class Link {
     connection: RabbitConnection,
     topology: Topology,
     signal?: AbortSignal,
-  ): Promise<Link> {
-    const declare = (): Promise<Link> => (
+  ): Promise<QueueChannel> {
+    const declare = (): Promise<QueueChannel> => (
       signal?.throwIfAborted(),
-      Link.#declare(connection, topology)
+      QueueChannel.#declare(connection, topology)
     );
     const declared = Promise.resolve(declarations.get(connection)).then(declare, declare);
     declarations.set(connection, declared);
@@ -84,25 +84,25 @@ export class Link {
   }
 
   /** A refused declaration closes its channel, so each second try needs another. */
-  static async #declare(connection: RabbitConnection, topology: Topology): Promise<Link> {
-    const create = async (): Promise<Link> => {
+  static async #declare(connection: RabbitConnection, topology: Topology): Promise<QueueChannel> {
+    const create = async (): Promise<QueueChannel> => {
       try {
-        return new Link(await connection.createConfirmChannel(), topology);
+        return new QueueChannel(await connection.createConfirmChannel(), topology);
       } catch (error) {
         throw channelError(topology, error);
       }
     };
-    let link = await create();
+    let queueChannel = await create();
     for (const queue of queuesOf(topology)) {
       try {
-        await link.channel.assertQueue(queue, declarationOf(topology, queue, 2));
+        await queueChannel.channel.assertQueue(queue, declarationOf(topology, queue, 2));
       } catch (error) {
         if (!isOtherVersion(error)) throw error;
-        link = await create();
-        await link.channel.assertQueue(queue, declarationOf(topology, queue, 1));
+        queueChannel = await create();
+        await queueChannel.channel.assertQueue(queue, declarationOf(topology, queue, 1));
       }
     }
-    return link;
+    return queueChannel;
   }
 
   /** @returns Whether the broker took the message. It refuses one when the queue is full. */
@@ -134,7 +134,7 @@ export class Link {
     });
   }
 
-  /** Starts a consumer that holds at most `prefetch` messages. The link ends if it is cancelled. */
+  /** Starts a consumer that holds at most `prefetch` messages. The channel ends if it is cancelled. */
   async consume(
     queue: string,
     prefetch: number,

@@ -1,16 +1,16 @@
 /* The places at which policies attach to a consumer, beside the layers around its calls. */
 import type { Entry } from './entry.js';
-import type { ConsumerStatus } from './faces.js';
-import type { CallMaker, Task, Work } from './task.js';
+import type { ConsumerStatus } from './interfaces.js';
+import type { CallMaker, SlotView, Work } from './call-interfaces.js';
 
 /** Chooses what a consumer works on next, where that is not simply the next item. */
 export interface Picker<T> {
   /** Takes entries out of the buffer, chained as a batch, if any are ready. */
   pick(): Entry<T> | undefined;
   /** What to call for the entries just picked, where that is not simply the handler. */
-  handlerFor?(task: Task<T>, handler: Work): Work;
-  /** A task's work is over, a pending promise included. */
-  release?(task: Task<T>): void;
+  handlerFor?(slot: SlotView<T>, handler: Work): Work;
+  /** A slot's work is over, a pending promise included. */
+  release?(slot: SlotView<T>): void;
   /** What waits is to be picked without waiting for more. */
   flush?(): void;
   /** Nothing is left to pick, and nothing more will come. */
@@ -34,7 +34,7 @@ export interface Starter {
 }
 
 /** What a consumer's policies add to it. A plain handler needs none of it. */
-export interface Equipment<T> {
+export interface ConsumerHooks<T> {
   makeCall?: CallMaker<T>;
   picker?: Picker<T> | undefined;
   starter?: Starter | undefined;

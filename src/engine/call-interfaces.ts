@@ -3,12 +3,12 @@ import type { Unsubscribable } from 'rxjs';
 import type { Warning } from '../support/warning.js';
 import type { Attempt, HandlerContext } from './context.js';
 import type { Entry } from './entry.js';
-import type { Onward, Relay } from './relay.js';
+import type { LaterStages, StageSubscriber } from './stage-subscriber.js';
 
 export type Work = (input: unknown, context: HandlerContext) => unknown;
 
 /** Hears of the end of a stopped call: with its last results if it succeeded after all. */
-export type Late = (results: unknown[] | undefined) => void;
+export type LateListener = (results: unknown[] | undefined) => void;
 
 /** The work on a slot's items. It can be started again once it is over. */
 export interface Call {
@@ -20,7 +20,7 @@ export interface Call {
   /** There is room and time for another result. */
   fetch(): void;
   /** Stops what can be stopped. If something is pending, the `late` of the last stop hears of its end. */
-  stop(reason: unknown, late: Late): void;
+  stop(reason: unknown, late: LateListener): void;
 }
 
 /** Hears how a call goes. It is only ever told from inside the stage. */
@@ -36,7 +36,7 @@ export interface CallListener {
   failed(error: unknown): void;
 }
 
-export type CallMaker<T> = (task: Task<T>, listener: CallListener) => Call;
+export type CallMaker<T> = (slot: SlotView<T>, listener: CallListener) => Call;
 
 /** Where one item's results go, if not to the consumer's subscriber. */
 export interface Recipient {
@@ -49,13 +49,13 @@ export interface Recipient {
 }
 
 /** What a call needs of its consumer. */
-export interface Host {
+export interface CallHost {
   readonly name: string;
   readonly isEntered: boolean;
-  readonly onward: Onward;
-  enter(): Relay | undefined;
+  readonly onward: LaterStages;
+  enter(): StageSubscriber | undefined;
   /** @param isHome - Whether the consumer's own async context is known to be in force. */
-  leave(outer: Relay | undefined, isHome?: boolean): void;
+  leave(outer: StageSubscriber | undefined, isHome?: boolean): void;
   inside(work: () => void): void;
   /** A timer whose work runs inside the stage. */
   after(delayMs: number, work: () => void): Unsubscribable;
@@ -64,8 +64,8 @@ export interface Host {
 }
 
 /** What a call sees of its slot. */
-export interface Task<T> {
-  readonly host: Host;
+export interface SlotView<T> {
+  readonly host: CallHost;
   /** The item, or the batch. */
   readonly entries: Entry<T> | undefined;
   readonly attempt: Attempt;
@@ -84,13 +84,13 @@ export interface Task<T> {
   /** Ends the backing off. If it is parked, there must be a free worker. */
   resume(attempt: number): void;
   /** There will be no further attempt, and its items go to the dead letters. */
-  bury(error: unknown): void;
+  deadLetter(error: unknown): void;
   /** There will be no further attempt, and a stream is about to hear of the error. */
   giveUp(error: unknown): void;
   /** Counts the first of its items as failed, since a dead letter has taken it. */
   failFirst(error: unknown): void;
   /** If a stop is why the attempt has failed, gives its items back. @returns Whether it did. */
-  excuse(error: unknown): boolean;
+  giveBackIfStopped(error: unknown): boolean;
   /** Hands its items back, because whoever worked on them has let go. */
   abandon(reason: unknown): void;
 }

@@ -13,7 +13,7 @@ import { isPlanned } from '../support/errors.js';
 import type { OpenIterator } from '../support/iterators.js';
 import { attend, reportUnhandled } from '../support/user-code.js';
 
-export class LooseEnds<T> {
+export class SourceCleanup<T> {
   private readonly member: Member | undefined;
   /** Why its subscription has ended, unless an operator of the user's has had enough. */
   reason: unknown = undefined;

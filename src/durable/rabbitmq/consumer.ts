@@ -6,12 +6,12 @@
 import { noop, type Unsubscribable } from 'rxjs';
 import { after, now } from '../../support/clock.js';
 import { StoreError } from '../errors.js';
-import type { Sink, Tap } from '../store.js';
-import { Claims, type Losses } from './claims.js';
+import type { DeliveryListener, StoreConsumer } from '../store.js';
+import { Claims, type ChannelLosses } from './claims.js';
 import { LastingError } from './errors.js';
-import { LazyLink } from './lazy-link.js';
-import type { RabbitConnection } from './link.js';
-import { Ferry } from './overflow.js';
+import { LazyChannel } from './lazy-channel.js';
+import type { RabbitConnection } from './channel.js';
+import { Shovel } from './shovel.js';
 import type { Publisher } from './publisher.js';
 import type { Topology } from './topology.js';
 import { Watchdog } from './watchdog.js';
@@ -22,15 +22,15 @@ const REVIEW_MS = 250;
 const FIRST_WAIT_MS = 10;
 const LAST_WAIT_MS = 5_000;
 
-export class RabbitTap implements Tap {
-  readonly #own: LazyLink;
-  readonly #ferrying: LazyLink;
+export class RabbitConsumer implements StoreConsumer {
+  readonly #own: LazyChannel;
+  readonly #ferrying: LazyChannel;
   readonly #watchdog = new Watchdog(SILENT_SECONDS, () => {
     this.#isUnavailable = true;
-    this.sink.unavailable(this.#own.silence('other'));
+    this.listener.unavailable(this.#own.silence('other'));
   });
   #claims: Claims | undefined;
-  #ferry: Ferry | undefined;
+  #shovel: Shovel | undefined;
   /** The next review of the claims or, without a channel, the next try. */
   #timer: Unsubscribable | undefined;
   #waitMs = 0;
@@ -42,12 +42,12 @@ export class RabbitTap implements Tap {
     connection: RabbitConnection,
     private readonly topology: Topology,
     private readonly publisher: Publisher,
-    private readonly losses: Losses,
+    private readonly losses: ChannelLosses,
     private window: number,
-    private readonly sink: Sink,
+    private readonly listener: DeliveryListener,
   ) {
-    this.#own = new LazyLink(connection, topology);
-    this.#ferrying = new LazyLink(connection, topology);
+    this.#own = new LazyChannel(connection, topology);
+    this.#ferrying = new LazyChannel(connection, topology);
     void this.#run();
   }
 
@@ -69,7 +69,7 @@ export class RabbitTap implements Tap {
   async close(force: boolean): Promise<void> {
     this.#isClosed = true;
     this.#timer?.unsubscribe();
-    const settled = Promise.all([this.#claims?.link.linger(), this.#ferry?.stop()]);
+    const settled = Promise.all([this.#claims?.queueChannel.linger(), this.#shovel?.stop()]);
     if (!force) await settled;
     await this.#closeLinks(new StoreError(this.topology.name, 'disconnected'));
   }
@@ -80,33 +80,35 @@ export class RabbitTap implements Tap {
     if (this.#isClosed) return;
     const claims = this.#claims;
     this.#timer?.unsubscribe();
-    void this.#ferry?.stop();
-    this.#claims = this.#ferry = undefined;
+    void this.#shovel?.stop();
+    this.#claims = this.#shovel = undefined;
     void this.#closeLinks(failure);
-    if (failure instanceof LastingError) return this.sink.fail(failure);
+    if (failure instanceof LastingError) return this.listener.fail(failure);
     this.#waitMs = now() - startedAt > 2 * LAST_WAIT_MS ? 0 : this.#waitMs;
     this.#waitMs = Math.min(this.#waitMs * 2 || FIRST_WAIT_MS, LAST_WAIT_MS);
     this.#timer = after(this.#waitMs, () => void this.#run());
-    this.sink.unavailable(failure);
-    this.sink.revoke(claims?.lose(failure) ?? []);
+    this.listener.unavailable(failure);
+    this.listener.revoke(claims?.lose(failure) ?? []);
   }
 
-  /** Resolves with the failure that has ended its channel, or its ferry's. */
+  /** Resolves with the failure that has ended its channel, or its shovel's. */
   async #consume(): Promise<StoreError> {
-    const { publisher, losses, sink } = this;
+    const { publisher, losses, listener } = this;
     const { overflow } = this.topology;
-    const [link, ferrying] = await this.#watchdog.watch(
+    const [queueChannel, ferrying] = await this.#watchdog.watch(
       Promise.all([this.#own.get(), overflow === undefined ? undefined : this.#ferrying.get()]),
     );
-    if (this.#isClosed) return link.ended;
-    const claims = new Claims(link, publisher, losses, this.#watchdog, (it) => sink.deliver(it));
+    if (this.#isClosed) return queueChannel.ended;
+    const claims = new Claims(queueChannel, publisher, losses, this.#watchdog, (it) =>
+      listener.deliver(it),
+    );
     this.#claims = claims;
-    this.#ferry = ferrying && new Ferry(ferrying, publisher, overflow as string);
-    void ferrying?.ended.then((failure) => link.abandon(failure));
+    this.#shovel = ferrying && new Shovel(ferrying, publisher, overflow as string);
+    void ferrying?.ended.then((failure) => queueChannel.abandon(failure));
     void this.#follow();
     this.#review(claims);
-    sink.available();
-    return link.ended;
+    listener.available();
+    return queueChannel.ended;
   }
 
   #review(claims: Claims): void {
@@ -114,10 +116,10 @@ export class RabbitTap implements Tap {
       this.#review(claims);
       if (this.#isUnavailable && !this.#watchdog.isSilent) {
         this.#isUnavailable = false;
-        this.sink.available();
+        this.listener.available();
       }
       const due = claims.due();
-      if (due.length > 0) this.sink.recall(due);
+      if (due.length > 0) this.listener.recall(due);
     });
   }
 

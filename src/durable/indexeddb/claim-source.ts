@@ -2,23 +2,23 @@
  * One consumer's side of the table.
  *
  * Invariants:
- * - It has a tenure from before a round that may claim until it has no claims, or its tap closes.
+ * - It has a liveness lock from before a round that may claim until it has no claims, or its consumer closes.
  *   What it could not settle by then is taken back like the claims of a closed tab.
  * - A claim whose item was removed is revoked at once, without waiting for its renewal. So is every
  *   claim of a page that comes back from the cache: others may have finished it.
  */
 import type { StoreError } from '../errors.js';
-import type { Answer, ClaimSource, Round } from '../lease/table.js';
+import type { RoundResult, ClaimSource, Round } from '../lease/table.js';
 import { isPassing } from './errors.js';
 import { whenAway } from './page.js';
 import { play, type Lease } from './round.js';
 import type { IndexedDbTable } from './table.js';
-import { Tenure } from './tenure.js';
+import { LivenessLock } from './liveness-lock.js';
 
-export class Claimant implements ClaimSource<Lease> {
+export class IndexedDbClaimSource implements ClaimSource<Lease> {
   /** By their numbers. */
   readonly #held = new Map<number, Lease>();
-  #tenure: Tenure | undefined;
+  #liveness: LivenessLock | undefined;
   #revoke: ((lease: Lease) => void) | undefined;
   /** So that a page starts with the items that it was working on before a reload. */
   #isSwept = false;
@@ -30,7 +30,7 @@ export class Claimant implements ClaimSource<Lease> {
 
   watch(wake: () => void, revoke: (lease: Lease) => void): () => void {
     this.#revoke = revoke;
-    const listening = this.table.neighbours.news$.subscribe(({ revoked = [], source }) => {
+    const listening = this.table.tabs.news$.subscribe(({ revoked = [], source }) => {
       this.#lose(revoked);
       if (source !== this) wake();
     });
@@ -55,13 +55,13 @@ export class Claimant implements ClaimSource<Lease> {
     return this.table.read(async ({ summary }) => summary.waiting + summary.claimed > 0);
   }
 
-  async exchange(plan: () => Round<Lease>): Promise<Answer<Lease>> {
+  async exchange(plan: () => Round<Lease>): Promise<RoundResult<Lease>> {
     const { table, leaseMs } = this;
     try {
       if (!this.#isSwept) await table.sweep();
       this.#isSwept = true;
-      const tenure = (this.#tenure ??= await Tenure.begin().catch(table.fail));
-      const { holder } = tenure;
+      const liveness = (this.#liveness ??= await LivenessLock.begin().catch(table.fail));
+      const { holder } = liveness;
       const { round, answer, holders } = await table.write(
         'relaxed',
         async (rows) => {
@@ -73,8 +73,8 @@ export class Claimant implements ClaimSource<Lease> {
       );
       for (const { claim } of round.settlements) this.#held.delete(claim.number);
       for (const lease of answer.claimed) this.#held.set(lease.number, lease);
-      if (answer.claimed.length > 0) tenure.expose();
-      table.neighbours.follow(holders.filter((other) => other !== holder));
+      if (answer.claimed.length > 0) liveness.expose();
+      table.tabs.follow(holders.filter((other) => other !== holder));
       return answer;
     } finally {
       if (this.#held.size === 0 || !this.#revoke) this.#retire();
@@ -89,7 +89,7 @@ export class Claimant implements ClaimSource<Lease> {
   }
 
   #retire(): void {
-    this.#tenure?.end();
-    this.#tenure = undefined;
+    this.#liveness?.end();
+    this.#liveness = undefined;
   }
 }

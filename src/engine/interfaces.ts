@@ -1,17 +1,17 @@
-/* What the rest of the library sees of a stage: one face to look at it, one to stop it, one to fill it. */
+/* What the rest of the library sees of a stage: an interface to look at it, one to stop it, one to fill it. */
 import type { After } from '../support/clock.js';
 import type { Abandoned } from './abandoned.js';
 import type { DemandLine } from './demand.js';
 import type { Entry, Label, Origin, Outcome } from './entry.js';
 import type { Counts, StageWatcher } from './ledger.js';
-import type { Relay } from './relay.js';
+import type { StageSubscriber } from './stage-subscriber.js';
 import type { Failure } from '../support/errors.js';
 
 /** What one consumer is doing now. */
 export interface ConsumerView<T> {
   readonly concurrency: number;
   /** The items, or batches, that it has started, oldest first. */
-  readonly tasks: {
+  readonly slots: {
     entries: Entry<T> | undefined;
     startedAt: number;
     isBackingOff: boolean;
@@ -115,8 +115,8 @@ export interface Fillable<T> extends StageView<T> {
   run(): void;
   /** Runs user code in the loop, once the stage is in order. */
   soon(work: () => void): void;
-  enter(): Relay | undefined;
-  leave(outer: Relay | undefined): void;
+  enter(): StageSubscriber | undefined;
+  leave(outer: StageSubscriber | undefined): void;
   report(callback: string, error: unknown): void;
 }
 

@@ -14,8 +14,8 @@ import { stageOfSignal } from '../engine/context.js';
 import { turnFor } from '../engine/demand.js';
 import { QueueClosedError, QueueFullError } from '../support/errors.js';
 import type { Entry, Origin } from '../engine/entry.js';
-import { List, type Link } from '../support/list.js';
-import type { Fillable } from '../engine/faces.js';
+import { List, type ListNode } from '../support/list.js';
+import type { Fillable } from '../engine/interfaces.js';
 import type { Groups } from '../policies/groups.js';
 import { checkWaitOptions, onAbort, type WaitOptions } from './waiting.js';
 
@@ -27,7 +27,7 @@ export interface Handle {
 }
 
 /** A `put` or, without an entry, a `reserve`. */
-export interface Waiter<T> extends Link<Waiter<T>> {
+export interface Waiter<T> extends ListNode<Waiter<T>> {
   entry: Entry<T> | undefined;
   handle: Handle | undefined;
   resolve: () => void;
@@ -35,7 +35,7 @@ export interface Waiter<T> extends Link<Waiter<T>> {
   limits: Unsubscribable[] | undefined;
 }
 
-export class Gate<T> {
+export class Senders<T> {
   readonly handles = new Set<Handle>();
   readonly followUps: Handle = { name: '' };
   waiting = 0;

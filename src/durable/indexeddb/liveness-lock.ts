@@ -4,7 +4,7 @@
  * Invariants:
  * - The Web Lock is held before the first claim is made, and a holder whose lock is free has given
  *   up its claims. It is freed as the page is left, since one in the back/forward cache keeps its locks.
- * - An idle consumer has no tenure: a held lock may cost a page its place in that cache.
+ * - An idle consumer has no liveness lock: a held lock may cost a page its place in that cache.
  * - A mark stands in `localStorage` while the page is in view, and a lost claim counts as a crash
  *   only if its holder's mark still stands. Reloading, closing and hiding a tab take the mark away,
  *   and only a synchronous store is sure to hear of that from a page that is being left.
@@ -53,7 +53,7 @@ export async function outlive(holder: string, signal: AbortSignal): Promise<void
   await navigator.locks.request(holder, { mode: 'shared', signal }, () => {});
 }
 
-export class Tenure {
+export class LivenessLock {
   readonly holder = `rx-drain:holder:${crypto.randomUUID()}`;
   #unlock: () => void = noop;
   #marking: Subscription | undefined;
@@ -63,13 +63,13 @@ export class Tenure {
     if (!isAway) this.#lock().catch(noop);
   });
 
-  static async begin(): Promise<Tenure> {
-    const tenure = new Tenure();
+  static async begin(): Promise<LivenessLock> {
+    const liveness = new LivenessLock();
     try {
-      await tenure.#lock();
-      return tenure;
+      await liveness.#lock();
+      return liveness;
     } catch (error) {
-      tenure.end();
+      liveness.end();
       throw error;
     }
   }
