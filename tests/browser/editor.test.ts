@@ -18,9 +18,9 @@ const texts = async (kind: 'save' | 'beacon') => (await received(kind)).map(({ t
 const draft = (tab = page) => tab.getByRole('textbox', { name: 'Draft' });
 const goToUploads = () => page.getByRole('link', { name: 'Upload queue' }).click();
 
-async function openEditor(saveMs = 100) {
+async function openEditor() {
   await page.goto('/editor');
-  await set({ 'Save time': saveMs });
+  await set({ 'Save time': 100 });
   await draft().fill('a');
 }
 
@@ -33,8 +33,10 @@ const shows = (text: string, tab = page) =>
 async function openWithHeldSave() {
   const release = await holdRequests('/api/draft');
   const sent = page.waitForRequest('/api/draft?ms=*');
-  // The page then waits long enough for any test.
-  await openEditor(8_000);
+  // Longer than the slider allows, so that the page does not give up on a slow machine.
+  await page.addInitScript(() => (localStorage['editor.saveMs'] ??= '60000'));
+  await page.goto('/editor');
+  await draft().fill('a');
   await sent;
   return release;
 }
