@@ -7,7 +7,7 @@
  * - One who waits for another window keeps only its own cost free here, and only once its start is
  *   less than `perMs` away. So a long wait for one limit does not stop the users of another.
  */
-import { now } from '../support/clock.js';
+import { now, testRuns } from '../support/clock.js';
 import { Fifo } from '../support/fifo.js';
 
 /** In any window of `perMs`, the attempts that start cost at most `limit` together. */
@@ -46,6 +46,7 @@ export class RateWindow<T> {
   private heldUntil: number | undefined = undefined;
   /** The time that timers have shown to pass while a test kept the clock frozen. */
   private frozenMs = 0;
+  private testRun = testRuns.count;
 
   constructor(
     public options: RateOptions<T>,
@@ -67,7 +68,7 @@ export class RateWindow<T> {
   waitMs(cost: number, waiter?: RateWaiter): number {
     const { limit, perMs } = this.options;
     const isFree = this.line.size === 0 && this.heldUntil === undefined;
-    if (isFree && this.used + cost <= limit) return 0;
+    if (isFree && this.used + cost <= limit && this.testRun === testRuns.count) return 0;
     const time = this.look();
     let needed = Math.min(cost, limit);
     for (const other of waiter ? this.line : []) {
@@ -111,9 +112,15 @@ export class RateWindow<T> {
   /** Takes the time, and brings the window up to it. */
   private look(): number {
     const { pending, options } = this;
+    const isNewRun = this.testRun !== testRuns.count;
+    if (isNewRun) {
+      this.testRun = testRuns.count;
+      this.frozenMs = pending.cost = pending.count = 0;
+      this.line.clear();
+    }
     const time = now() + this.frozenMs;
     // Only a test sets its clock back, to run something else.
-    if (time < this.time) [this.starts, this.heldUntil] = [new Fifo(), undefined];
+    if (isNewRun || time < this.time) [this.starts, this.heldUntil] = [new Fifo(), undefined];
     const { starts } = this;
     this.time = time;
     if (time >= (this.heldUntil ?? Infinity)) this.heldUntil = undefined;

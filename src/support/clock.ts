@@ -43,6 +43,9 @@ export function currentTimers(): object {
   return setInterval;
 }
 
+/** The test kit counts its runs here. Each has a time of its own, which the clock cannot show. */
+export const testRuns = { count: 0 };
+
 /** Whole milliseconds, for durations only: it has no fixed origin. */
 export function now(): number {
   return currentClock()();

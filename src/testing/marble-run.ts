@@ -7,7 +7,7 @@ import { whenReady } from '../node/run.js';
 import type { ShutdownReport } from '../shutdown/report.js';
 import { scopeOf } from '../shutdown/scope-of.js';
 import { Shutdown, shutdownOptionsOf } from '../shutdown/shutdown.js';
-import { after, now } from '../support/clock.js';
+import { after, now, testRuns } from '../support/clock.js';
 import type { Failure } from '../support/errors.js';
 import { marksOf, type MarbleContext, type ShutdownMarbles, type StageLanes } from './lanes.js';
 import { ownSymbol, parse, type Mark } from './marbles.js';
@@ -51,6 +51,7 @@ export class MarbleRun<T> {
   constructor(readonly marbles: ShutdownMarbles<T>) {}
 
   start(main: Program<MarbleContext<T>>): void {
+    testRuns.count++;
     const shutdown = new Shutdown(shutdownOptionsOf(this.marbles));
     const source$ = new Subject<T>();
     this.watch(shutdown);

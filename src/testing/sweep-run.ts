@@ -13,7 +13,7 @@ import type { ShutdownReport } from '../shutdown/report.js';
 import { scopeOf } from '../shutdown/scope-of.js';
 import type { Scope } from '../shutdown/scope.js';
 import { Shutdown, shutdownOptionsOf, type ShutdownOptions } from '../shutdown/shutdown.js';
-import { after, type After } from '../support/clock.js';
+import { after, testRuns, type After } from '../support/clock.js';
 import type { Failure } from '../support/errors.js';
 import { isPromiseLike } from '../support/user-code.js';
 import { deadlineHints } from './deadline-hints.js';
@@ -85,6 +85,7 @@ export class SweepRun {
 
   constructor(clock: VirtualClock, options: ShutdownOptions & { idOf?: IdOf }) {
     clock.reset();
+    testRuns.count++;
     this.clock = clock;
     this.shutdown = new Shutdown(shutdownOptionsOf(options));
     this.scope = scopeOf(this.shutdown);
