@@ -1,7 +1,7 @@
 /* What becomes of a stored item that has failed, in whichever stage: another attempt, or none. */
 import type { CallHost } from '../engine/call-interfaces.js';
-import { delayAfter, isWorthRetrying, type RetryOptions } from '../policies/retry.js';
-import type { Failure } from '../support/errors.js';
+import { delayAfter, isWorthRetrying, namedDelay, type RetryOptions } from '../policies/retry.js';
+import { ItemTooLargeError, type Failure } from '../support/errors.js';
 import { FailureLog } from '../support/failure-log.js';
 import { ask } from '../support/user-code.js';
 import { MAX_WINDOW, type ConsumePlan } from './consume-options.js';
@@ -38,13 +38,15 @@ export class RedeliveryPolicy<T> {
     const { attempt, item, delivery } = failed;
     const retry = this.#retryOf(delivery);
     const isSpent = attempt >= retry.attempts || (failed.hasFailedAtOrigin && plan.retriesInPlace);
-    const goesOn = !isSpent && isWorthRetrying(host, retry, error, attempt);
+    // No retry makes an item fit its rate.
+    const isHopeless = failed.hasFailedAtOrigin && error instanceof ItemTooLargeError;
+    const goesOn = !isSpent && !isHopeless && isWorthRetrying(host, retry, error, attempt);
     // It may have failed for the fault of another in its batch, so it has one more attempt, alone.
     if (!goesOn && (!failed.hasFailedInCompany || options.onCheckpoint)) {
       return void this.#unwritten.delete(delivery.id);
     }
     if (!failed.hasFailedAtOrigin) this.#remember(failed, error);
-    const delayMs = goesOn ? delayAfter(host, retry, error, attempt) : 0;
+    const delayMs = (goesOn ? delayAfter : namedDelay)(host, retry, error, attempt) ?? 0;
     this.onRetry(item, error, attempt, delivery);
     return delayMs;
   }

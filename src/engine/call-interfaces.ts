@@ -2,7 +2,7 @@
 import type { Unsubscribable } from 'rxjs';
 import type { Warning } from '../support/warning.js';
 import type { Attempt, HandlerContext } from './context.js';
-import type { Entry } from './entry.js';
+import type { Entry, EntryErrors } from './entry.js';
 import type { LaterStages, StageSubscriber } from './stage-subscriber.js';
 
 export type Work = (input: unknown, context: HandlerContext) => unknown;
@@ -76,6 +76,10 @@ export interface SlotView<T> {
   readonly isParked: boolean;
   /** Each of its items has a submitter, a store or a `nack` that takes its failure. */
   readonly isAnswered: boolean;
+  /** Set if its attempt has failed item by item. They stand in for that attempt's one error. */
+  readonly ownErrors: EntryErrors<T> | undefined;
+  failEach(errors: EntryErrors<T>): void;
+  errorOf(entry: Entry<T>, common: unknown): unknown;
   redirect(recipient: Recipient): void;
   /** The attempt has failed, and another will follow. */
   backOff(): void;

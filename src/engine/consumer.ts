@@ -12,7 +12,7 @@ import { chainFrom, type Chain } from './chain.js';
 import { hasGivenSignal } from './context.js';
 import type { StageConsumer } from './consumers.js';
 import type { Demand } from './demand.js';
-import type { Entry } from './entry.js';
+import type { Entry, EntryErrors } from './entry.js';
 import type { Admission, ConsumerHooks, Picker, Starter } from './consumer-hooks.js';
 import type { ConsumerStatus } from './interfaces.js';
 import type { HandBack } from './hand-back.js';
@@ -177,8 +177,9 @@ export class Consumer<T> implements StageConsumer<T>, SlotOwner<T> {
 
   /** Whether an item waits, and nothing of the stage's or the pool's keeps it from starting. */
   get mayStart(): boolean {
-    const hasWork = this.pool.free > 0 && this.ledger.counts.queued > 0;
-    return hasWork && this.state === 'active' && !this.stage.isPaused;
+    return (
+      this.pool.free > 0 && this.stage.hasWork && this.state === 'active' && !this.stage.isPaused
+    );
   }
 
   get isReady(): boolean {
@@ -253,17 +254,18 @@ export class Consumer<T> implements StageConsumer<T>, SlotOwner<T> {
   }
 
   /**
-   * Moves some entries of a batch to a slot of their own, in the same attempt. That takes a worker,
-   * be one free or not.
+   * Moves the entries of a batch that have failed to a slot of their own, in the same attempt. That
+   * takes a worker, be one free or not.
    *
-   * @returns Their slot, and what starts its call.
+   * @returns What starts its call.
    */
-  split(slot: SlotView<T>, entries: Entry<T>[]): [SlotView<T>, () => void] {
+  split(slot: SlotView<T>, errors: EntryErrors<T>): () => void {
     const part = this.pool.take();
-    (slot as Slot<T>).moveTo(part, entries);
+    (slot as Slot<T>).moveTo(part, [...errors.keys()]);
     const handler = this.prepare(part);
     part.resume(slot.attempt.number);
-    return [part, () => part.isBusy && part.start(handler)];
+    part.failEach(errors);
+    return () => part.isBusy && part.start(handler);
   }
 
   startAtHome(entry: Entry<T>): void {

@@ -31,7 +31,7 @@ export interface StageConsumer<T> extends ConsumerView<T> {
 
 /** What consumers share. */
 interface StageState {
-  readonly counts: { readonly queued: number };
+  readonly hasWork: boolean;
   readonly isOutOfTime: boolean;
 }
 
@@ -93,8 +93,8 @@ export class Consumers<T> {
   }
 
   /** Lets one of several consumers take one step. */
-  step(supply: StageState, home: object | undefined): boolean {
-    return this.roundRobin !== undefined && this.roundRobin.step(supply, home);
+  step(stage: StageState, home: object | undefined): boolean {
+    return this.roundRobin !== undefined && this.roundRobin.step(stage, home);
   }
 }
 
@@ -132,27 +132,27 @@ class RoundRobin<T> {
   }
 
   /** Without time, only those that have been woken can have anything to do. */
-  step(supply: StageState, home: object | undefined): boolean {
+  step(stage: StageState, home: object | undefined): boolean {
     const { idle: hungry, blocked: choosy, woken } = this;
     const pass = ++this.pass;
-    while (hungry.first && supply.counts.queued > 0 && !supply.isOutOfTime) {
-      if (this.try(hungry.first, supply, home)) return true;
+    while (hungry.first && stage.hasWork && !stage.isOutOfTime) {
+      if (this.try(hungry.first, stage, home)) return true;
     }
-    while (choosy.first && choosy.first.pass !== pass && !supply.isOutOfTime) {
-      if (this.try(choosy.first, supply, home)) return true;
+    while (choosy.first && choosy.first.pass !== pass && !stage.isOutOfTime) {
+      if (this.try(choosy.first, stage, home)) return true;
     }
-    while (woken.first) if (this.try(woken.first, supply, home)) return true;
+    while (woken.first) if (this.try(woken.first, stage, home)) return true;
     return false;
   }
 
-  private try(node: ConsumerNode<T>, { counts }: StageState, home: object | undefined): boolean {
+  private try(node: ConsumerNode<T>, stage: StageState, home: object | undefined): boolean {
     const { consumer } = node;
     node.pass = this.pass;
     move(node, undefined);
     const stepped = consumer.step(consumer === home);
     if (node.list || !consumer.isAlert || !this.nodes.has(consumer)) return stepped;
     if (stepped) move(node, this.woken);
-    else move(node, counts.queued > 0 ? this.blocked : this.idle);
+    else move(node, stage.hasWork ? this.blocked : this.idle);
     return stepped;
   }
 }

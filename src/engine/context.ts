@@ -15,9 +15,9 @@ export abstract class HandlerContext {
 /** What a handler is told beside its batch. */
 export interface BatchContext extends HandlerContext {
   /**
-   * Fails the item at this index of the batch. When the handler has ended, the others are done, and
-   * this one alone is retried or given up; items that were given the same error stay together. If
-   * all are failed, the handler's result is dropped. If the handler throws, the whole batch fails.
+   * Fails the item at this index of the batch. When the handler has ended, the others are done. The
+   * failed ones alone are retried, as a smaller batch, or given up, each with its own error. If all
+   * are failed, the handler's result is dropped. If the handler throws, the whole batch fails.
    */
   readonly fail: (index: number, error: unknown) => void;
 }

@@ -102,6 +102,9 @@ export class Entry<T> implements ListNode<Entry<T>> {
   }
 }
 
+/** The items of a batch that have failed, each with an error of its own. */
+export type EntryErrors<T> = Map<Entry<T>, unknown>;
+
 /** The entries of a batch, or the one entry. */
 export function batchOf<T>(first: Entry<T> | undefined): Entry<T>[] {
   const entries = [];

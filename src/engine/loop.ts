@@ -78,6 +78,11 @@ export abstract class Loop<T> implements Room {
     return this.ledger.isFullTwice;
   }
 
+  /** Whether an item waits: in the buffer or, if it has a turn of its own, with its sender. */
+  get hasWork(): boolean {
+    return this.counts.queued > 0 || this.buffer.ranking?.first !== undefined;
+  }
+
   get isWatched(): boolean {
     return this.ledger.isWatched;
   }

@@ -12,7 +12,14 @@ import type { ListNode } from '../support/list.js';
 import type { Abandoned } from './abandoned.js';
 import { acknowledgerOfBatch, type Acknowledger } from './acknowledger.js';
 import { Attempt } from './context.js';
-import { batchOf, chained, type Entry, type EntryHolder, type Outcome } from './entry.js';
+import {
+  batchOf,
+  chained,
+  type Entry,
+  type EntryErrors,
+  type EntryHolder,
+  type Outcome,
+} from './entry.js';
 import type { HandBack } from './hand-back.js';
 import type { Ledger } from './ledger.js';
 import type { Outlet, ResultSource } from './outlet.js';
@@ -73,6 +80,7 @@ export class Slot<T>
   startedAt = 0;
   /** That of its items. It holds a count of that for as long as it may emit. */
   ack: Acknowledger | undefined = undefined;
+  ownErrors: EntryErrors<T> | undefined = undefined;
   private state: SlotState = 'free';
   /** The error of the last attempt, once there will be no other. */
   private error: unknown = undefined;
@@ -195,7 +203,7 @@ export class Slot<T>
   /** A failure goes to whoever answers for the item. Only one that nobody does ends the stream. */
   failed(error: unknown): void {
     if (this.isAnswered && this.state !== 'dead-lettering') {
-      this.ack?.note('failed', error);
+      if (!this.ownErrors) this.ack?.note('failed', error);
       while (this.entries !== undefined) this.failFirst(error, 'failed');
       return this.finished();
     }
@@ -241,6 +249,7 @@ export class Slot<T>
   resume(attempt: number): void {
     this.unpark();
     this.state = 'working';
+    this.ownErrors = undefined;
     this.attempt = new Attempt(this.host.stage, attempt, this.attempt.index);
     for (const { origin } of batchOf(this.entries)) origin?.retried();
   }
@@ -255,9 +264,18 @@ export class Slot<T>
     this.error = error;
   }
 
+  failEach(errors: EntryErrors<T>): void {
+    this.ownErrors = errors;
+  }
+
+  errorOf(entry: Entry<T>, common: unknown): unknown {
+    return this.ownErrors ? this.ownErrors.get(entry) : common;
+  }
+
   failFirst(error: unknown, told: Outcome = 'completed'): void {
     this.failedPlace = this.place;
-    this.host.ledger.settle(this.shift(), 'failed', error, told);
+    const entry = this.shift();
+    this.host.ledger.settle(entry, 'failed', this.errorOf(entry, error), told);
   }
 
   giveBackIfStopped(error: unknown): boolean {
@@ -298,8 +316,9 @@ export class Slot<T>
   interrupt(handBack: HandBack<T>): void {
     const held = this.held?.toArray() ?? [];
     const { error } = this;
-    const abandon = (describe: (item: T) => Abandoned<T>): void => {
-      for (let entry; (entry = this.entries);) handBack.add(this.shift(), describe(entry.item));
+    const abandon = (describe: (item: T, entry: Entry<T>) => Abandoned<T>): void => {
+      for (let entry; (entry = this.entries);)
+        handBack.add(this.shift(), describe(entry.item, entry));
     };
     // Splicing leaves a batch's results on its first item alone.
     const withhold = (results: unknown[]): void => {
@@ -308,7 +327,8 @@ export class Slot<T>
     };
     const interrupted = (): void => abandon((item) => ({ item, state: 'interrupted' }));
 
-    const failed = (): void => abandon((item) => ({ item, state: 'failed', error }));
+    const failed = (): void =>
+      abandon((item, entry) => ({ item, state: 'failed', error: this.errorOf(entry, error) }));
     const awaitPromise = (): LateListener => {
       const { isFollowed } = this.host;
       const running = (): void => abandon((item) => ({ item, state: 'running' }));
@@ -414,7 +434,7 @@ export class Slot<T>
 
   private leaveOutlet(): void {
     this.state = 'lingering';
-    this.held = this.error = undefined;
+    this.held = this.error = this.ownErrors = undefined;
     this.wantsFetch = false;
     this.outlet.remove(this);
     this.host.vacated();

@@ -33,13 +33,49 @@ export type OnWait<T> = (slot: SlotView<T>, delayMs: number | undefined) => void
 interface DueAttempt<T> extends ListNode<DueAttempt<T>> {
   slot: SlotView<T>;
   start(): void;
+  remove(): void;
+}
+
+/** The due attempts of one group. */
+class DueGroup<T> extends List<DueAttempt<T>> implements ListNode<DueGroup<T>> {
+  previous: DueGroup<T> | undefined = undefined;
+  next: DueGroup<T> | undefined = undefined;
+}
+
+/** Due attempts, whose groups take turns. Without `group`, all are of one. */
+class DueAttempts<T> {
+  private readonly groups = new Map<unknown, DueGroup<T>>();
+  private readonly ring = new List<DueGroup<T>>();
+
+  get first(): DueAttempt<T> | undefined {
+    return this.ring.first?.first;
+  }
+
+  /** @returns What takes it out, and sends its group to the back. */
+  add(slot: SlotView<T>, start: () => void): () => void {
+    const { groups, ring } = this;
+    const key = slot.entries?.label?.group;
+    const group = groups.get(key) ?? new DueGroup<T>();
+    const remove = (): void => {
+      if (!group.has(attempt)) return;
+      group.remove(attempt);
+      ring.remove(group);
+      if (group.first) ring.push(group);
+      else groups.delete(key);
+    };
+    const attempt = { previous: undefined, next: undefined, slot, start, remove };
+    if (!group.first) ring.push(group);
+    groups.set(key, group);
+    group.push(attempt);
+    return remove;
+  }
 }
 
 export class AttemptQueue<T> implements Starter {
   /** The attempts that are due and have a worker. */
-  private readonly withWorker = new List<DueAttempt<T>>();
+  private readonly withWorker = new DueAttempts<T>();
   /** Those that need one. */
-  private readonly parked = new List<DueAttempt<T>>();
+  private readonly parked = new DueAttempts<T>();
   /** Under groups, new items alternate with parked ones, or one group's retries would hold up all. */
   private isTurnOfFresh = false;
 
@@ -52,10 +88,7 @@ export class AttemptQueue<T> implements Starter {
 
   /** Calls `start` once the attempt may. */
   enqueue(slot: SlotView<T>, start: () => void): Unsubscribable {
-    const line = slot.isParked ? this.parked : this.withWorker;
-    const attempt = { previous: undefined, next: undefined, slot, start };
-    line.push(attempt);
-    return { unsubscribe: () => line.has(attempt) && line.remove(attempt) };
+    return { unsubscribe: (slot.isParked ? this.parked : this.withWorker).add(slot, start) };
   }
 
   step(): boolean {
@@ -81,23 +114,22 @@ export class AttemptQueue<T> implements Starter {
       if (consumer.startNext()) return true;
       if (this.limiter?.isRefusing) return false;
     }
-    if (!due.first || !consumer.mayWork()) return false;
-    if (this.limiter?.admitsAgain(due.first.slot.entries) === false) return false;
+    const attempt = due.first;
+    if (!attempt || !consumer.mayWork()) return false;
+    if (this.limiter?.admitsAgain(attempt.slot.entries) === false) return false;
     this.pass();
     this.isTurnOfFresh = due === parked && groupsOf(consumer.stage) !== undefined;
-    due.shift()?.start();
+    attempt.remove();
+    attempt.start();
     return true;
   }
 
-  /** More items may hold a worker than the limits allow, once those were lowered or a batch has split. */
-  private mayResume({ first }: List<DueAttempt<T>>): boolean {
+  /** More items may hold a worker than `concurrency` allows, once that has been lowered. */
+  private mayResume({ first }: DueAttempts<T>): boolean {
     if (first === undefined) return false;
-    const { pool, stage } = this.consumer;
-    const groups = groupsOf(stage);
-    if (first.slot.isParked && pool.free <= 0) return false;
-    if (pool.free >= 0 && !groups?.isOverLimit(first.slot)) return true;
-    const atWork = pool.all.filter((slot) => slot.isAtWork);
-    return atWork.length < pool.limit && !groups?.isAtLimit(first.slot, atWork);
+    const { pool } = this.consumer;
+    if (first.slot.isParked) return pool.free > 0;
+    return pool.free >= 0 || pool.all.filter((slot) => slot.isAtWork).length < pool.limit;
   }
 }
 

@@ -109,6 +109,6 @@ export function inBatches<T>(options: BatchOptions<T>, capacity = Infinity): Con
     parts:
       (consumer) =>
       (...own) =>
-        new PartialFailure(...own, consumer),
+        new PartialFailure(...own, consumer, options.retry),
   };
 }

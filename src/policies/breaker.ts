@@ -12,7 +12,8 @@ import { isWorthRetrying, namedDelay, type RetryOptions } from './retry.js';
  *
  * It tells an outage from a bad item by comparing items. One that keeps failing alone lets the next
  * item go first, and while no other can start the breaker stays closed. An error that `retry.when`
- * rejects is no outage, and does not count. A stop does not close the breaker.
+ * rejects is no outage, and does not count. Have it reject what no retry can mend: if only hopeless
+ * items are left, they look like an outage, and are tried for ever. A stop does not close the breaker.
  */
 export interface BreakerOptions {
   failures: number;
@@ -121,6 +122,8 @@ export class Breaker<T> implements Hold {
 /** Tells the breaker how each attempt went, and keeps a failed trial from the layers around it. */
 export class Trial<T> extends Repeater<T> {
   private isTrial = false;
+  /** Its items have failed in a batch that has otherwise succeeded, which is no outage. */
+  private isSplitOff = false;
 
   constructor(
     slot: SlotView<T>,
@@ -135,7 +138,8 @@ export class Trial<T> extends Repeater<T> {
 
   override start(handler: Work): void {
     this.isTrial = this.breaker.isOpen;
-    this.breaker.begin();
+    this.isSplitOff = this.slot.ownErrors !== undefined;
+    if (!this.isSplitOff) this.breaker.begin();
     super.start(handler);
   }
 
@@ -149,6 +153,7 @@ export class Trial<T> extends Repeater<T> {
   }
 
   override failed(error: unknown): void {
+    if (this.isSplitOff) return super.failed(error);
     const { slot, breaker, retry, isTrial } = this;
     const { number } = slot.attempt;
     const counts = isWorthRetrying(slot.host, retry, error, number);

@@ -25,7 +25,7 @@ export interface ConsumerKind<T> {
   picker?: ((consumer: Consumer<T>) => ConsumerHooks<T>['picker']) | undefined;
   /** The layer that gives items out as claims. Attempts are inside it, dead letters outside. */
   claims?: (consumer: Consumer<T>) => Wrap<T>;
-  /** The layer that lets a batch fail in part. The breaker is inside it, retries outside. */
+  /** The layer that lets a batch fail in part. The breaker and retries are outside it. */
   parts?: (consumer: Consumer<T>) => Wrap<T>;
   /** Those of the options, where they must outlive this plan. */
   windows?: RateWindow<T>[];
@@ -78,8 +78,8 @@ function makeHooks<T>(
   // From the inside out.
   const layers: (Wrap<T> | undefined)[] = [
     timeoutMs === undefined ? undefined : (...own) => new Timeout(...own, timeoutMs),
-    breaker && ((...own) => new Trial(...own, attempts, breaker, retry)),
     kind.parts?.(consumer),
+    breaker && ((...own) => new Trial(...own, attempts, breaker, retry)),
     retry && ((...own) => new Retry(...own, attempts, retry, onRetry, breaker)),
     kind.claims?.(consumer),
     limiter && mayWeigh ? (...own) => new CostCheck(...own, limiter.costs) : undefined,

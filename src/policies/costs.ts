@@ -80,7 +80,8 @@ export class CostCheck<T> extends Layer<T> {
   }
 
   override start(handler: Work): void {
-    const failure = this.costs.failureOf(this.slot.entries as Entry<T>);
+    const { entries, ownErrors } = this.slot;
+    const failure = !ownErrors && this.costs.failureOf(entries as Entry<T>);
     if (failure) this.outer.failed(failure.error);
     else super.start(handler);
   }

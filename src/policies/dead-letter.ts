@@ -37,7 +37,8 @@ export class DeadLetterLayer<T> extends Layer<T> {
       isSending = true;
       while (isSent && slot.entries && slot.isBusy) {
         isSent = false;
-        call.invoke((item) => awaitable(send(item as T, error)), slot.entries.item);
+        const own = slot.errorOf(slot.entries, error);
+        call.invoke((item) => awaitable(send(item as T, own)), slot.entries.item);
       }
       isSending = false;
       if (!isSent || !slot.isBusy) return;

@@ -6,14 +6,25 @@
  * - It is in the ring exactly while one of its items could start, so a turn takes constant time.
  * - A group with nothing in the buffer has its turn all the same, straight from its waiting sender.
  *   So a group that fills the buffer keeps no other out.
+ * - Such items may in turn be parked. So while the bound is exceeded, only a group that has no item
+ *   gets one in that way, and no more than `capacity` groups do.
  */
 import type { Buffer, Ranking } from '../engine/buffer.js';
 import type { Consumer } from '../engine/consumer.js';
 import { batchOf, type Entry } from '../engine/entry.js';
 import type { Picker } from '../engine/consumer-hooks.js';
+import type { Ledger } from '../engine/ledger.js';
 import type { SlotView } from '../engine/call-interfaces.js';
 import { List, type ListNode } from '../support/list.js';
 import { EntryList, EntryLists } from './entry-lists.js';
+
+/** A sender who waits for room. */
+export interface WaitingSender {
+  /** Whether its item could start, were it accepted now. */
+  mayStart(): boolean;
+  /** Calls `senderLeft`, and adds the entry to the buffer. */
+  accept(): void;
+}
 
 class Group<T> implements ListNode<Group<T>> {
   previous: Group<T> | undefined = undefined;
@@ -49,22 +60,22 @@ export class Groups<T> implements Ranking<T> {
   /** The group that had the last turn. One that comes later goes before it. */
   private served: Group<T> | undefined = undefined;
   private readonly lists = new EntryLists<T, EntryList<T>>();
-  /** For the entry of each waiting sender, what accepts it. */
-  private readonly senders = new Map<Entry<T>, () => void>();
+  private readonly senders = new Map<Entry<T>, WaitingSender>();
+  /** The groups that got an item in while the bound was exceeded. */
+  private readonly overdrawn = new Set<Group<T>>();
   private readonly slots = new Map<SlotView<T>, Group<T>[]>();
   /** Each consumer's `groupConcurrency`. The lowest holds for all. */
   private readonly limits = new Map<object, number>();
   private limit = Infinity;
 
-  /** @param replaces - Whether an entry would take the place of a waiting one, and so cannot start. */
   constructor(
     private readonly makeRanking: (() => Ranking<T>) | undefined,
-    private readonly replaces: (entry: Entry<T>) => boolean,
+    private readonly ledgerOf: () => Ledger<T>,
   ) {}
 
   get first(): Entry<T> | undefined {
     for (let entry; (entry = this.ring.first?.first); this.setAside(entry)) {
-      if (entry.state === 'queued' || !this.replaces(entry)) return entry;
+      if (entry.state === 'queued' || this.mayAccept(entry)) return entry;
     }
     return undefined;
   }
@@ -106,13 +117,17 @@ export class Groups<T> implements Ranking<T> {
   }
 
   accept(entry: Entry<T>): void {
-    this.senders.get(entry)?.();
+    if (this.ledgerOf().room < 0) this.overdrawn.add(this.groupOf(entry));
+    this.senders.get(entry)?.accept();
   }
 
-  /** A sender waits for room. `accept` must call `senderLeft`, and add the entry to the buffer. */
-  senderCame(entry: Entry<T>, accept: () => void): void {
+  hasSender({ label }: Entry<T>): boolean {
+    return this.groups.get(label?.group)?.senders.first !== undefined;
+  }
+
+  senderCame(entry: Entry<T>, sender: WaitingSender): void {
     const group = this.groupOf(entry);
-    this.senders.set(entry, accept);
+    this.senders.set(entry, sender);
     this.lists.add(group.senders, entry);
     this.review(group);
   }
@@ -141,16 +156,12 @@ export class Groups<T> implements Ranking<T> {
     this.review(group);
   }
 
-  /** Whether a group of this slot has started more than its limit, as when a batch has split. */
-  isOverLimit(slot: SlotView<T>): boolean {
-    return this.slots.get(slot)?.some(({ running }) => running > this.limit) === true;
-  }
-
-  /** Whether these others alone fill the limit of one of the slot's groups. */
-  isAtLimit(slot: SlotView<T>, others: SlotView<T>[]): boolean {
-    const isFilled = (group: Group<T>): boolean =>
-      others.filter((other) => this.slots.get(other)?.includes(group)).length >= this.limit;
-    return this.slots.get(slot)?.some(isFilled) === true;
+  /** `restore` for the entry of a sender, who may have left since. */
+  restoreSender({ label }: Entry<T>): void {
+    const group = this.groups.get(label?.group);
+    if (!group) return;
+    group.isSenderBlocked = false;
+    this.review(group);
   }
 
   /** Has a consumer's picker count what runs of each group. */
@@ -181,10 +192,18 @@ export class Groups<T> implements Ranking<T> {
     };
   }
 
+  private mayAccept(entry: Entry<T>): boolean {
+    const { room, capacity } = this.ledgerOf();
+    const { queued, running } = this.groupOf(entry);
+    const hasPlace = room >= 0 || (queued + running === 0 && this.overdrawn.size < capacity);
+    return hasPlace && this.senders.get(entry)?.mayStart() === true;
+  }
+
   private count(slot: SlotView<T>, change: 1 | -1): void {
     for (const group of this.slots.get(slot) ?? []) {
       group.running += change;
       group.isSenderBlocked = false;
+      if (group.running === 0) this.overdrawn.delete(group);
       this.review(group);
     }
   }

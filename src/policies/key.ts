@@ -21,6 +21,8 @@ import { EntryList, EntryLists } from './entry-lists.js';
 
 class KeyQueue<T> extends EntryList<T> {
   isRunning = false;
+  /** Under groups: the entries of the senders who have found this key taken. */
+  senders: Entry<T>[] | undefined = undefined;
 
   constructor(readonly key: unknown) {
     super();
@@ -114,6 +116,7 @@ class KeyQueues<T> implements BufferIndex<T> {
       const key = own ? own.key : readKey(entry, keyOf);
       if (entry !== groups.first || this.unseen || consumer.isStopped) break;
       const queue = this.queues.get(key);
+      if (queue && !own) (queue.senders ??= []).push(entry);
       if (queue && (queue.isRunning || queue.first?.entry !== entry)) continue;
       return consumer.admits(entry) ? this.take(queue ?? this.open(key), entry) : undefined;
     }
@@ -121,6 +124,7 @@ class KeyQueues<T> implements BufferIndex<T> {
   }
 
   private free(queue: KeyQueue<T>): void {
+    for (const entry of queue.senders?.splice(0) ?? []) this.groups?.restoreSender(entry);
     if (!queue.first) this.queues.delete(queue.key);
     else if (this.groups) this.groups.restore(queue.first.entry);
     else this.ready.push(queue);

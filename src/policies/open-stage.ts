@@ -50,9 +50,7 @@ export function openStage<T>(
     }));
   const plan = { name, capacity, maxBytes, overflow, onDrop, onAbandon, labelOf };
   const { makeRanking } = extras;
-  const ranking = group
-    ? new Groups(makeRanking, (entry) => stage.replaces(entry))
-    : makeRanking?.();
+  const ranking = group ? new Groups(makeRanking, () => stage.ledger) : makeRanking?.();
   const stage: Stage<T> = new Stage(plan, ranking, latestBy && new Latest());
   return stage;
 }

@@ -1,6 +1,6 @@
 import type { Consumer } from '../engine/consumer.js';
 import type { BatchContext, HandlerContext } from '../engine/context.js';
-import { batchOf, type Entry } from '../engine/entry.js';
+import { batchOf, type EntryErrors } from '../engine/entry.js';
 import type {
   CallListener,
   CallMaker,
@@ -9,11 +9,8 @@ import type {
   Work,
 } from '../engine/call-interfaces.js';
 import { check } from '../support/checks.js';
-import type { Failure } from '../support/errors.js';
 import { Layer } from './layer.js';
-
-/** The slots that were split off a batch, and have yet to fail. */
-const splitOff = new WeakMap<object, Failure>();
+import { isWorthRetrying, namedDelay, type RetryOptions } from './retry.js';
 
 class FailingContext implements BatchContext {
   readonly attempt: number;
@@ -35,28 +32,26 @@ class FailingContext implements BatchContext {
 }
 
 /**
- * Gives a batch handler `context.fail`. The items that it names move to slots of their own, which
- * begin with that failure. The breaker is inside this layer, and so sees a call that has succeeded.
+ * Gives a batch handler `context.fail`. The items that it names move to a slot that begins with their
+ * failure, or to two if only some are worth retrying.
  */
 export class PartialFailure<T> extends Layer<T> {
   /** Those of the attempt that is under way. */
-  private errors: Map<Entry<T>, unknown> | undefined = undefined;
+  private errors: EntryErrors<T> | undefined = undefined;
 
   constructor(
     slot: SlotView<T>,
     outer: CallListener,
     makeInner: CallMaker<T>,
     private readonly consumer: Consumer<T>,
+    private readonly retry: Partial<RetryOptions> = {},
   ) {
     super(slot, outer, makeInner);
   }
 
   override start(handler: Work): void {
-    const { slot } = this;
-    const failure = splitOff.get(slot);
-    if (!failure) return super.start((input, context) => handler(input, this.extend(context)));
-    splitOff.delete(slot);
-    if (!slot.giveBackIfStopped(failure.error)) this.outer.failed(failure.error);
+    if (this.slot.ownErrors) this.fail(this.slot.ownErrors);
+    else super.start((input, context) => handler(input, this.extend(context)));
   }
 
   override emitted(value: unknown): void {
@@ -73,26 +68,43 @@ export class PartialFailure<T> extends Layer<T> {
     const { slot, errors } = this;
     this.errors = undefined;
     if (!errors?.size) return super.finished(results);
-    const byError = new Map<unknown, Entry<T>[]>();
-    for (const entry of batchOf(slot.entries).filter((each) => errors.has(each))) {
-      const error = errors.get(entry);
-      if (!byError.get(error)?.push(entry)) byError.set(error, [entry]);
-    }
-    const parts = [...byError].map(([error, entries]) => {
-      const [part, start] = this.consumer.split(slot, entries);
-      return { part, start, error };
-    });
+    const parts = this.sort(errors);
+    if (!slot.isBusy) return;
+    if (parts[0]?.size === batchOf(slot.entries).length) return this.fail(parts[0]);
+    const starts = parts.map((part) => this.consumer.split(slot, part));
     // The others are done first, since a failure may end the stream.
     super.finished(slot.entries && results);
-    for (const { part, start, error } of parts) {
-      if (part.isBusy) splitOff.set(part, { error });
-      start();
-    }
+    for (const start of starts) start();
   }
 
   /** A batch that ends late, and has failed in part, must not count as done. */
   override stop(reason: unknown, late: LateListener): void {
     super.stop(reason, (results) => late(this.errors?.size ? undefined : results));
+  }
+
+  /** `retry.when` is user code, and may cancel items. */
+  private sort(errors: EntryErrors<T>): EntryErrors<T>[] {
+    const { slot, retry } = this;
+    const isWorthIt = (error: unknown): boolean =>
+      isWorthRetrying(slot.host, retry, error, slot.attempt.number);
+    const verdicts = new Map([...errors].map(([entry, error]) => [entry, isWorthIt(error)]));
+    return [true, false]
+      .map((verdict) => batchOf(slot.entries).filter((entry) => verdicts.get(entry) === verdict))
+      .filter((entries) => entries.length > 0)
+      .map((entries) => new Map(entries.map((entry) => [entry, errors.get(entry)])));
+  }
+
+  /** The error that names the longest wait stands for all. */
+  private fail(errors: EntryErrors<T>): void {
+    const { slot, retry } = this;
+    const waitOf = (error: unknown): number =>
+      namedDelay(slot.host, retry, error, slot.attempt.number) ?? -1;
+    const { error } = [...errors.values()]
+      .map((own) => ({ error: own, waitMs: waitOf(own) }))
+      .reduce((a, b) => (b.waitMs > a.waitMs ? b : a));
+    if (!slot.isBusy || slot.giveBackIfStopped(error)) return;
+    slot.failEach(errors);
+    this.outer.failed(error);
   }
 
   private extend(context: HandlerContext): BatchContext {

@@ -107,8 +107,9 @@ export class Retry<T> extends Repeater<T> {
     if (!slot.isBusy) return;
     if (!goesOn) return this.outer.failed(error);
     const delayMs = delayAfter(host, options, error, attempt);
-    for (const { item } of onRetry ? batchOf(slot.entries) : []) {
-      if (slot.isBusy) ask(host, 'onRetry', () => onRetry?.(item, error, attempt));
+    for (const entry of onRetry ? batchOf(slot.entries) : []) {
+      const own = slot.errorOf(entry, error);
+      if (slot.isBusy) ask(host, 'onRetry', () => onRetry?.(entry.item, own, attempt));
     }
     if (!slot.isBusy) return;
     this.repeat(error, attempt + 1, options.requeue || this.breaker?.wantsFresh, delayMs);

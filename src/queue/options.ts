@@ -12,7 +12,10 @@ import type { StageOptions } from '../shutdown/scope-of.js';
 
 /** A queue takes the options of every stage, and these. Policies go to `consume`. */
 export interface WorkQueueOptions<T> extends StageOptions<T> {
-  /** How many senders may wait for room. More are refused at once. The default is 10,000. */
+  /**
+   * How many senders may wait for room. More are refused at once. The default is 10,000. Under
+   * `group`, as many more may wait that are each the first of their group.
+   */
   maxWaiting?: number;
   /** The highest is served first, and equals in order. Not with `key`, `ordered` or `'drop-oldest'`. */
   priority?: (item: T) => number;

@@ -45,11 +45,11 @@ export class Senders<T> {
   /** All waiters share one place in the demand's line, where they take turns with the feeds. */
   private readonly turn = turnFor(() => this.serve());
 
-  /** @param keys - Under `latestBy`, how many waiters have each key. A newer item must not pass them. */
+  /** @param keys - Under `latestBy`, the waiters of each key. A newer item must not pass them. */
   constructor(
     readonly stage: Fillable<T>,
     private readonly maxWaiting: number,
-    private readonly keys: Map<unknown, number> | undefined,
+    private readonly keys: Map<unknown, Set<Waiter<T>>> | undefined,
     private readonly groups: Groups<T> | undefined,
   ) {}
 
@@ -128,7 +128,7 @@ export class Senders<T> {
     if (options?.signal?.aborted) this.reject(waiter, options.signal.reason);
     else if (this.tryAdmit(entry, handle)) resolve();
     else if (!this.isOpenTo(handle)) this.reject(waiter, this.closedError(waiter));
-    else if (this.waiting >= this.maxWaiting) {
+    else if (this.waiting >= this.maxWaitingFor(entry)) {
       this.reject(
         waiter,
         this.fullError(
@@ -178,6 +178,11 @@ export class Senders<T> {
     return stage && stage !== this.stage ? this.followUps : undefined;
   }
 
+  /** The first sender of a group has a second allowance, so that a flood does not get it refused. */
+  private maxWaitingFor(entry: Entry<T> | undefined): number {
+    return entry && this.groups?.hasSender(entry) === false ? 2 * this.maxWaiting : this.maxWaiting;
+  }
+
   private enlist(waiter: Waiter<T>, options: WaitOptions | undefined): void {
     this.waiters.push(waiter);
     this.count(waiter, 1);
@@ -193,7 +198,11 @@ export class Senders<T> {
       if (timeoutMs !== undefined)
         waiter.limits.push(deadline(this.stage.after, timeoutMs, expire));
     }
-    if (waiter.entry) this.groups?.senderCame(waiter.entry, () => this.serveInTurn(waiter));
+    const { entry } = waiter;
+    if (entry && this.groups) {
+      const mayStart = (): boolean => !this.replaces(entry) && !this.isBehind(entry, waiter);
+      this.groups.senderCame(entry, { mayStart, accept: () => this.serveInTurn(waiter) });
+    }
     this.stage.demand.join(this.turn);
     // Otherwise nothing has changed for the stage.
     if (this.stage.isWatched || this.groups) this.stage.run();
@@ -224,18 +233,19 @@ export class Senders<T> {
     return this.keys !== undefined && entry !== undefined && this.stage.replaces(entry);
   }
 
-  private isBehind(entry: Entry<T> | undefined): boolean {
-    return this.keys?.has(entry?.label?.latestKey) === true;
+  private isBehind(entry: Entry<T> | undefined, own?: Waiter<T>): boolean {
+    const waiters = this.keys?.get(entry?.label?.latestKey);
+    return waiters !== undefined && waiters.values().next().value !== own;
   }
 
-  private count({ entry }: Waiter<T>, change: 1 | -1): void {
+  private count(waiter: Waiter<T>, change: 1 | -1): void {
     const { keys } = this;
     this.waiting += change;
-    if (keys === undefined || entry === undefined) return;
-    const key = entry.label?.latestKey;
-    const count = (keys.get(key) ?? 0) + change;
-    if (count > 0) keys.set(key, count);
-    else keys.delete(key);
+    if (keys === undefined || waiter.entry === undefined) return;
+    const key = waiter.entry.label?.latestKey;
+    const waiters = keys.get(key) ?? new Set();
+    if (change > 0) keys.set(key, waiters.add(waiter));
+    else if (waiters.delete(waiter) && waiters.size === 0) keys.delete(key);
   }
 
   private admit(entry: Entry<T> | undefined): void {

@@ -1,4 +1,4 @@
-import { of, takeUntil } from 'rxjs';
+import { Subject, of, takeUntil } from 'rxjs';
 import {
   Shutdown,
   WorkQueue,
@@ -10,7 +10,6 @@ import {
 } from 'rx-drain';
 import {
   abandonLog,
-  brief,
   follow,
   record,
   sleep,
@@ -44,23 +43,67 @@ describe('in virtual time', () => {
     expect([result.values, result.end]).toEqual([['ac', 'de'], 'complete']);
   });
 
-  test('rows with one error are retried together, and others one at a time', () => {
+  test('failed rows are retried together, after the longest wait, unless they are hopeless', () => {
+    const heard = [];
     const handler = (rows, { fail, attempt }) => {
-      if (attempt === 1) ['busy', 'odd', 'busy'].forEach((error, index) => fail(index, error));
+      if (attempt === 1) [3, 'hopeless', 9].forEach((error, index) => fail(index, error));
       return taking(1)(rows);
     };
+    const options = {
+      retry: { attempts: 2, when: Number.isInteger, delay: (error) => +error || undefined },
+      onRetry: (...own) => heard.push(own),
+      deadLetter: (...own) => heard.push(own),
+    };
     const starts = startsOf(({ logged }) =>
-      record(pull('abcd').pipe(boundedBatchMap(logged(handler), { retry }))),
+      record(pull('abcd').pipe(boundedBatchMap(logged(handler), options))),
     );
-    expect(starts).toBe('a+b+c+d@0 a+c@6 b@7');
+    expect(starts).toBe('a+b+c+d@0 a+c@10');
+    expect(heard).toEqual([
+      ['a', 3, 1],
+      ['c', 9, 1],
+      ['b', 'hopeless'],
+    ]);
   });
 
-  test('retried rows keep to groupConcurrency', () => {
-    const options = { retry, concurrency: 9, group: () => 'one', groupConcurrency: 1 };
-    const starts = startsOf(({ logged }) =>
-      record(pull('ABc').pipe(boundedBatchMap(logged(bulk(1)), options))),
-    );
-    expect(starts).toBe('A+B+c@0 A@6 B@7');
+  test('failed rows take one worker, and leave the rest to other groups', () => {
+    const options = {
+      retry,
+      size: 3,
+      concurrency: 2,
+      lingerMs: 1,
+      group: (row) => row < 'x',
+      groupConcurrency: 1,
+    };
+    const starts = startsOf(({ logged, at }) => {
+      const rows$ = new Subject();
+      record(rows$.pipe(boundedBatchMap(logged(bulk(1)), options)));
+      for (const row of 'ABc') rows$.next(row);
+      at(2, () => rows$.next('x'));
+    });
+    expect(starts).toBe('A+B+c@0 x@3 A+B@6');
+  });
+
+  test('a batch whose rows all fail counts for a breaker', () => {
+    const options = { size: 2, breaker: { failures: 2, openMs: 50 }, deadLetter: () => {} };
+    const starts = startsOf(({ logged, now }) => {
+      const handler = (...own) => bulk(now() < 9 ? 1 : 0)(...own);
+      record(pull('ABCDEF').pipe(boundedBatchMap(logged(handler), options)));
+    });
+    expect(starts).toBe('A+B@0 C+D@1 E+F@52');
+  });
+
+  test('a rate that is lowered under a failed row takes no later item with it', () => {
+    const buried = [];
+    const starts = startsOf(({ logged, at }) => {
+      const [rows$, rate$] = [new Subject(), new Subject()];
+      const handler = (...own) => (rate$.next({ limit: 2, perMs: 1 }), bulk()(...own));
+      const rate = { limit: 9, perMs: 1, cost: (row) => (row === 'B' ? 5 : 1) };
+      const deadLetter = (row, { message }) => buried.push(`${row}: ${message}`);
+      record(rows$.pipe(boundedBatchMap(logged(handler), { size: 2, rate, rate$, deadLetter })));
+      for (const row of 'aB') rows$.next(row);
+      at(9, () => [...'cd'].forEach((row) => rows$.next(row)));
+    });
+    expect([starts, buried]).toEqual(['a+B@0 c+d@9', ['B: bad B']]);
   });
 
   test('under ordered, later batches wait for a retried row', () => {
@@ -75,16 +118,24 @@ describe('in virtual time', () => {
   test('failed rows do not open a breaker', () => {
     const options = { size: 3, breaker: { failures: 2, openMs: 50 }, deadLetter: () => {} };
     const starts = startsOf(({ logged }) =>
-      record(pull('ABCDef').pipe(boundedBatchMap(logged(bulk()), options))),
+      record(pull('ABcDef').pipe(boundedBatchMap(logged(bulk()), options))),
     );
-    expect(starts).toBe('A+B+C@0 D+e+f@1');
+    expect(starts).toBe('A+B+c@0 D+e+f@1');
   });
 
   test('if nobody answers for the row, the stream fails, and only that row comes back', () => {
     let result;
-    startsOf(() => (result = record(pull('aBc').pipe(boundedBatchMap(bulk())))));
+    startsOf(() => (result = record(pull('aBcD').pipe(boundedBatchMap(bulk())))));
     expect([result.values, result.end.message]).toEqual([['ac'], 'bad B']);
-    expect(brief(abandonedItems(result.end))).toBe('B failed');
+    const back = abandonedItems(result.end).map(({ item, state, error }) => [
+      item,
+      state,
+      error.message,
+    ]);
+    expect(back).toEqual([
+      ['B', 'failed', 'bad B'],
+      ['D', 'failed', 'bad D'],
+    ]);
   });
 
   test('a checkpoint stops before a row that a deadline hands back', () => {

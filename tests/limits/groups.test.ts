@@ -90,6 +90,65 @@ describe('turns', () => {
     expect(starts).toContain('a0@10 b0@12 a1@14');
   });
 
+  test("one group's retry does not wait behind all of another's", () => {
+    const starts = startsOf(({ logged }) => {
+      const handler = (item, { attempt }) => (attempt > 1 ? taking(1)(item) : throwing('down')());
+      const retry = { attempts: 2, delayMs: 10, requeue: true };
+      const queue = queueOf(flood('a', 9));
+      queue.consume(logged(handler), { retry }).subscribe();
+      queue.offer('b0');
+    });
+    expect(starts).toContain('a0@10 a1@11 b0@12 a2@13');
+  });
+
+  test.each([1, 2])(
+    'parked items keep no other group out, and stay bounded (%i consumers)',
+    (consumers) => {
+      let queue;
+      let most = 0;
+      const starts = startsOf(({ logged, at }) => {
+        queue = queueOf(flood('a', 50), { capacity: 2, onAbandon: () => {} });
+        const retry = { attempts: 2, delayMs: 1_000, requeue: true };
+        for (let n = 0; n < consumers; n++)
+          record(
+            queue.consume(
+              logged(() => failing()),
+              { retry },
+            ),
+          );
+        queue.stats$.subscribe(({ queued, running }) => (most = Math.max(most, queued + running)));
+        at(20, () => [...'bcdefg'].forEach((name) => record(queue.put$(`${name}0`))));
+        at(50, () => queue.abort());
+      });
+      expect(starts).toContain('b0@20');
+      expect(most).toBeLessThanOrEqual(2 * 2 + 2 * consumers);
+    },
+  );
+
+  test("a group's first sender may wait, though a flood has used up maxWaiting", () => {
+    const queue = queueOf(flood('a', 9), { capacity: 1, maxWaiting: 2 });
+    const ends = ['b0', 'b1', 'c0', 'd0'].map((item) => record(queue.put$(item)).end?.code);
+    expect(ends).toEqual([undefined, 'QUEUE_FULL', undefined, 'QUEUE_FULL']);
+  });
+
+  test("a sender has its turn once another group's item frees its key", () => {
+    const starts = startsOf(({ logged }) => {
+      const queue = queueOf([], { capacity: 2 });
+      const options = { concurrency: 4, groupConcurrency: 1, key: (item) => item[1] };
+      queue.consume(logged(taking(10)), options).subscribe();
+      for (const item of [...flood('a', 9), 'b0']) queue.put$(item).subscribe();
+    });
+    expect(starts).toContain('b0@10');
+  });
+
+  test('under latestBy, a turn lets no sender pass an older one of its key', () => {
+    const starts = startsOf(({ logged }) => {
+      const queue = queueOf([...flood('a', 4), 'b3'], { capacity: 1, latestBy: (item) => item[1] });
+      queue.consume(logged()).subscribe();
+    });
+    expect(starts).toMatch(/b3@\d$/);
+  });
+
   test("latestBy and 'drop-oldest' drop what they would without groups", () => {
     const dropped = [];
     const options = { capacity: 3, overflow: 'drop-oldest', onDrop: (item) => dropped.push(item) };

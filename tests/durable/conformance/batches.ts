@@ -1,4 +1,4 @@
-import { Shutdown } from 'rx-drain';
+import { RateLimit, Shutdown } from 'rx-drain';
 import { outcomeOf, range, sorted, until } from '../helpers';
 import { can } from '../targets';
 
@@ -67,6 +67,23 @@ export function batches(world) {
       expect([await world.deadIds(), await world.stored()]).toEqual([['item-1'], 0]);
     },
   );
+
+  it('gives rows that it fails, and an item above its rate, no attempt that their policy denies', async () => {
+    const queue = await world.fill([0, 1, 2, 9]);
+    const seen = [];
+    const handler = (items, { fail }) => {
+      seen.push(items.join());
+      for (const index of [1, 2]) fail(index, 'bad row');
+    };
+    const retry = { attempts: 5, delayMs: HOUR, when: (error) => error !== 'bad row' };
+    const rate = new RateLimit({ limit: 5, perMs: 1, cost: Number });
+    const options = { size: 4, lingerMs: HOUR, retry, rate, deadLetter() {} };
+    const outcome = outcomeOf(queue.consumeBatches(handler, options));
+    await until(async () => (await world.deadIds()).length === 2);
+    await Promise.all([queue.close(), outcome]);
+    expect(seen).toEqual(['0,1,2']);
+    expect((await world.deadIds()).sort()).toEqual(['item-1', 'item-2', 'item-9']);
+  });
 
   it('names the cause of bad options', () => {
     const consume = (options) => () => world.queue().consumeBatches(() => {}, options);
