@@ -75,22 +75,31 @@ function causeOfLoss(run: SweepRun, item: History): string {
     abandonedItems.some((each) => run.items.idsOf(each.item).includes(item.id)),
   );
   if (reader) return `"${reader.name}" had read it when its stream ended. Give pull an onUnsent.`;
-  if (run.items.mayHold) {
-    return (
-      `${name} never reached a stage, and a stock operator that holds items follows probe.entered. ` +
-      'Put the gate before that, or make it a stage, such as boundedConcatMap or boundedBatchMap.'
-    );
+  return `${name} never reached a stage. ${placeBeforeStages(run, item)}`;
+}
+
+function placeBeforeStages({ items, report }: SweepRun, { id }: History): string {
+  const source = report?.problems.find(({ kind }) => kind === 'source');
+  if (source) {
+    return `"${source.name}" was still reading. End a slow read with the signal that pull gives.`;
+  }
+  if (items.enteredInStop.has(id) && !items.mayHold) {
+    return 'It entered after the request, and a filter or the gate threw it away. Stop the source itself, with takeUntil directly after it.';
   }
   return (
-    `${name} never reached a stage. It stayed in its source, in a filter, or in a stock operator ` +
-    'such as debounceTime, or a buffer before the gate. Put takeUntil directly after the source, and end a slow read with the signal that pull gives.'
+    'A stock operator before the gate, such as bufferCount or mergeMap, had kept it. Put takeUntil ' +
+    'directly after the source, or use a stage, such as boundedConcatMap or boundedBatchMap.'
   );
 }
 
 export function onUnawaited(caller: Caller | undefined): string {
+  if (caller?.kind === 'emission') {
+    return `An operator after "${caller.name}" started that work, and nothing waits for a promise in finalize, a tap or a subscribe. Move it into a stage or shutdown.defer.`;
+  }
   if (caller && caller.kind !== 'task') {
-    const who = caller.kind === 'handler' ? 'handler of' : caller.kind;
-    return `The ${who} "${caller.name}" started that work, and did not wait for it. Await it, or return it.`;
+    const { kind, name } = caller;
+    const who = kind === 'handler' || kind === 'onAbandon' ? `${kind} of` : kind;
+    return `The ${who} "${name}" started that work, and did not wait for it. Await it, or return it.`;
   }
   return (
     'No handler started that work, and nothing waits for a promise in finalize, a tap or a subscribe. ' +

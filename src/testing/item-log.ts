@@ -51,8 +51,9 @@ export class ItemLog {
   /** How many subscriptions through a probe are open. */
   subscriptions = 0;
   isProbed = false;
-  /** Whether the work itself tells of its end, with `probe.finish`. */
-  seesWork = false;
+  isStopping = false;
+  /** The ids that entered after the request. */
+  readonly enteredInStop = new Set<unknown>();
   /** Whether a stock operator that may hold items lies between `probe.entered` and a stage. */
   mayHold = false;
   /** Whether `resolve` had to count the results, because none named its item. */
@@ -69,7 +70,10 @@ export class ItemLog {
   add(kind: ItemEventKind, id: unknown, frame = this.now()): void {
     this.events.push({ frame, kind, id, caller: callers.getStore() });
     this.isProbed ||= kind === 'entered' || kind === 'finished';
-    if (kind === 'entered') for (const each of flatten(id)) this.entered.add(each);
+    for (const each of kind === 'entered' ? flatten(id) : []) {
+      this.entered.add(each);
+      if (this.isStopping) this.enteredInStop.add(each);
+    }
   }
 
   /** The ids with which a value, or the items in it, have entered. If none has, the value itself. */

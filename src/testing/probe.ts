@@ -69,10 +69,7 @@ export function createProbe(log: ItemLog, onCall: () => void): Probe {
     entered: (idOf) => operator('entered', idOf),
     finished: (idOf) => operator(idOf ? 'finished' : 'result', idOf),
     enter: record('entered'),
-    finish(id) {
-      log.seesWork = true;
-      record('finished')(id);
-    },
+    finish: record('finished'),
     handBack: record('handed back'),
     message(id) {
       log.messages.add(id);

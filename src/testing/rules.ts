@@ -4,6 +4,7 @@ import { causesOf, summarize } from '../support/printable.js';
 import * as hints from './hints.js';
 import { History, type ItemEvent, type ItemEventKind } from './item-log.js';
 import { show, showItems, showSome } from './show.js';
+import type { Caller } from './spy.js';
 import type { StageEvent } from './stage-log.js';
 import { MAX_EVENTS_IN_ALL, type SweepRun } from './sweep-run.js';
 import type { PendingTimer } from './virtual-clock.js';
@@ -42,11 +43,12 @@ export function checkRun(run: SweepRun, isForced: boolean, requireDrain: boolean
     fault('Unknown', unknown, 'finished, but never entered', () => hints.ON_UNKNOWN),
     ...answerFaults(run, entered, messages),
     cutOffFault(run, byId),
-    ...unprobedFaults(run),
+    unprobedFault(run),
+    lost.length === 0 && unfinishedFault(run),
     !isForced && deadlineFault(run),
     ...leakFaults(run),
     errorFault(run),
-    requireDrain && !isForced && drainFault(run, items),
+    !isForced && requireDrain && drainFault(run, items),
   ];
   return {
     faults: faults.filter((each) => typeof each === 'string'),
@@ -101,6 +103,19 @@ function answerFaults(run: SweepRun, entered: History[], messages: History[]): F
   ];
 }
 
+/** Whether anything but the report has an abandoned item. A checkpoint has it through `ack`. */
+function isTaken(
+  run: SweepRun,
+  items: Map<unknown, History>,
+  { stage, item, entry }: StageEvent,
+): boolean {
+  return (
+    stage.hasOnAbandon ||
+    entry?.ack !== undefined ||
+    run.items.idsOf(item).some((id) => items.get(id)?.count('handed back', 'nacked', 'finished'))
+  );
+}
+
 /** The stop threw away its grace period, though nothing had failed. */
 function cutOffFault(run: SweepRun, items: Map<unknown, History>): Finding {
   const { stages, report, scope } = run;
@@ -112,14 +127,13 @@ function cutOffFault(run: SweepRun, items: Map<unknown, History>): Finding {
     ...(report?.problems ?? []).flatMap(({ state, error }) => (state === 'failed' ? [error] : [])),
   ];
   if (report?.outcome !== 'drained' || !errors.every(isOfStop)) return undefined;
-  const isTaken = ({ stage, item, entry }: StageEvent): boolean =>
-    stage.hasOnAbandon ||
-    entry?.ack !== undefined ||
-    run.items.idsOf(item).some((id) => items.get(id)?.count('handed back', 'nacked', 'finished'));
   const cutOff = stages.events.filter((event) => {
     const { kind, stage, why, state } = event;
     if (kind !== 'abandoned' || !stages.hasJoined(stage) || isPlanned(why)) return false;
-    return isOfStop(why) && (state === 'requesting' || (state === 'draining' && !isTaken(event)));
+    return (
+      isOfStop(why) &&
+      (state === 'requesting' || (state === 'draining' && !isTaken(run, items, event)))
+    );
   });
   const ids = cutOff.flatMap(({ item }) => run.items.idsOf(item));
   return (
@@ -129,26 +143,34 @@ function cutOffFault(run: SweepRun, items: Map<unknown, History>): Finding {
   );
 }
 
-/** Where the work does not tell the probe of its end, these facts stand in for that. */
-function unprobedFaults(run: SweepRun): Finding[] {
-  const { items, report, stages, timersAtEnd, strayStages, stoppedAt } = run;
-  if (items.seesWork || report?.outcome !== 'drained') return [heldFault(run)];
-  const unawaited = timersAtEnd.find(({ func: { setBy: caller }, callAt }) => {
-    if (!caller?.entry || callAt <= stoppedAt) return false;
-    return stages.events.some(({ kind, entry }) => kind === 'completed' && entry === caller.entry);
-  });
-  return [
-    heldFault(run),
-    !items.isProbed && strayStages[0] && `Lost: ${hints.onStrayStage(strayStages[0])}`,
-    unawaited &&
-      `Unfinished: ${describeTimers([unawaited])} was to end after the shutdown had ended.\n` +
-        `${hints.onUnawaited(unawaited.func.setBy)} If it is no work, clear it.`,
-  ];
+/** Work that was still going at the end, though whoever started it had said that it was done. */
+function unfinishedFault({ report, stages, timersAtEnd, stoppedAt }: SweepRun): Finding {
+  const isDone = ({ kind, name, entry }: Caller): boolean => {
+    // A task's timer is that of a source, which waits for an item that will not be taken.
+    if (kind === 'task') return false;
+    if (kind === 'emission') return report?.outcome === 'drained';
+    if (entry)
+      return stages.events.some((each) => each.kind === 'completed' && each.entry === entry);
+    const own = kind === 'onAbandon' ? `${name}/onAbandon` : name;
+    return !report?.problems.some((problem) => problem.name.endsWith(own));
+  };
+  const timer = timersAtEnd.find(
+    ({ func: { setBy, isLimit }, callAt }) =>
+      setBy && !isLimit && callAt > stoppedAt && isDone(setBy),
+  );
+  return (
+    timer &&
+    `Unfinished: ${describeTimers([timer])} was to end after the shutdown had ended.\n` +
+      `${hints.onUnawaited(timer.func.setBy)} If it is no work, clear it.`
+  );
 }
 
-function heldFault({ items, report }: SweepRun): Finding {
+/** Where no probe follows the items, these facts stand in for it. */
+function unprobedFault({ items, report, strayStages: [stray] }: SweepRun): Finding {
+  if (items.isProbed) return undefined;
   const held = report?.problems.find(({ error }) => error instanceof ItemsHeldError);
-  return !items.isProbed && held && `Lost: ${hints.onProblem(held)}`;
+  if (held) return `Lost: ${hints.onProblem(held)}`;
+  return stray && report?.outcome === 'drained' && `Lost: ${hints.onStrayStage(stray)}`;
 }
 
 /** The items that fail in a drain, though they complete in `unstopped`, where no such error comes. */
@@ -199,7 +221,7 @@ function deadlineFault({ isHeldByMain, hasPipeline, end, deadline, stoppedAt }: 
 }
 
 function leakFaults(run: SweepRun): Finding[] {
-  const { isEndless, leakedHandles, leftTimers, leftSubscriptions, unhandled } = run;
+  const { isEndless, leakedHandles, leftTimers, leftSubscriptions, unhandled, rejection } = run;
   return [
     isEndless && `Endless: the run was still going after ${MAX_EVENTS_IN_ALL} events.`,
     leakedHandles.length > 0 &&
@@ -211,6 +233,9 @@ function leakFaults(run: SweepRun): Finding[] {
     leftSubscriptions > 0 &&
       `Leaked: ${leftSubscriptions} subscription(s) through a probe outlived the shutdown.`,
     unhandled && `Unhandled: ${show(unhandled.error)}`,
+    rejection &&
+      `Unhandled: a promise rejected with ${summarize(rejection.error)}\n` +
+        'That crashes a real process. Await the promise, or catch its error.',
   ];
 }
 

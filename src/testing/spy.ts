@@ -2,12 +2,13 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { HandlerCall } from '../engine/call.js';
 import type { Entry } from '../engine/entry.js';
+import { Outlet } from '../engine/outlet.js';
 import { Stage } from '../engine/stage.js';
 import { Task } from '../shutdown/task.js';
 
-/** The handler, task, hook or resource that has started the code which is running. */
+/** Who has started the code which is running. An emission is that of a stage's result or end. */
 export interface Caller {
-  kind: 'handler' | Task['kind'];
+  kind: 'handler' | 'emission' | 'onAbandon' | Task['kind'];
   name: string;
   /** For a handler: its item, or the first of its batch. */
   entry?: Entry<unknown> | undefined;
@@ -28,15 +29,40 @@ export function spy<O, K extends keyof O>(
   return () => void (object[key] = own);
 }
 
+/** Has a method run on behalf of a caller, or of none. */
+function attribute<K extends string, O extends Record<K, (...args: never[]) => unknown>>(
+  prototype: O,
+  key: K,
+  callerOf: (self: O) => Caller | undefined,
+): () => void {
+  return spy(prototype, key, (own) => {
+    return function (this: O, ...args: never[]) {
+      return callers.run(callerOf(this), () => own.apply(this, args));
+    } as O[K];
+  });
+}
+
+const emission = (outlet: Outlet): Caller => ({ kind: 'emission', name: outlet['host'].name });
+
 /** While `work` runs, keeps `callers` and tells of every new stage, also one with no shutdown. */
 export async function spyingOnEngine(
   onStage: (stage: Stage<unknown>) => void,
   work: () => Promise<void>,
 ): Promise<void> {
   const restorers = [
+    // What a stage goes on to do, such as reading its source, is not the work of whoever woke it.
+    attribute(Stage.prototype, 'run', () => undefined),
+    attribute(Outlet.prototype, 'emit', emission),
+    attribute(Outlet.prototype, 'end', emission),
     spy(Stage.prototype, 'fillFrom', (fillFrom) => {
       return function (this: Stage<unknown>, intake) {
         fillFrom.call(this, intake);
+        const { plan, name } = this;
+        if (plan.onAbandon)
+          attribute(plan as { onAbandon: (items: never) => unknown }, 'onAbandon', () => ({
+            kind: 'onAbandon',
+            name,
+          }));
         onStage(this);
       };
     }),
@@ -49,7 +75,8 @@ export async function spyingOnEngine(
           entry,
           isRetry: attempt.number > 1,
         };
-        invoke.call(this, (...args) => callers.run(caller, handler, ...args), input);
+        const traced: typeof handler = (...args) => callers.run(caller, handler, ...args);
+        callers.run(undefined, () => invoke.call(this, traced, input));
       };
     }),
     spy(Task.prototype, 'start', (start) => {

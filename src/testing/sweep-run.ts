@@ -6,6 +6,7 @@
  * - The stop never comes in the middle of synchronous code, where no signal could come either.
  * - The process ends with the millisecond of the report. Time goes on only to show what it left undone.
  */
+import { runInThisContext } from 'node:vm';
 import { firstValueFrom, isObservable, tap, timer } from 'rxjs';
 import type { Stage } from '../engine/stage.js';
 import { whenReady } from '../node/run.js';
@@ -21,7 +22,7 @@ import { ItemLog, type IdOf } from './item-log.js';
 import type { Moment } from './moment.js';
 import { createProbe, type Probe } from './probe.js';
 import { callProgram, onRead, type Program } from './program.js';
-import { spyingOnEngine } from './spy.js';
+import { spy, spyingOnEngine } from './spy.js';
 import { StageLog } from './stage-log.js';
 import type { PendingTimer, VirtualClock } from './virtual-clock.js';
 
@@ -42,6 +43,10 @@ const afterUnlessQuiet: After = (when, work, isQuiet) => {
   return { unsubscribe: () => (isCancelled = true) };
 };
 
+/** Jest gives tests a copy of `process`, which hears of no rejection. */
+const realProcess: { emit(event: string, ...args: unknown[]): boolean } =
+  runInThisContext('process');
+
 export class SweepRun {
   readonly items: ItemLog;
   readonly stages: StageLog;
@@ -61,6 +66,8 @@ export class SweepRun {
   isEndless = false;
   /** What a timer threw, as RxJS's do for an error that nobody handles. */
   unhandled: Failure | undefined;
+  /** The first promise that rejected with no handler, while the process lived. */
+  rejection: Failure | undefined;
   /** What a `withAck` acknowledged. */
   readonly acknowledged: { frame: number; item: unknown }[] = [];
   /** What the stages were busy with at the deadline. */
@@ -123,11 +130,13 @@ export class SweepRun {
 
   /** Afterwards nothing is recorded, and nothing of this run is left to disturb the next. */
   private async within(play: () => Promise<void>): Promise<void> {
+    const restorers = [...this.clock.findLimits(), this.catchRejections()];
     try {
       await spyingOnEngine((stage) => this.stages.watch(stage), play);
     } catch (error) {
       if (!this.isEndless) throw error;
     } finally {
+      for (const restore of restorers) restore();
       this.leftTimers = this.clock.pending;
       this.leftSubscriptions = this.items.subscriptions;
       this.isOver = true;
@@ -136,6 +145,15 @@ export class SweepRun {
     if (this.report) return;
     const { cleanupMs } = this.scope.limits;
     await this.clock.run(this.clock.now + cleanupMs, () => this.scope.sequence.state !== 'stopped');
+  }
+
+  /** They are kept from the test runner, whose own listener would fail the test with no hint. */
+  private catchRejections(): () => void {
+    return spy(realProcess, 'emit', (emit) => (event, ...args) => {
+      if (event !== 'unhandledRejection') return emit.call(realProcess, event, ...args);
+      if (this.clock.now <= this.stoppedAt) this.rejection ??= { error: args[0] };
+      return true;
+    });
   }
 
   /**
@@ -225,6 +243,7 @@ export class SweepRun {
     const shutdown = this.shutdown;
     const { forceAfterMs } = this.moment as Moment;
     this.hasStopped = true;
+    this.items.isStopping = true;
     if (forceAfterMs === 0) return shutdown.force();
     if (forceAfterMs) setTimeout(() => shutdown.force(), forceAfterMs);
     this.stages.isRequesting = true;

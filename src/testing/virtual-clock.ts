@@ -25,8 +25,8 @@ export interface PendingTimer {
   delay?: number;
   createdAt: number;
   callAt: number;
-  /** Its callback, with whoever set it. */
-  func: { setBy?: Caller };
+  /** Its callback, with whoever set it, and whether it proved to be a time limit when it fired. */
+  func: { setBy?: Caller | undefined; isLimit?: boolean };
 }
 
 type SetTimer = (work: (...args: unknown[]) => void, ...rest: never[]) => unknown;
@@ -35,6 +35,7 @@ export class VirtualClock {
   private readonly clock: ReturnType<typeof FakeTimers.install>;
   /** The timer that marks the end of the current `run`. */
   private marker: unknown;
+  private firedLast: PendingTimer['func'] = {};
 
   constructor(clock: ReturnType<typeof FakeTimers.install>) {
     this.clock = clock;
@@ -44,8 +45,12 @@ export class VirtualClock {
     for (const method of ['setTimeout', 'setInterval'] as const) {
       spy(clock as Record<typeof method, SetTimer>, method, (set) => (work, ...rest) => {
         const caller = callers.getStore();
-        const func = (...args: unknown[]): void => callers.run(caller, work, ...args);
-        return set(caller ? Object.assign(func, { setBy: caller }) : work, ...rest);
+        const func = (...args: unknown[]): void => {
+          this.firedLast = func;
+          callers.run(caller, work, ...args);
+        };
+        func.setBy = caller;
+        return set(func, ...rest);
       });
     }
   }
@@ -60,6 +65,28 @@ export class VirtualClock {
     const all: PendingTimer[] =
       timers instanceof Map ? [...timers.values()] : Object.values(timers);
     return all.filter(({ id }) => id !== Number(this.marker));
+  }
+
+  /**
+   * Marks each timer that settles a contestant of a race, or aborts a signal, as a time limit.
+   *
+   * @returns The functions that end this.
+   */
+  findLimits(): (() => void)[] {
+    const mark = (): void => void (this.firedLast.isLimit = true);
+    return [
+      spy(Promise, 'race', (race) => (values: Iterable<unknown>) => {
+        const all = [...values];
+        for (const each of all) if (each instanceof Promise) each.then(mark, mark);
+        return race.call(Promise, all);
+      }),
+      spy(AbortController.prototype, 'abort', (abort) => {
+        return function (this: AbortController, reason) {
+          mark();
+          abort.call(this, reason);
+        };
+      }),
+    ];
   }
 
   /** Drops every timer, and goes back to 0. */
@@ -100,6 +127,7 @@ export class VirtualClock {
   }
 
   private fireNext(): Failure | undefined {
+    this.firedLast = {};
     try {
       this.clock.next();
       return undefined;

@@ -192,7 +192,7 @@ test('a leaked producer handle', async () => {
 test('a partial batch that is never flushed', async () => {
   const { lost, replay, message } = await failureOf(pipelines.partialBatch(true));
   expect({ lost, replay }).toEqual({ lost: [0], replay: { atMs: 2 } });
-  expect(message).toContain('a stock operator that holds items follows probe.entered');
+  expect(message).toContain('A stock operator before the gate');
 });
 
 test('a leaked interval', async () => {

@@ -35,7 +35,7 @@ describe('the end of the process', () => {
     await expect(sweep).rejects.toThrow(/Unfinished: a timeout of 5 ms.*\nThe handler of "save"/);
   });
 
-  test("does not mind a handler's spare timer, if the work tells the probe of its end", async () => {
+  test("does not mind a handler's spare timer", async () => {
     const sweep = sweepShutdown(({ shutdown, probe }) =>
       gated(shutdown).pipe(
         probe.entered(),

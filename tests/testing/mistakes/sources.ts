@@ -31,7 +31,7 @@ export const sources: Record<string, Mistake> = {
   },
 
   'bufferCount comes before the gate': {
-    hint: /Lost[^]*(stock operator|before the gate)/,
+    hint: /Lost[^]*stock operator before the gate/,
     program: (world, isMended) => (shutdown) => {
       const gate = takeUntil<never>(shutdown.requested$);
       return isMended
@@ -41,7 +41,7 @@ export const sources: Record<string, Mistake> = {
   },
 
   'a stock mergeMap looks orders up before the gate': {
-    hint: /Lost[^]*(stock operator|before the gate)/,
+    hint: /Lost[^]*between pull and save. A stock operator/,
     program: (world, isMended) => (shutdown) => {
       const gate = takeUntil<number>(shutdown.requested$);
       const orders$ = pull(() => world.orders({ ms: 5 }));
@@ -84,7 +84,7 @@ export const sources: Record<string, Mistake> = {
   },
 
   'a filter throws away what arrives while the balancer is told': {
-    hint: /Lost[^]*never reached a stage[^]*filter/,
+    hint: /Lost[^]*after the request, and a filter/,
     program: (world, isMended) => (shutdown) => {
       shutdown.on('traffic', 'balancer', () => world.sleep(10));
       return world.orders$.pipe(
