@@ -144,7 +144,7 @@ function cutOffFault(run: SweepRun, items: Map<unknown, History>): Finding {
 }
 
 /** Work that was still going at the end, though whoever started it had said that it was done. */
-function unfinishedFault({ report, stages, timersAtEnd, stoppedAt }: SweepRun): Finding {
+function unfinishedFault({ report, stages, timersAtEnd }: SweepRun): Finding {
   const isDone = ({ kind, name, entry }: Caller): boolean => {
     // A task's timer is that of a source, which waits for an item that will not be taken.
     if (kind === 'task') return false;
@@ -155,8 +155,7 @@ function unfinishedFault({ report, stages, timersAtEnd, stoppedAt }: SweepRun): 
     return !report?.problems.some((problem) => problem.name.endsWith(own));
   };
   const timer = timersAtEnd.find(
-    ({ func: { setBy, isLimit }, callAt }) =>
-      setBy && !isLimit && callAt > stoppedAt && isDone(setBy),
+    ({ func: { setBy, isLimit } }) => setBy && !isLimit && isDone(setBy),
   );
   return (
     timer &&

@@ -56,6 +56,11 @@ const pairs = {
         }),
       ),
   ],
+  'a write that takes no time': [
+    /Unfinished[^]*handler of/,
+    (isMended) => (shutdown) =>
+      gated(shutdown).pipe(boundedConcatMap(() => (isMended ? sleep(0) : void sleep(0)))),
+  ],
   'a put that is refused': [
     /Unhandled[^]*QueueClosedError[^]*await/i,
     (isMended) => (shutdown) => {
