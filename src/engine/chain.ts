@@ -2,6 +2,7 @@
  * The stock operators that lie between a sender and the next stage, or the subscriber. The sender
  * is a paced source, a stage's consumer or a gate. `share` and hand-written operators hide the rest.
  */
+import { asapScheduler } from 'rxjs';
 import { Emission, NOTHING, type DemandLine } from './demand.js';
 import type { Supervisor } from './supervisor.js';
 import { intercept, interceptsCompletion, interceptsErrors, isStopped } from './rxjs-internals.js';
@@ -103,16 +104,13 @@ export class Chain implements OperatorListener {
     });
   }
 
-  /** An operator may request the stop, whose completion must not overtake the value in its hands. */
+  /**
+   * An operator may request the stop, whose completion must not overtake the value in its hands. Nor
+   * may it follow at once: `bufferTime` drops what it is sent before it has opened its next buffer.
+   */
   whenQuiet(work: () => void): void {
-    const operator = this.operators?.find(({ isPassing }) => isPassing);
-    if (!operator) return work();
-    const again = (): void => {
-      if (operator.isPassing) return;
-      operator.onRelease.delete(again);
-      this.whenQuiet(work);
-    };
-    operator.onRelease.add(again);
+    if (this.isPassing) asapScheduler.schedule(work);
+    else work();
   }
 
   /** What its operators hold has gone back to its source, so their end loses nothing. */

@@ -48,15 +48,16 @@ class Gate {
   }
 
   private shut(reason: unknown): void {
-    const { line, notifier } = this;
+    const { line, notifier, chain } = this;
     // An operator after the gate has made the request, and still has an item in its hands.
     if (line.emission) return line.emission.defer(() => this.shut(reason));
+    if (chain?.isPassing) return chain.whenQuiet(() => this.shut(reason));
     const next = (): void => {
       notifier.next(reason);
       notifier.complete();
     };
     guard(() => line.emit(new Emission(NOTHING, true), { next }));
-    this.chain?.awaitOperators();
+    chain?.awaitOperators();
   }
 }
 

@@ -39,7 +39,7 @@ export class ReturnedItems<T> implements Leftovers<T> {
     }
   }
 
-  /** An operator before the stage threw on this value. It is no `T`, so `onAbandon` cannot have it. */
+  /** An operator before the stage threw on this value, or caused a stop. It is no `T`, so `onAbandon` cannot have it. */
   keepRejected(value: unknown, error: unknown): void {
     const item = { item: value as T, state: 'failed', error } as const;
     this.count++;

@@ -76,8 +76,8 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
 
   end(failure?: Failure): void {
     const { emission, rejected } = this.demand;
-    if (failure && rejected?.error === failure.error) this.keep(rejected?.value, failure.error);
-    else if (failure && emission) this.keep(emission.value, failure.error);
+    if (failure && rejected && rejected.error === failure.error) this.keep(rejected, failure.error);
+    else if (failure && emission) this.keep(emission, failure.error);
     this.unsubscribe();
     this.ended(failure);
   }
@@ -93,6 +93,9 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
     if (reason instanceof DrainTimeoutError && isOpen && !stageSubscriber.isInHandler) {
       stage.advise(ungated('The source', stage.name));
     }
+    // An operator on the way has caused the stop, and what it passes on will find nobody.
+    const { emission } = this.demand;
+    if (emission && !emission.hasArrived && !stageSubscriber.closed) this.keep(emission, reason);
     return stageSubscriber.stop(reason);
   }
 
@@ -104,8 +107,11 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
     this.stage.report(callback, error);
   }
 
-  /** Hands back a value that was on its way through the operators when an error ended them. */
-  private keep(value: unknown, error: unknown): void {
+  /** Hands back a value that was on its way through the operators when an error or a stop ended them. */
+  private keep(sent: { value: unknown }, error: unknown): void {
+    const { value } = sent;
+    // Each feed of a queue has an inlet, and only one may keep it.
+    sent.value = NOTHING;
     if (value === NOTHING || this.demand.isJob?.(value)) return;
     this.stage.leftovers.keepRejected(value, error);
   }

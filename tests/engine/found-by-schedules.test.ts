@@ -1,6 +1,17 @@
-import { NEVER, Subject, concat, of, takeUntil, throwError } from 'rxjs';
+import {
+  NEVER,
+  Subject,
+  bufferTime,
+  concat,
+  debounceTime,
+  of,
+  take,
+  takeUntil,
+  tap,
+  throwError,
+} from 'rxjs';
 import { Shutdown, WorkQueue, boundedConcatMap, boundedMergeMap, broadcast, pull } from 'rx-drain';
-import { record, sleep, useFakeClock } from '../../marble-tests/helpers';
+import { brief, forever, record, sleep, throwing, useFakeClock } from '../../marble-tests/helpers';
 
 const { tick } = useFakeClock();
 const echo = (item) => [item];
@@ -92,4 +103,125 @@ describe('a handler that is still at work at the deadline', () => {
     expect(result.end.code).toBe('DRAIN_TIMEOUT');
     expect(warn).not.toHaveBeenCalled();
   });
+});
+
+describe('a checkpoint', () => {
+  it('does not pass an item whose result an abort cuts off in mid-emission', async () => {
+    const queue = new WorkQueue<string>({ onAbandon() {} });
+    const onCheckpoint = jest.fn();
+    record(
+      queue
+        .consume((item) => sleep(1, item), { onCheckpoint })
+        .pipe(
+          tap(() => queue.abort()),
+          boundedConcatMap(echo),
+        ),
+    );
+    const answer = queue.submit('a').catch((error) => error);
+    await tick(5);
+    expect((await answer).code).toBe('DRAIN_ABORTED');
+    expect(onCheckpoint).not.toHaveBeenCalled();
+  });
+
+  it('does not pass a submitted item whose deadLetter fails', async () => {
+    const queue = new WorkQueue<string>({ onAbandon() {} });
+    const onCheckpoint = jest.fn();
+    record(queue.consume(throwing('bad'), { deadLetter: throwing('worse'), onCheckpoint }));
+    const answer = queue.submit('a').catch((error) => error);
+    await tick(5);
+    expect(await answer).toBe('bad');
+    expect(onCheckpoint).not.toHaveBeenCalled();
+  });
+
+  it('is not cut off by a phase limit while it is being saved', async () => {
+    const shutdown = new Shutdown({ phaseLimitsMs: { consumers: 5 } });
+    const events: string[] = [];
+    const onCheckpoint = () => sleep(10).then(() => events.push('saved'));
+    shutdown.defer('database', () => events.push('closed'));
+    record(of('a').pipe(boundedConcatMap(echo, { shutdown, onCheckpoint })));
+    shutdown.request();
+    await tick(20);
+    expect(events).toEqual(['saved', 'closed']);
+    expect((await shutdown.done).outcome).toBe('timed-out');
+  });
+});
+
+describe('it is no planned end, and so the report is not ok,', () => {
+  async function reportOf(shutdown: Shutdown) {
+    await tick(5);
+    shutdown.request();
+    await tick(10_000);
+    return shutdown.done;
+  }
+
+  it("when a later stage's until cuts off a stage in mid-emission", async () => {
+    const shutdown = new Shutdown();
+    const until = new Subject<void>();
+    record(
+      of('a', 'b').pipe(
+        boundedConcatMap((item) => sleep(1, item), { shutdown, onAbandon() {} }),
+        boundedConcatMap(() => (until.next(), []), { until }),
+      ),
+    );
+    expect(await reportOf(shutdown)).toMatchObject({ ok: false, totals: { abandoned: 1 } });
+  });
+
+  it('when work is still running after a take', async () => {
+    const shutdown = new Shutdown();
+    const handler = (item) => (item === 'a' ? sleep(1, item) : forever());
+    record(
+      of('a', 'b').pipe(
+        boundedMergeMap(handler, { concurrency: 2, shutdown, onAbandon() {} }),
+        take(1),
+      ),
+    );
+    expect(await reportOf(shutdown)).toMatchObject({ ok: false, totals: { abandoned: 1 } });
+  });
+});
+
+describe('an operator between stages that stops the pipeline', () => {
+  it('has the result in its hands listed in the report', async () => {
+    const stop$ = new Subject<void>();
+    const shutdown = new Shutdown();
+    record(
+      of('a').pipe(
+        boundedConcatMap((item) => sleep(1, `result of ${item}`), { shutdown }),
+        tap(() => stop$.next()),
+        boundedConcatMap(echo),
+        takeUntil(stop$),
+      ),
+    );
+    await tick(5);
+    shutdown.request();
+    const { stages } = await shutdown.done;
+    expect(brief(stages.flatMap(({ abandonedItems }) => abandonedItems))).toBe(
+      'result of a failed',
+    );
+  });
+
+  it.each([
+    ['a gate', (source$, shutdown) => source$.pipe(takeUntil(shutdown.requested$))],
+    [
+      'a stage',
+      (source$, shutdown) => source$.pipe(takeUntil(shutdown.requested$), boundedConcatMap(echo)),
+    ],
+  ])(
+    'does not have %s complete into a bufferTime that is between two buffers',
+    async (_, start) => {
+      jest.spyOn(console, 'warn').mockImplementation(() => {});
+      const shutdown = new Shutdown();
+      const source$ = new Subject<string>();
+      const result = record(
+        start(source$, shutdown).pipe(
+          debounceTime(20),
+          bufferTime(10),
+          tap(() => shutdown.request()),
+          boundedConcatMap((items: string[]) => items),
+        ),
+      );
+      source$.next('a');
+      await tick(50);
+      expect([result.values, result.end]).toEqual([['a'], 'complete']);
+    },
+  );
 });

@@ -1,7 +1,7 @@
 /* The rules. Each looks at a finished run, and says what is wrong with it, if anything is. */
 import type { ShutdownReport } from 'rx-drain';
 import type { Library } from '../schedules/world.js';
-import type { Item } from './ledger.js';
+import { itemsOf, type Item } from './ledger.js';
 import { isHolding, isStage, type Program } from './program.js';
 import { Run } from './run.js';
 
@@ -16,7 +16,11 @@ const rules: Record<string, Rule> = {
   'lost, and ok': (run, { report, owed }) => report.ok && list(lost(run, owed)),
 
   'lost, with no place named': (run, { report, owed }) =>
-    list(lost(run, owed).filter((item) => !namesPlace(report, run.program, item))),
+    list(
+      lost(run, owed).filter(
+        (item) => !namesPlace(report, run.program, item) && !failedUnheard(run, item),
+      ),
+    ),
 
   'started, and handed back as unstarted': ({ ledger }) =>
     list(ledger.items.filter((item) => item.calledUnstartedBy && item.isStarted)),
@@ -81,6 +85,17 @@ function namesPlace({ problems }: ShutdownReport, { source, steps }: Program, it
       from.some((start) => name.startsWith(`${after ? 'between' : 'after'} ${start}`)) &&
       name.includes(after?.name ?? ''),
   );
+}
+
+/**
+ * An operator threw on it, and an `observeOn` still held that error when the stop was forced. The
+ * library cannot tell such an error from one that the program has caught and dealt with.
+ */
+function failedUnheard({ thrownOn, forcedAt, program: { steps } }: Run, item: Item) {
+  return [...thrownOn.values()].some(({ value, step, at }) => {
+    const next = steps.slice(step).find((later) => isStage(later) || later.op === 'observeOn');
+    return itemsOf(value).includes(item) && at === forcedAt && next && !isStage(next);
+  });
 }
 
 function hasExcuse({ program, hasFailed, forcedAt, workMs, cuts }: Run, report: ShutdownReport) {

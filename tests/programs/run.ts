@@ -25,10 +25,11 @@ export class Run {
   stoppedAt = Infinity;
   forcedAt = Infinity;
   endedAt = Infinity;
+  /** Where and when an operator threw each of its errors. */
+  readonly thrownOn = new Map<unknown, { value: Value; step: number; at: number }>();
   /** How things stood at `shutdown.done`. */
   done?: { at: number; report: ShutdownReport; owed: Ledger['owed'] };
   private shutdown!: Shutdown;
-  private readonly thrownOn = new Map<unknown, { value: Value; step: number }>();
 
   constructor(
     private readonly library: Library,
@@ -214,7 +215,7 @@ export class Run {
     const request = onNth(() => this.shutdown.request());
     const fail = onNth((value) => {
       const error = this.failure();
-      this.thrownOn.set(error, { value, step: at });
+      this.thrownOn.set(error, { value, step: at, at: this.clock.now });
       this.note(`step${at} throws on`, value);
       // Past the last stage the work is done, and the result has reached the user's own code.
       if (!this.program.steps.slice(at).some(isStage)) ledger.finish('nothing is owed for', value);

@@ -67,7 +67,8 @@ export class Bound {
   }
 
   check() {
-    const { world, name, plan, queued, workers, entries } = this.book;
+    const { world, name, plan, workers, entries } = this.book;
+    const queued = this.book.queued.filter(({ item }) => !world.unpaced.has(item));
     const { capacity, maxBytes = Infinity } = plan;
     const isShared = entries.some((entry) => entry.hasSecondBound);
     const most = capacity * (isShared ? 2 : 1);

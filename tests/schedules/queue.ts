@@ -160,9 +160,7 @@ export class Queue implements Auditor {
         .catch((error) => isExpected(error) || world.unexpected(error))
         .finally(() => worker.ended());
     }
-    // A child's stop ends its own consumer, and leaves the queue to the others.
-    const isLate = plan.owner === 'child' && streams.owners.child.shutdown.state === 'stopped';
-    if (isLate && feedsStage) worker.controls.isRetired = true;
+    this.followChild(worker, plan);
     const { size, ...policies } = policiesFor(worker);
     const results$ = size
       ? queue.consumeBatches<Item>(handlerFor(worker), { ...policies, size })
@@ -172,6 +170,19 @@ export class Queue implements Auditor {
     const submits = this.plan.senders.some(({ method }) => method.startsWith('submit'));
     const settled$ = results$.pipe(outOf(worker), submits ? acknowledge() : identity);
     streams.subscribe(name, plan, stages.addTo(settled$));
+  }
+
+  /** A child that stops alone retires its own consumer, and leaves the queue to the others. */
+  private followChild({ controls }: WorkerBook, { owner, stages, spawned }: ConsumerPlan) {
+    const { root, child } = this.streams.owners;
+    const { state } = child.shutdown;
+    const isTied = stages.length > 0 || (spawned && state === 'running');
+    if (owner !== 'child' || !isTied) return;
+    if (state === 'stopped') controls.isRetired = true;
+    if (this.plan.owner === 'child') return;
+    child.shutdown.phase$('consumers').subscribe(() => {
+      if (root.shutdown.state === 'running') controls.isRetired = true;
+    });
   }
 
   private async take(worker: WorkerBook, givesUpMs?: number) {

@@ -98,6 +98,11 @@ export class Run {
   readonly attempts: Call[] = [];
   readonly letters: Call[] = [];
   readonly results: Result[] = [];
+  /**
+   * A job that is run from inside a callback of the next stage does not wait for room there, since a
+   * handler may be waiting for that job. The books cannot tell in which stages a callback is nested.
+   */
+  private readonly mayBeUnpaced: boolean;
 
   constructor(
     readonly worker: WorkerBook,
@@ -105,7 +110,9 @@ export class Run {
     readonly startedFrom: number,
     readonly startedBy: number,
     readonly index?: number,
-  ) {}
+  ) {
+    this.mayBeUnpaced = !!worker.traits.emitsJobs && worker.world.reentries > 0;
+  }
 
   get last() {
     return this.attempts.at(-1)!;
@@ -175,6 +182,7 @@ export class Run {
   produce(item: Item, call: Call) {
     const isOwed = !call.timedOut && call.outcome !== 'stopped';
     this.results.push({ item, call, isOwed, isDelivered: false });
+    if (this.mayBeUnpaced) this.worker.world.unpaced.add(item);
     return item;
   }
 }

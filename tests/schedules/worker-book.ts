@@ -153,12 +153,8 @@ export class WorkerBook implements Auditor {
   }
 
   atEnd() {
-    // A child's stop ends its own consumers, and leaves their queue open.
-    const leavesQueue =
-      this.traits.isOfQueue && (this.plan as { owner?: string }).owner === 'child';
-    const takesAll = this.controls.takesItems && !leavesQueue;
     for (const { item, run, handedBack } of this.hasCompleted ? this.stage.entries : []) {
-      if (!handedBack || (run ? run.worker !== this : !takesAll)) continue;
+      if (!handedBack || (run ? run.worker !== this : !this.controls.takesItems)) continue;
       if (handedBack.state === 'failed' && this.isByHand) continue;
       this.stage.broke('false success', item, `came back, yet ${this.name} completed`);
     }

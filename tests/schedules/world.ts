@@ -55,6 +55,10 @@ export class World {
   /** The moment at which a teardown last called back into the library. */
   teardownActedAt = 0;
   private readonly calls = new Map<Place, number>();
+  /** The results of jobs that were started from inside a callback. */
+  readonly unpaced = new Set<Item>();
+  /** How many actions are under way that a callback began. */
+  reentries = 0;
   private actionsUnderWay = 0;
   private stopsFrom = Infinity;
   private moments = 0;
@@ -146,7 +150,9 @@ export class World {
       if (!('inside' in event) || event.inside !== place || event.nth !== nth) continue;
       this.note('program', `is inside ${callback}`);
       if (callback === 'teardown') this.teardownActedAt = this.moment();
+      this.reentries++;
       this.act(event.action);
+      this.reentries--;
     }
   }
 }
