@@ -3,10 +3,13 @@
 import { BOUND, finished, handle, items, throughput } from './work.mjs';
 
 export const using = (load, work) => async () => {
-  const library = await load();
-  return throughput(() => work(library))();
+  const loaded = await load();
+  return throughput(() => work(loaded))();
 };
-export const both = async () => ({ ...(await import('rxjs')), ...(await import('rx-drain')) });
+let library = 'rx-drain';
+/** Has this process measure another build. */
+export const useLibrary = (path) => (library = path);
+export const both = async () => ({ ...(await import('rxjs')), ...(await import(library)) });
 
 export const bareLoop = (concurrency) =>
   throughput(() => {

@@ -16,5 +16,9 @@ export default {
     'rate, never reached': withPolicy({ rate: { limit: 1e9, perMs: 10 } }),
     timeoutMs: withPolicy({ timeoutMs: 60_000 }),
   },
-  targets: [{ of: idle, to: 'no policy', atLeast: 0.95 }],
+  targets: [
+    { of: idle, to: 'no policy', atLeast: 0.95 },
+    { of: 'rate, never reached', to: 'no policy', atLeast: 0.6 },
+    { of: 'timeoutMs', to: 'no policy', atLeast: 0.6 },
+  ],
 };

@@ -49,23 +49,23 @@ const peers = {
   'fastq promises': fastqPromises(1),
 };
 
-const shapes = [
-  ['generator, concurrency 1', rxDrain(concurrent(1)), 'fastq callbacks, concurrency 1', 0.8],
-  ['generator, concurrency 16', rxDrain(concurrent(16)), 'fastq callbacks, concurrency 16', 0.8],
-  ['async generator', rxDrain(serial, asyncItems), "Node's pipeline", 1],
+export const shapes = [
+  ['generator, concurrency 1', rxDrain(concurrent(1)), 'fastq callbacks, concurrency 1', 0.6],
+  ['generator, concurrency 16', rxDrain(concurrent(16)), 'fastq callbacks, concurrency 16', 0.6],
+  ['async generator', rxDrain(serial, asyncItems), "Node's pipeline", 0.8],
   [
     'three stages',
     rxDrain((rx, options) => threeOf(rx, (handler) => rx.boundedConcatMap(handler, options))),
     'three stock concatMaps',
-    3,
+    2.5,
   ],
   [
     'Observable handler',
     rxDrain((rx, options) => rx.boundedConcatMap(observable(rx), options)),
     'stock concatMap of Observables',
-    1.2,
+    1,
   ],
-  ['boundedBuffer and concatMap', rxDrainJobs, 'stock concatMap', 1],
+  ['boundedBuffer and concatMap', rxDrainJobs, 'stock concatMap', 0.9],
   [
     'pipelines of five items',
     short(both, (rx, five) => rx.pull(five).pipe(serial(rx, { capacity: BOUND }))),

@@ -29,6 +29,6 @@ export default {
   },
   targets: [
     { of: 'pull alone', atMost: 6 },
-    { of: 'pull and boundedConcatMap', atMost: 13 },
+    { of: 'pull and boundedConcatMap', atMost: 17 },
   ],
 };

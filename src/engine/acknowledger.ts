@@ -23,8 +23,8 @@ export interface AckTraits {
 
 /** Work that came of an item, and that ends if the item is cancelled. */
 export interface Descendant {
-  readonly isOver: boolean;
-  readonly isRunning: boolean;
+  isOver(): boolean;
+  isRunning(): boolean;
   cancel(reason: unknown, outcome: Outcome): void;
 }
 
@@ -99,7 +99,7 @@ export class Acknowledger {
     const all = (this.descendants ??= []);
     // An item may have any number of results, of which only a few are under way at a time.
     if (all.length > 2 * this.outstanding + 16)
-      this.descendants = all.filter(({ isOver }) => !isOver);
+      this.descendants = all.filter((each) => !each.isOver());
     this.descendants.push(descendant);
   }
 
@@ -111,8 +111,8 @@ export class Acknowledger {
   static cancelAll(items: readonly Acknowledger[], reason: unknown, outcome: Outcome): void {
     const all = items.flatMap(({ descendants }) => descendants ?? []);
     for (const item of items) item.isCancelled = true;
-    for (const each of all) if (!each.isOver && !each.isRunning) each.cancel(reason, outcome);
-    for (const each of all) if (!each.isOver) each.cancel(reason, outcome);
+    for (const each of all) if (!each.isOver() && !each.isRunning()) each.cancel(reason, outcome);
+    for (const each of all) if (!each.isOver()) each.cancel(reason, outcome);
   }
 
   /** A part was stopped, but its promise is pending, so the answer will come later. */
@@ -151,12 +151,9 @@ export class Acknowledger {
 
   /** Work that several items share goes on until all of them are cancelled. */
   private followParents(): void {
-    const isOver = (): boolean => this.outstanding === 0 || this.isCancelled;
     const descendant: Descendant = {
-      get isOver() {
-        return isOver();
-      },
-      isRunning: true,
+      isOver: () => this.outstanding === 0 || this.isCancelled,
+      isRunning: () => true,
       cancel: (reason, outcome) => {
         if (this.parents.some(({ isCancelled }) => !isCancelled)) return;
         Acknowledger.cancelAll([this], reason, outcome);

@@ -6,6 +6,7 @@ import { DemandLine } from './demand.js';
 import type { Entry, Wrapper } from './entry.js';
 import { StageSubscriber, type LaterStages, type Sink } from './stage-subscriber.js';
 import type { Failure } from '../support/errors.js';
+import { young } from '../support/young.js';
 import type {
   Call,
   CallListener,
@@ -112,15 +113,15 @@ export class HandlerCall<T> implements Call, Sink<unknown> {
     this.host.report(callback, error);
   }
 
-  private readonly resolve = (value: unknown): void => {
+  private readonly resolve = young((value: unknown): void => {
     const outer = this.host.enter();
     this.isPending = false;
     if (this.late === undefined) this.listener.resolved(value);
     else this.late([value]);
     this.host.leave(outer, this.isHome);
-  };
+  });
 
-  private readonly reject = (error: unknown): void => this.conclude(undefined, error);
+  private readonly reject = young((error: unknown): void => this.conclude(undefined, error));
 
   /** @param results - Unset for a failure. */
   private conclude(results: unknown[] | undefined, error?: unknown): void {

@@ -43,5 +43,7 @@ export interface ConsumerHooks<T> {
   isBusy?: (() => boolean) | undefined;
   /** Hears that a started item has gone back, while the consumer goes on. */
   gaveBack?: ((reason: unknown) => void) | undefined;
+  /** Hears that it has nothing more to do for now. */
+  rest?: (() => void) | undefined;
   status?: () => ConsumerStatus;
 }

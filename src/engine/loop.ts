@@ -226,12 +226,8 @@ export abstract class Loop<T> implements Room {
     this.onAccept?.(entry);
     if (!ack?.traits.isCancellable || entry.origin) return;
     ack.adopt({
-      get isOver() {
-        return entry.state === 'outside';
-      },
-      get isRunning() {
-        return entry.state === 'running';
-      },
+      isOver: () => entry.state === 'outside',
+      isRunning: () => entry.state === 'running',
       cancel: (reason, outcome) => this.cancel(entry, reason, outcome),
     });
   }

@@ -4,6 +4,7 @@ import type { Acknowledger } from './acknowledger.js';
 import type { Binding } from './binding.js';
 import type { Carrier } from './carrier.js';
 import type { Failure } from '../support/errors.js';
+import { young } from '../support/young.js';
 import type { CallHost, Recipient } from './call-interfaces.js';
 
 /** What the outlet sees of a slot. */
@@ -170,7 +171,7 @@ export class Outlet {
     return slot === this.line.first && this.order?.isAhead(slot) === false;
   }
 
-  private readonly wake = (): void => this.host.inside(() => (this.isWaiting = false));
+  private readonly wake = young((): void => this.host.inside(() => (this.isWaiting = false)));
 
   stop(): void {
     try {

@@ -5,6 +5,7 @@
  * and passes nothing on. Otherwise the item was passed on or filtered.
  */
 import { isObservable, type Subscription } from 'rxjs';
+import { young } from '../support/young.js';
 import {
   hasPlainInput,
   intercept,
@@ -147,10 +148,10 @@ export class StockOperator {
     work.add(this.closed);
   }
 
-  private readonly closed = (): void => {
+  private readonly closed = young((): void => {
     this.working--;
     this.released();
-  };
+  });
 
   private pass(value: unknown, next: (value: unknown) => void): void {
     this.classify();

@@ -27,6 +27,7 @@ import type { Supervisor } from '../engine/supervisor.js';
 import { after, type After } from '../support/clock.js';
 import { ask, reportUnhandled } from '../support/user-code.js';
 import { printWarning, type Warning } from '../support/warning.js';
+import { young } from '../support/young.js';
 
 interface Branch<T> {
   subscriber: Subscriber<T>;
@@ -230,16 +231,16 @@ export class Fork<T> implements Sink<T>, Room {
     return this.branches.length === 0 || this.absent.size > 0;
   }
 
-  private readonly wake = (): void => this.run();
+  private readonly wake = young((): void => this.run());
 
-  private readonly serve = (): void => {
+  private readonly serve = young((): void => {
     while (this.state === 'open' && this.demand.isWanted && !this.isWaitingForBranch) {
       const full = this.branches.find(isFull);
       if (full) return full.binding.wait(this.wake);
       if (!this.budget.step()) return;
       this.demand.serve();
     }
-  };
+  });
 }
 
 function isFull({ room }: { room: Room }): boolean {

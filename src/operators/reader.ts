@@ -12,6 +12,7 @@ import type { Demand, Room } from '../engine/demand.js';
 import { NoDemandError } from '../support/errors.js';
 import type { OpenIterator } from '../support/iterators.js';
 import { guard } from '../support/user-code.js';
+import { young } from '../support/young.js';
 import type { SourceCleanup } from './source-cleanup.js';
 
 const NOTHING = Symbol();
@@ -64,7 +65,7 @@ export class Reader<T> {
     }
   }
 
-  private readonly turn = (): boolean => {
+  private readonly turn = young((): boolean => {
     if (this.isStopped) return false;
     if (this.demand.revoked) return this.fail(new NoDemandError(this.cleanup.name));
     try {
@@ -73,7 +74,7 @@ export class Reader<T> {
     } catch (error) {
       return this.lose(error);
     }
-  };
+  });
 
   private readSync(): boolean {
     this.state = 'reading';
@@ -93,7 +94,7 @@ export class Reader<T> {
     return false;
   }
 
-  private readonly arrive = (step: IteratorResult<T>): void => {
+  private readonly arrive = young((step: IteratorResult<T>): void => {
     try {
       if (step.done || this.isStopped) return void this.receiveLast(step);
       this.state = 'idle';
@@ -107,7 +108,7 @@ export class Reader<T> {
     } catch (error) {
       this.lose(error);
     }
-  };
+  });
 
   /** With room, time and nobody waiting, a turn would come at once, so none is asked for. */
   private mayGoOn(): boolean {
@@ -146,14 +147,14 @@ export class Reader<T> {
    * After the stop, a failed read is only the source's answer to being aborted, and an error
    * outside a read is one that RxJS passed up from a subscriber's teardown.
    */
-  private readonly lose = (error: unknown): false => {
+  private readonly lose = young((error: unknown): false => {
     const wasReading = this.state === 'reading';
     if (wasReading) this.state = this.iterator.traits.outlivesError ? 'idle' : 'exhausted';
     if (!this.isStopped) return this.fail(error);
     if (wasReading) this.endRead();
     else this.cleanup.report('teardown', error);
     return false;
-  };
+  });
 
   private fail(error: unknown): false {
     const report = (fault: unknown): void => this.cleanup.report('teardown', fault);

@@ -18,6 +18,7 @@ import { FailureLog } from '../support/failure-log.js';
 import { Fifo } from '../support/fifo.js';
 import { ask, attend, guard, reportUnhandled } from '../support/user-code.js';
 import { printWarning, type Warning } from '../support/warning.js';
+import { young } from '../support/young.js';
 
 /** How to answer a source's messages. A returned promise or Observable is awaited. */
 export interface AckOptions<T> {
@@ -208,9 +209,9 @@ class Messages<T> implements Sink<T> {
     );
   }
 
-  private readonly answered = (): void => {
+  private readonly answered = young((): void => {
     this.inFlight--;
     if (!this.isAnswering) this.answerAll();
     this.source.release();
-  };
+  });
 }

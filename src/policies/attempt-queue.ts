@@ -103,14 +103,20 @@ export class AttemptQueue<T> implements Starter {
   }
 
   private startOne(): boolean {
-    const { consumer, holds, withWorker, parked } = this;
-    const { mayStart } = consumer;
+    const { consumer, withWorker, parked } = this;
     const due = this.mayResume(withWorker) ? withWorker : this.mayResume(parked) && parked;
-    if (!due && !mayStart) return false;
-    for (const hold of holds) if (hold.holds()) return false;
-    if (!due) return consumer.startNext();
+    if (due) return !this.isHeld && this.resume(due);
+    return consumer.mayStart && !this.isHeld && consumer.startNext();
+  }
+
+  private get isHeld(): boolean {
+    return this.holds.length > 0 && this.holds.some((hold) => hold.holds());
+  }
+
+  private resume(due: DueAttempts<T>): boolean {
+    const { consumer, holds, parked } = this;
     const wantsFresh = this.isTurnOfFresh || holds.some((hold) => hold.wantsFresh);
-    if (mayStart && due === parked && wantsFresh) {
+    if (consumer.mayStart && due === parked && wantsFresh) {
       if (consumer.startNext()) return true;
       if (this.limiter?.isRefusing) return false;
     }

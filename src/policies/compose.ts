@@ -16,6 +16,7 @@ import type { RateWindow } from './rate-window.js';
 import { checkRateOptions, windowsOf } from './rate.js';
 import { Retry } from './retry.js';
 import { returnTheRest } from './return-queued.js';
+import { TimeoutTimer } from './timeout-timer.js';
 import { Timeout } from './timeout.js';
 
 type Wrap<T> = (slot: SlotView<T>, outer: CallListener, makeInner: CallMaker<T>) => Call;
@@ -74,10 +75,11 @@ function makeHooks<T>(
   const holds = [pause, breaker].filter((hold) => hold !== undefined);
   const attempts = new AttemptQueue(consumer, holds, limiter, kind.onWait);
   const picker = kind.picker?.(consumer);
+  const timer = timeoutMs === undefined ? undefined : new TimeoutTimer(consumer, timeoutMs);
   const keepsOrder = options.key ?? options.ordered;
   // From the inside out.
   const layers: (Wrap<T> | undefined)[] = [
-    timeoutMs === undefined ? undefined : (...own) => new Timeout(...own, timeoutMs),
+    timer && ((...own) => new Timeout(...own, timer)),
     kind.parts?.(consumer),
     breaker && ((...own) => new Trial(...own, attempts, breaker, retry)),
     retry && ((...own) => new Retry(...own, attempts, retry, onRetry, breaker)),
@@ -88,6 +90,7 @@ function makeHooks<T>(
 
   if (options.ordered) consumer.outlet.keep(inOrder(consumer));
   if (rate$) follow(consumer, 'rate$', rate$, (rate) => limiter?.change(checkRateOptions(rate)));
+  if (timer) consumer.onStop(timer);
   if (concurrency$) followConcurrency(consumer, concurrency$);
   if (until) followUntil(consumer, until);
   return {
@@ -98,6 +101,7 @@ function makeHooks<T>(
     picker: groups ? groups.counting(consumer, options.groupConcurrency, picker) : picker,
     starter: retry || limiter || holds.length > 0 ? attempts : undefined,
     admission: limiter,
+    rest: timer && (() => timer.rest()),
     isBusy: options.onCheckpoint && new CheckpointCommitter(consumer, options.onCheckpoint).isBusy,
     gaveBack: keepsOrder ? (reason) => returnTheRest(consumer.stage, reason) : undefined,
     status: () => ({

@@ -37,8 +37,8 @@ class KeyError {
 class KeyQueues<T> implements BufferIndex<T> {
   private readonly queues = new Map<unknown, KeyQueue<T>>();
   private readonly waiting = new EntryLists<T, KeyQueue<T>>();
-  /** By the index of the item that runs in them. */
-  private readonly running = new Map<number, KeyQueue<T>>();
+  /** That of the entry which was picked last. */
+  picked: KeyQueue<T> | undefined = undefined;
   /** Queues whose key is free, and in which an entry waited. */
   private readonly ready = new Fifo<KeyQueue<T>>();
   /** Entries that replaced one in a queue, and may have another key. */
@@ -94,13 +94,7 @@ class KeyQueues<T> implements BufferIndex<T> {
     return groups && this.pickInTurn(groups, keyOf, consumer);
   }
 
-  keyAt(index: number): unknown {
-    return this.running.get(index)?.key;
-  }
-
-  release(index: number): void {
-    const queue = this.running.get(index) as KeyQueue<T>;
-    this.running.delete(index);
+  release(queue: KeyQueue<T>): void {
     queue.isRunning = false;
     this.free(queue);
   }
@@ -124,7 +118,7 @@ class KeyQueues<T> implements BufferIndex<T> {
   }
 
   private free(queue: KeyQueue<T>): void {
-    for (const entry of queue.senders?.splice(0) ?? []) this.groups?.restoreSender(entry);
+    queue.senders?.splice(0).forEach((entry) => this.groups?.restoreSender(entry));
     if (!queue.first) this.queues.delete(queue.key);
     else if (this.groups) this.groups.restore(queue.first.entry);
     else this.ready.push(queue);
@@ -157,7 +151,7 @@ class KeyQueues<T> implements BufferIndex<T> {
   private take(queue: KeyQueue<T>, entry: Entry<T>): Entry<T> {
     queue.isRunning = true;
     this.stage.buffer.remove(entry);
-    this.running.set(entry.index, queue);
+    this.picked = queue;
     return entry;
   }
 }
@@ -179,11 +173,17 @@ export function byKey<T>(key: (item: T) => unknown): (consumer: Consumer<T>) => 
     const queues = (queuesByStage.get(stage) as KeyQueues<T> | undefined) ?? new KeyQueues(stage);
     const keyOf = keyChecker('key', key, () => stage);
     queuesByStage.set(stage, queues);
+    // A slot is used again, so its entry is overwritten and never deleted, which would cost more.
+    const running = new Map<object, KeyQueue<T> | undefined>();
     return {
       pick: () => queues.pick(keyOf, consumer),
-      release: ({ attempt }) => queues.release(attempt.index),
-      handlerFor({ attempt }, handler) {
-        const own = queues.keyAt(attempt.index);
+      release(slot) {
+        queues.release(running.get(slot) as KeyQueue<T>);
+        running.set(slot, undefined);
+      },
+      handlerFor(slot, handler) {
+        const own = queues.picked?.key;
+        running.set(slot, queues.picked);
         if (!(own instanceof KeyError)) return handler;
         return () => {
           throw own.error;

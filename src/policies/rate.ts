@@ -55,6 +55,7 @@ export function checkRateOptions<T>(options: RateOptions<T>, name = 'rate'): Rat
  */
 export function windowsOf<T>(options: { rate?: Rate<T>; rate$?: unknown }): RateWindow<T>[] {
   const { rate = [], rate$ } = options;
+  if (options.rate === undefined && !rate$) return [];
   const windows = [...new Set([rate].flat())].map((each) =>
     each instanceof RateLimit ? each.window : new RateWindow(checkRateOptions(each), false),
   );

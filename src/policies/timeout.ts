@@ -1,4 +1,4 @@
-import { noop, type Unsubscribable } from 'rxjs';
+import { noop } from 'rxjs';
 import type {
   CallListener,
   CallMaker,
@@ -6,33 +6,34 @@ import type {
   SlotView,
   Work,
 } from '../engine/call-interfaces.js';
-import { deadline, now } from '../support/clock.js';
 import { HandlerTimeoutError } from '../support/errors.js';
 import { Layer } from './layer.js';
+import type { Countdown, TimeoutTimer } from './timeout-timer.js';
 
 /** Fails an attempt that takes too long. The time that its results wait to be read does not count. */
-export class Timeout<T> extends Layer<T> {
-  private timer: Unsubscribable | undefined;
-  private endsAt = 0;
+export class Timeout<T> extends Layer<T> implements Countdown {
+  previous: Countdown | undefined = undefined;
+  next: Countdown | undefined = undefined;
+  endsAt = 0;
   /** The time that is left, while the attempt waits to be read. */
-  private leftMs: number | undefined;
+  private leftMs: number | undefined = undefined;
 
   constructor(
     slot: SlotView<T>,
     outer: CallListener,
     makeInner: CallMaker<T>,
-    private readonly limitMs: number,
+    private readonly timer: TimeoutTimer,
   ) {
     super(slot, outer, makeInner);
   }
 
   override start(handler: Work): void {
-    this.count(this.limitMs);
+    this.count(this.timer.limitMs);
     super.start(handler);
   }
 
   override waiting(results: unknown[]): void {
-    const leftMs = this.leftMs ?? Math.min(this.endsAt - now(), this.limitMs);
+    const leftMs = this.leftMs ?? this.timer.leftMsOf(this);
     this.clear();
     this.leftMs = leftMs;
     super.waiting(results);
@@ -66,22 +67,20 @@ export class Timeout<T> extends Layer<T> {
     super.failed(error);
   }
 
-  private count(leftMs: number): void {
-    const { host } = this.slot;
-    this.leftMs = undefined;
-    this.endsAt = now() + leftMs;
-    this.timer = deadline(host.after.bind(host), leftMs, () => this.expire());
-  }
-
-  private clear(): void {
-    this.timer?.unsubscribe();
-    this.timer = this.leftMs = undefined;
-  }
-
-  private expire(): void {
-    const error = new HandlerTimeoutError(this.slot.host.name, this.limitMs);
+  expire(): void {
+    const error = new HandlerTimeoutError(this.slot.host.name, this.timer.limitMs);
     this.stop(error, noop);
     // Aborting the signal runs user code, which may have ended the item.
     if (this.slot.isBusy) this.failed(error);
+  }
+
+  private count(leftMs: number): void {
+    this.clear();
+    this.timer.add(this, leftMs);
+  }
+
+  private clear(): void {
+    this.timer.remove(this);
+    this.leftMs = undefined;
   }
 }

@@ -1,0 +1,73 @@
+import type { Unsubscribable } from 'rxjs';
+import type { CallHost } from '../engine/call-interfaces.js';
+import { currentClock } from '../support/clock.js';
+import { List, type ListNode } from '../support/list.js';
+
+export interface Countdown extends ListNode<Countdown> {
+  endsAt: number;
+  /** It must remove itself. */
+  expire(): void;
+}
+
+/**
+ * The one timer for all of a consumer's timeouts. They fall due in the order in which they began, so
+ * it is set for the first, and left to run when that ends in time.
+ */
+export class TimeoutTimer implements Unsubscribable {
+  private readonly running = new List<Countdown>();
+  private timer: Unsubscribable | undefined = undefined;
+  private dueAt = Infinity;
+  /** Finding the clock costs more than reading it, so that is done only when the timer starts. */
+  private clock = currentClock();
+
+  constructor(
+    private readonly host: CallHost,
+    readonly limitMs: number,
+  ) {}
+
+  add(countdown: Countdown, leftMs: number): void {
+    if (this.timer === undefined) this.clock = currentClock();
+    countdown.endsAt = this.clock() + leftMs;
+    let before = this.running.last;
+    while (before !== undefined && before.endsAt > countdown.endsAt) before = before.previous;
+    this.running.insertAfter(before, countdown);
+    if (countdown.endsAt < this.dueAt) this.arm(countdown.endsAt, leftMs);
+  }
+
+  remove(countdown: Countdown): void {
+    if (this.running.has(countdown)) this.running.remove(countdown);
+  }
+
+  leftMsOf({ endsAt }: Countdown): number {
+    return Math.min(endsAt - this.clock(), this.limitMs);
+  }
+
+  /** The consumer has started all that it can. An idle one must hold no timer. */
+  rest(): void {
+    if (this.running.first === undefined) this.unsubscribe();
+  }
+
+  unsubscribe(): void {
+    this.timer?.unsubscribe();
+    this.timer = undefined;
+    this.dueAt = Infinity;
+  }
+
+  private arm(dueAt: number, delayMs: number): void {
+    this.timer?.unsubscribe();
+    this.dueAt = dueAt;
+    this.timer = this.host.after(delayMs, () => {
+      // The timer is trusted over a clock that a test has frozen. The hop gives a tie to the work.
+      const time = Math.max(this.clock(), dueAt);
+      this.timer = this.host.after(0, () => this.expire(time));
+    });
+  }
+
+  /** No attempt starts meanwhile, since this runs inside the stage. */
+  private expire(time: number): void {
+    const { running } = this;
+    while (running.first && running.first.endsAt <= time) running.first.expire();
+    if (running.first) this.arm(running.first.endsAt, Math.max(0, this.leftMsOf(running.first)));
+    else this.unsubscribe();
+  }
+}
