@@ -50,7 +50,7 @@ export class Consumer<T> implements StageConsumer<T>, SlotOwner<T> {
   /** The stage subscriber that its results lead to. */
   readonly downstream: StageSubscriber | undefined;
   /** The same, if the chain of subscribers shows it. */
-  private readonly chained: StageSubscriber | undefined;
+  readonly chained: StageSubscriber | undefined;
   admission: Admission<T> | undefined = undefined;
   private state: 'active' | 'retiring' | 'stopped' = 'active';
   private readonly context = currentContext();

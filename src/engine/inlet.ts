@@ -48,6 +48,11 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
     return this.own ?? this.stage.supervisor;
   }
 
+  get checkpointed(): string | undefined {
+    const { stage } = this;
+    return stage.intake === this && stage.onAccept ? stage.name : undefined;
+  }
+
   /** A queue outlives what feeds it, so that gives it no supervisor. */
   join(supervisor: Supervisor): void {
     if (this.stage.intake === this) this.stage.join(supervisor);

@@ -28,6 +28,8 @@ export interface Sink<T> {
   report(callback: string, error: unknown): void;
   /** Without one, the demand is that of the next stage subscriber. */
   readonly demand?: DemandLine | undefined;
+  /** The name of its stage, if that has an `onCheckpoint`. */
+  readonly checkpointed?: string | undefined;
   /** Its source is what a handler returned. */
   readonly isHandler?: boolean;
   readonly onward?: LaterStages;
@@ -106,6 +108,11 @@ export class StageSubscriber<T = unknown> extends Subscription implements Observ
   get onward(): LaterStages | undefined {
     if (this.settles || this.sink.isHandler || this.sink.demand) return this.sink.onward;
     return this.chained?.onward;
+  }
+
+  /** The name of the next stage with an `onCheckpoint`, unless an `acknowledge` comes first. */
+  get checkpointed(): string | undefined {
+    return this.settles ? undefined : (this.sink.checkpointed ?? this.chained?.checkpointed);
   }
 
   get taskName(): string | undefined {

@@ -11,7 +11,7 @@ import { groupsOf } from './groups.js';
 import { Limiter } from './limiter.js';
 import { follow, followConcurrency, followPause, followUntil } from './live.js';
 import type { ConsumeOptions } from './options.js';
-import { inOrder } from './order.js';
+import { checkOrder, inOrder } from './order.js';
 import type { RateWindow } from './rate-window.js';
 import { checkRateOptions, windowsOf } from './rate.js';
 import { Retry } from './retry.js';
@@ -53,10 +53,11 @@ export function compose<T>(
     concurrency,
     demand,
     isClaim: kind.isClaim,
-    makeHooks: (consumer) =>
-      isPlain && !groupsOf(consumer.stage)
-        ? undefined
-        : makeHooks(consumer, options, kind, windows),
+    makeHooks(consumer) {
+      checkOrder(consumer, options);
+      const needsNone = isPlain && !groupsOf(consumer.stage);
+      return needsNone ? undefined : makeHooks(consumer, options, kind, windows);
+    },
   };
 }
 

@@ -1,5 +1,12 @@
 import * as rx from 'rxjs';
-import { Shutdown, WorkQueue, boundedBatchMap, boundedConcatMap, pull } from 'rx-drain';
+import {
+  Shutdown,
+  WorkQueue,
+  boundedBatchMap,
+  boundedConcatMap,
+  boundedMergeMap,
+  pull,
+} from 'rx-drain';
 import { follow, forever, record, sleep, taking } from '../../marble-tests/helpers';
 import { range } from '../compose/helpers';
 import { useStops } from '../defaults/helpers';
@@ -130,6 +137,37 @@ describe('onCheckpoint', () => {
       const shutdown = committing(onCheckpoint);
       await tick(100);
       expect((await stop(shutdown)).drainOk).toBe(false);
+    },
+  );
+});
+
+describe('a checkpoint after a stage', () => {
+  const commitsAfter = (options) => {
+    const commits = [];
+    const { end } = record(
+      pull([1, 2]).pipe(
+        boundedMergeMap((item) => item, { name: 'fetch', ...options }),
+        boundedConcatMap((item) => item),
+        boundedConcatMap(() => {}, { name: 'write', onCheckpoint: (item) => commits.push(item) }),
+      ),
+    );
+    return { commits, end };
+  };
+
+  test.each([
+    {},
+    { concurrency: 1, group: String },
+    { concurrency: 1, retry: { attempts: 2, requeue: true } },
+  ])('that may reorder items is refused, and commits nothing: %j', (options) => {
+    const { commits, end } = commitsAfter(options);
+    expect(commits).toEqual([]);
+    expect(end.message).toMatch(/"fetch" may reorder .* "write" .* Move it to the first stage/);
+  });
+
+  test.each([{ ordered: true }, { concurrency: 1 }])(
+    'that keeps their order works: %j',
+    (options) => {
+      expect(commitsAfter(options)).toEqual({ commits: [1, 2], end: 'complete' });
     },
   );
 });

@@ -17,6 +17,10 @@ export function generate(seed: number): Plan.Scenario {
     chains: random.list(chains, chains, () => chain(random, hasQueue && random.flag(0.8))),
     events: random.list(0, 4, () => event(random, hasQueue)),
   };
+  for (const chain of scenario.chains) dropRefusedCheckpoints(chain.stages, false);
+  for (const consumer of scenario.queue?.consumers ?? []) {
+    dropRefusedCheckpoints(consumer.stages, reorders(consumer) || !!scenario.queue?.prioritized);
+  }
   // Left to the odds of the other actions, these would seldom meet what they act on.
   const text = JSON.stringify(scenario);
   const add = (action: Plan.Action) =>
@@ -24,6 +28,20 @@ export function generate(seed: number): Plan.Scenario {
   if (text.includes('on steer')) add('steer');
   if (text.includes('submit')) add(random.pick(['cancel first', 'cancel last']));
   return scenario;
+}
+
+function reorders({ concurrency, controls, ordered, retry, breaker }: Plan.WorkerPlan) {
+  const isConcurrent = concurrency ?? controls?.some((control) => control.concurrency);
+  return !!((isConcurrent && !ordered) || retry?.requeue || breaker);
+}
+
+/** The library refuses a checkpoint after a stage that may reorder items. */
+function dropRefusedCheckpoints(stages: Plan.StagePlan[], isReordered: boolean) {
+  for (const stage of stages) {
+    const branches = [stage, ...(stage.siblings ?? [])];
+    for (const branch of isReordered ? branches : []) branch.checkpoint = undefined;
+    isReordered ||= branches.some((each) => !each.operator.startsWith('buffer') && reorders(each));
+  }
 }
 
 const shortMs = (random: Random) => random.pick([0, 1, 1, 2, 3, 5, 10]);
