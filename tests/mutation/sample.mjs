@@ -1,11 +1,15 @@
-// With `--checkers sample`, Stryker tests every third mutant and leaves the rest out of the score.
+// With `--checkers sample`, Stryker tests one mutant in EVERY, and leaves the rest out of the score.
+// OFFSET picks another sample.
+const { EVERY = 3, OFFSET = 0 } = process.env;
 const sample = {
   init: async () => {},
   check: async (mutants) =>
     Object.fromEntries(
       mutants.map(({ id }) => [
         id,
-        id % 3 === 0 ? { status: 'passed' } : { status: 'compileError', reason: 'Not sampled.' },
+        id % EVERY === Number(OFFSET)
+          ? { status: 'passed' }
+          : { status: 'compileError', reason: 'Not sampled.' },
       ]),
     ),
 };
