@@ -50,7 +50,7 @@ export interface StoredItem<T> {
  * - A file is copied by `put`. Under a repeated `id`, files are equal if their names, sizes, types
  *   and times are, and a `Blob` is equal to no other. A dead letter keeps its file.
  * - A put that is made as the page closes is kept, even beyond `capacity`, unless it or an
- *   unfinished put before it holds a file.
+ *   unfinished put before it holds a file, or another transaction holds the database just then.
  * - Only a page that dies in view counts towards `maxCrashes`; a reload never does. A crashed tab's
  *   items come back after half a second. A tab at a breakpoint can block the others.
  * - Puts are synced to disk. Claims and acknowledgements are not, so a power cut may repeat a few
