@@ -29,7 +29,10 @@ export class Checkpoints implements Auditor {
     private readonly worker: WorkerBook,
     private readonly ms: number | undefined,
   ) {
-    this.cameLate = worker.stage.entries.some((entry) => entry.handedBack);
+    // Work that is over, and not done, has been handed back, though only the report may show that.
+    this.cameLate = worker.stage.entries.some(
+      (entry) => entry.handedBack ?? (entry.run?.isOver && !isDone(entry)),
+    );
     worker.world.auditors.push(this);
     worker.world.hasCheckpoints = true;
   }

@@ -118,7 +118,7 @@ export class Queue implements Auditor {
     const isFirstStop = world.isCalm;
     world.expectStop();
     this.isAborted = true;
-    this.senders.closed(false);
+    this.closed(false);
     const { queued } = book;
     for (const { item } of this.queue.abort()) {
       const isKnown = book.entryOf(item).handedBack || this.plan.handBack === 'in the report';
@@ -135,8 +135,14 @@ export class Queue implements Auditor {
     // That cuts off a feed, and so the stages before it.
     this.world.expectStop();
     this.liftPause();
-    this.senders.closed(afterProducers);
+    this.closed(afterProducers);
     this.queue.close({ afterProducers });
+  }
+
+  private closed(afterProducers: boolean) {
+    const { book, world } = this;
+    if (!afterProducers) book.closedAt = Math.min(book.closedAt, world.moment());
+    this.senders.closed(afterProducers);
   }
 
   private liftPause() {
@@ -175,11 +181,8 @@ export class Queue implements Auditor {
   /** A child that stops alone retires its own consumer, and leaves the queue to the others. */
   private followChild({ controls }: WorkerBook, { owner, stages, spawned }: ConsumerPlan) {
     const { root, child } = this.streams.owners;
-    const { state } = child.shutdown;
-    const isTied = stages.length > 0 || (spawned && state === 'running');
-    if (owner !== 'child' || !isTied) return;
-    if (state === 'stopped') controls.isRetired = true;
-    if (this.plan.owner === 'child') return;
+    const isTied = stages.length > 0 || (spawned && child.shutdown.state === 'running');
+    if (owner !== 'child' || !isTied || this.plan.owner === 'child') return;
     child.shutdown.phase$('consumers').subscribe(() => {
       if (root.shutdown.state === 'running') controls.isRetired = true;
     });

@@ -59,6 +59,8 @@ export class StageBook implements Auditor {
   /** Whether its shutdown has stopped waiting for it. Unlike `resource`, a latecomer has this too. */
   isGivenUp = () => false;
   isPaused = false;
+  /** The moment at which the program aborted its queue, or closed it to all senders. */
+  closedAt = Infinity;
   private readonly byItem = new Map<Item, Entry>();
 
   constructor(
@@ -148,7 +150,7 @@ export class StageBook implements Auditor {
   /** `onDrop` gets the items that were refused, those that were pushed out, and those replaced. */
   dropped(item: Item) {
     const entry = this.entryOf(item);
-    if (this.isTooLarge(item)) return this.refused(entry);
+    if (this.isTooLarge(item) || this.cameTooLate(entry)) return this.refused(entry);
     if (this.replaced(entry)) return;
     if (this.plan.overflow !== 'drop-oldest') {
       this.bound.overflowed(entry);
@@ -236,6 +238,15 @@ export class StageBook implements Auditor {
 
   broke(rule: string, item: Item, what: string) {
     this.world.broke(rule, `#${item?.id} in ${this.name} ${what}`);
+  }
+
+  /** Whether a source's item found the stage closed, and so was refused whatever `overflow` says. */
+  private cameTooLate(entry: Entry) {
+    // A closing queue cuts its feeds off one by one, and the end of one may have the next send.
+    if (this.isQueue) return !entry.lane.isAnswered && entry.sentAt > this.closedAt;
+    // A full stage first starts what it can to make room, and that work may end it.
+    const { overflow } = this.plan;
+    return overflow === 'drop-oldest' && entry === this.entries.at(-1) && this.workers[0]!.hasEnded;
   }
 
   /** Books a drop as a replacement, if a newer item can have caused it. */

@@ -25,17 +25,22 @@ export const pacedBy = (books: StageBook[]) =>
     finalize: () => books.forEach(({ bound }) => bound.pace(-1)),
   });
 
-export const outOf = (worker: WorkerBook) =>
-  tap<Item>({
-    subscribe: () => (worker.isSubscribed = true),
-    next: (item) => worker.delivered(item),
-    complete() {
-      worker.completed();
-      worker.ended();
-    },
-    error: () => worker.ended(),
-    finalize: () => worker.ended(),
-  });
+export const outOf = (worker: WorkerBook) => (results$: Observable<Item>) =>
+  new Observable<Item>((subscriber) => {
+    // A `finalize` would run after the consumer's teardown, in which others may take over its keys.
+    subscriber.add(() => worker.ended());
+    worker.isSubscribed = true;
+    results$.subscribe(subscriber);
+  }).pipe(
+    tap({
+      next: (item) => worker.delivered(item),
+      complete() {
+        worker.completed();
+        worker.ended();
+      },
+      error: () => worker.ended(),
+    }),
+  );
 
 /** The subscriptions of a play. */
 export class Streams {

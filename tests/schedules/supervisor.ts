@@ -43,6 +43,8 @@ export class Supervisor implements Auditor {
   private child?: Supervisor;
   /** A stage came during the stop, and may have been too late to be counted. */
   private hasLatecomer = false;
+  /** A hook of the last phase may still keep the resource open. */
+  private isPastConsumers = false;
   private readonly resource: Resource;
 
   constructor(
@@ -64,6 +66,7 @@ export class Supervisor implements Auditor {
       });
     }
     shutdown.defer('resource', () => this.resource.close(shutdown.state === 'draining' && !parent));
+    shutdown.phase$('resources').subscribe(() => (this.isPastConsumers = true));
     shutdown.requested$.subscribe(() => {
       world.expectStop(Math.min(plan.graceMs, ...Object.values(plan.phaseLimitsMs ?? {})));
       this.deadline.within(plan.graceMs + plan.cleanupMs);
@@ -90,7 +93,7 @@ export class Supervisor implements Auditor {
   /** Opens the book of a stage under this shutdown. @returns It, and the options that write it. */
   enrol(name: string, plan: BufferPlan, findsOwner?: true) {
     const book = new StageBook(this.world, name, plan);
-    book.isGivenUp = () => this.resource.isClosing;
+    book.isGivenUp = () => this.isPastConsumers;
     const shutdown = findsOwner && this.shutdown.state === 'running' ? undefined : this.shutdown;
     const options = { ...bufferOptions(book), shutdown };
     if (this.shutdown.state !== 'running') {
