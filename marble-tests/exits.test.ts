@@ -14,7 +14,7 @@ import { sweepShutdown } from 'rx-drain/testing';
 import { abandonLog, inVirtualTime, record, sleep, taking } from './helpers';
 
 const ITEMS = [0, 1, 2, 3, 4, 5];
-const STOPS = { graceMs: 4, cleanupMs: 20, force: true };
+const STOPS = { graceMs: 4, cleanupMs: 20, force: true, requireDrain: false };
 const upper = map((item: string) => item.toUpperCase());
 
 describe('broadcast', () => {

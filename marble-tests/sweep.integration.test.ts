@@ -91,8 +91,8 @@ const policies = {
  */
 async function sweep(build: (context: SweepContext) => unknown, requireDrain = true) {
   const budgets = [
-    { graceMs: 4, cleanupMs: 20, force: true },
-    { graceMs: 9, cleanupMs: 8 },
+    { graceMs: 4, cleanupMs: 20, force: true, requireDrain: false },
+    { graceMs: 9, cleanupMs: 8, requireDrain: false },
     { graceMs: 3_600_000, requireDrain },
   ];
   for (const budget of budgets) {

@@ -1,5 +1,11 @@
 /* The rules that each run of a sweep is held to. A fault says what happened, and then what to change. */
-import { ItemsHeldError, QueueClosedError, isDrainError, isPlanned } from '../support/errors.js';
+import {
+  DrainTimeoutError,
+  ItemsHeldError,
+  QueueClosedError,
+  isDrainError,
+  isPlanned,
+} from '../support/errors.js';
 import { causesOf, summarize } from '../support/printable.js';
 import * as hints from './hints.js';
 import { History, type ItemEvent, type ItemEventKind } from './item-log.js';
@@ -21,7 +27,7 @@ const DONE: ItemEventKind[] = ['finished', 'finished late', 'failed', 'dropped']
 
 type Finding = string | false | undefined;
 
-export function checkRun(run: SweepRun, isForced: boolean, requireDrain: boolean): Findings {
+export function checkRun(run: SweepRun, isForced: boolean, requireDrain?: boolean): Findings {
   const all = run.items.resolve();
   const byId = new Map<unknown, History>();
   for (const event of all) {
@@ -49,6 +55,7 @@ export function checkRun(run: SweepRun, isForced: boolean, requireDrain: boolean
     ...leakFaults(run),
     errorFault(run),
     !isForced && requireDrain && drainFault(run, items),
+    !isForced && requireDrain === undefined && untakenFault(run, byId),
   ];
   return {
     faults: faults.filter((each) => typeof each === 'string'),
@@ -114,6 +121,17 @@ function isTaken(
     entry?.ack !== undefined ||
     run.items.idsOf(item).some((id) => items.get(id)?.count('handed back', 'nacked', 'finished'))
   );
+}
+
+/** The report goes with the process, so it saves no item that misses a deadline. */
+function untakenFault(run: SweepRun, items: Map<unknown, History>): Finding {
+  const ids = run.stages.events
+    .filter(({ kind, why }) => kind === 'abandoned' && why instanceof DrainTimeoutError)
+    .filter((event) => !isTaken(run, items, event))
+    .flatMap(({ item }) => run.items.idsOf(item));
+  const what = `Not drained: ${showItems(ids)} missed the deadline, and only the report has that work.`;
+  const advice = 'To keep what misses a deadline, give the stage an onAbandon.';
+  return ids.length > 0 && [what, ...hints.onUndrained(run), advice].join('\n');
 }
 
 /** The stop threw away its grace period, though nothing had failed. */

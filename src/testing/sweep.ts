@@ -29,7 +29,8 @@ export interface SweepOptions extends ShutdownOptions {
   force?: boolean;
   /**
    * Fails an unforced run that hands back anything but a dead letter, or is not `ok`. Without
-   * it, a run may miss its deadline, as long as its items come back, if only in the report.
+   * it, a run may miss its deadline, as long as more than the report takes its items back. With
+   * `false`, the report is enough: use that if the program saves the report's items itself.
    */
   requireDrain?: boolean;
   /** Tries no stop later than this. An endless source, a heartbeat or a store that polls needs it. */
@@ -82,7 +83,7 @@ export async function sweepShutdown(
 }
 
 async function sweep(clock: VirtualClock, main: Main, options: SweepOptions): Promise<void> {
-  const { force, requireDrain = false, horizonMs, replay } = options;
+  const { force, requireDrain, horizonMs, replay } = options;
   let explored: SweepRun | undefined;
   let hasFinished = false as boolean;
   const unstopped = async (): Promise<SweepRun> => {

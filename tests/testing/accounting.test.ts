@@ -4,7 +4,7 @@ import { expectShutdown, expectShutdownAsync, sweepShutdown } from 'rx-drain/tes
 import { sleep, slowly } from './helpers';
 
 /** Short enough that many runs hand items back. */
-const tight = { graceMs: 5, cleanupMs: 20, force: true };
+const tight = { graceMs: 5, cleanupMs: 20, force: true, requireDrain: false };
 
 describe('broadcast', () => {
   const stage = (handler, shutdown, name?) =>

@@ -99,9 +99,9 @@ describe('an endless source', () => {
 
 describe('requireDrain', () => {
   const tooSlow = through(pull('abcd'), slowly(10));
-  const limits = { graceMs: 25, cleanupMs: 4 };
+  const limits = { graceMs: 25, cleanupMs: 4, requireDrain: false };
 
-  test('without it, items may be handed back', async () => {
+  test('if it is false, items may be left in the report', async () => {
     await expect(sweepShutdown(tooSlow, { ...limits, cleanupMs: 8 })).resolves.toBeUndefined();
   });
 
@@ -131,7 +131,7 @@ describe('requireDrain', () => {
 });
 
 describe('probes', () => {
-  const limits = { graceMs: 5, cleanupMs: 20, force: true };
+  const limits = { graceMs: 5, cleanupMs: 20, force: true, requireDrain: false };
 
   test('id functions follow items through stages that change them', async () => {
     const build = ({ shutdown, probe }) =>
@@ -243,7 +243,9 @@ describe('probes', () => {
         probe.finished(),
         drainTimeout(shutdown.requested$, 5),
       );
-    await expect(sweepShutdown(stock, { graceMs: 5 })).resolves.toBeUndefined();
+    await expect(
+      sweepShutdown(stock, { graceMs: 5, requireDrain: false }),
+    ).resolves.toBeUndefined();
   });
 
   test('a sweep in which nothing finishes is refused', async () => {
@@ -338,7 +340,9 @@ describe('virtual time', () => {
       shutdown.spawn('orders', () => through(pull('abc'), slowly(4))({ shutdown, probe }));
       await shutdown.done;
     };
-    await expect(sweepShutdown(program, { graceMs: 5, force: true })).resolves.toBeUndefined();
+    await expect(
+      sweepShutdown(program, { graceMs: 5, force: true, requireDrain: false }),
+    ).resolves.toBeUndefined();
   });
 
   test('every run has ended before the next begins', async () => {

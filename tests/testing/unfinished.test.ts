@@ -94,3 +94,9 @@ test.each([
   });
   await expect(sweep).resolves.toBeUndefined();
 });
+
+test('a checkpoint keeps what misses the deadline', async () => {
+  const stage = boundedConcatMap((id: number) => timer(id * 200), { onCheckpoint() {} });
+  const sweep = sweepShutdown((shutdown) => gated(shutdown).pipe(stage), { graceMs: 100 });
+  await expect(sweep).resolves.toBeUndefined();
+});

@@ -28,7 +28,7 @@ const saving =
 describe('a source with no gate', () => {
   const gate = () => NEVER;
   const endless = saving(pull(forever, { name: 'orders' }), { gate });
-  const limits = { graceMs: 20, horizonMs: 6 };
+  const limits = { graceMs: 20, horizonMs: 6, requireDrain: false };
 
   test('is named once for a sweep, if it is endless', async () => {
     await sweepShutdown(endless, limits);
@@ -89,7 +89,7 @@ describe('a database', () => {
 
   test('that is closed by defer does not', async () => {
     const build = using((shutdown, close) => shutdown.defer('pool', close));
-    await sweepShutdown(build, { graceMs: 3, force: true });
+    await sweepShutdown(build, { graceMs: 3, force: true, requireDrain: false });
     expect(printed()).toEqual([]);
   });
 });

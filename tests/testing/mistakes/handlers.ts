@@ -99,7 +99,6 @@ export const handlers: Record<string, Mistake> = {
 
   'the buffer holds more than the grace period can drain': {
     hint: /Not drained[^]*"store" still had \d+ waiting[^]*capacity/,
-    isSlow: true,
     signalAtMs: 70,
     program: (world, isMended) => (shutdown) => {
       const store = (id: number) => world.saveWith(id, { ms: 50 });
@@ -111,7 +110,6 @@ export const handlers: Record<string, Mistake> = {
 
   'a retry waits longer than the grace period': {
     hint: /Not drained[^]*"store" was waiting to retry[^]*maxDelayMs/,
-    isSlow: true,
     program: (world, isMended) => (shutdown) => {
       const store = async (id: number, { attempt }) => {
         if (id === 1 && attempt === 1) throw new Error('Deadlock.');
@@ -124,7 +122,6 @@ export const handlers: Record<string, Mistake> = {
 
   'a call that hangs has no timeout': {
     hint: /Not drained[^]*handler of "store" had run[^]*timeoutMs/,
-    isSlow: true,
     handsBack: true,
     program: (world, isMended) => (shutdown) => {
       const store = (id: number) => from(id === 1 ? new Promise(() => {}) : world.save(id));

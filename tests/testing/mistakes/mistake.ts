@@ -14,8 +14,6 @@ export interface Mistake {
   harm?: Harm;
   /** When the real process gets its SIGTERM. The sweep tries stops until a little later. */
   signalAtMs?: number;
-  /** The mistake makes the drain miss a deadline, which only `requireDrain` forbids. */
-  isSlow?: boolean;
   /** The twin hands items back on purpose, which `requireDrain` would forbid. */
   handsBack?: boolean;
   cleanupMs?: number;

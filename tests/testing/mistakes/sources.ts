@@ -54,7 +54,6 @@ export const sources: Record<string, Mistake> = {
 
   'an endless source has no gate': {
     hint: /Not drained[^]*still open at the deadline. Put takeUntil/,
-    isSlow: true,
     program: (world, isMended) => (shutdown) =>
       pull(() => world.orders({ count: Infinity })).pipe(
         isMended ? takeUntil(shutdown.requested$) : identity,
@@ -64,7 +63,6 @@ export const sources: Record<string, Mistake> = {
 
   'the gate waits for forced$': {
     hint: /Not drained[^]*takeUntil\(shutdown.requested\$\)/,
-    isSlow: true,
     program: (world, isMended) => (shutdown) =>
       pull(() => world.orders({ count: Infinity })).pipe(
         takeUntil(isMended ? shutdown.requested$ : shutdown.forced$),
@@ -130,7 +128,6 @@ export const sources: Record<string, Mistake> = {
 
   'drainTimeout is given seconds': {
     hint: /"save"[^]*limit of 2 ms[^]*drainTimeout/,
-    isSlow: true,
     program: (world, isMended) => (shutdown) =>
       gatedOrders(world, shutdown).pipe(
         boundedConcatMap(world.save, { capacity: 4 }),

@@ -7,7 +7,7 @@ import { createWorld } from './world';
 
 const sleep = (ms: number) => new Promise((resolve) => setTimeout(resolve, ms));
 
-function sweep(mistake: Mistake, isMended: boolean, requireDrain = false) {
+function sweep(mistake: Mistake, isMended: boolean, requireDrain?: true) {
   const { program, cleanupMs, signalAtMs = SIGNAL_AT_MS } = mistake;
   return sweepShutdown(
     (shutdown) => program(createWorld(shutdown.probe, sleep), isMended)(shutdown),
@@ -18,11 +18,12 @@ function sweep(mistake: Mistake, isMended: boolean, requireDrain = false) {
 export function testSweeps(test: (name: string, body: () => Promise<void>) => void) {
   for (const [name, mistake] of Object.entries(mistakes)) {
     test(`the sweep fails, and says why, if ${name}`, () =>
-      assert.rejects(sweep(mistake, false, mistake.isSlow), {
+      assert.rejects(sweep(mistake, false), {
         name: 'SweepError',
         message: mistake.hint,
       }));
 
-    test(`it passes the twin of: ${name}`, () => sweep(mistake, true, !mistake.handsBack));
+    test(`it passes the twin of: ${name}`, () =>
+      sweep(mistake, true, mistake.handsBack ? undefined : true));
   }
 }
