@@ -16,13 +16,15 @@ const ON_BROADCAST =
   'Each branch of a broadcast must finish its item once. To tell them apart, probe inside each.';
 const ON_COUNT = `No result was an item, so results were counted, oldest first. ${ON_UNKNOWN}`;
 
+const nameOf = (id: unknown): string => showItems([id]).replace('item', 'Item');
+
 export function onLoss(run: SweepRun, item: History, all: History[]): string {
   const { hasCopies, isCounted } = run.items;
   const unread = all.filter((each) => each.count('entered', 'finished') === 0 && each.events[0]);
   const ids = showSome(unread.map(({ id }) => id));
   return [
     ids && `A stage gave up ${ids}, with no known id. If they are the same, set idOf.`,
-    causeOfLoss(run, item),
+    causeOfLoss(run, item) ?? (!ids && placeBeforeStages(run, item)),
     hasCopies && ON_BROADCAST,
     isCounted && ON_COUNT,
   ]
@@ -30,10 +32,10 @@ export function onLoss(run: SweepRun, item: History, all: History[]): string {
     .join('\n');
 }
 
-function causeOfLoss(run: SweepRun, item: History): string {
+function causeOfLoss(run: SweepRun, item: History): string | undefined {
   const { stages, strayStages, stoppedAt } = run;
   const { problems = [], stages: reports = [] } = run.report ?? {};
-  const name = showItems([item.id]).replace('item', 'Item');
+  const name = nameOf(item.id);
   const last = stages.eventsOf(item.id).at(-1);
   const stray =
     last && last.frame > stoppedAt && !stages.hasJoined(last.stage) ? last.stage : strayStages[0];
@@ -74,11 +76,32 @@ function causeOfLoss(run: SweepRun, item: History): string {
   const reader = reports.find(({ abandonedItems }) =>
     abandonedItems.some((each) => run.items.idsOf(each.item).includes(item.id)),
   );
-  if (reader) return `"${reader.name}" had read it when its stream ended. Give pull an onUnsent.`;
-  return `${name} never reached a stage. ${placeBeforeStages(run, item)}`;
+  if (!reader) return undefined;
+  const fact = `"${reader.name}" had read it when its stream ended.`;
+  return ungatedOf(run) ? fact : `${fact} ${onLateGate(run) ?? 'Give pull an onUnsent.'}`;
 }
 
-function placeBeforeStages({ items, report }: SweepRun, { id }: History): string {
+/** The engine's warning of a source with no gate. It is a fault of its own, and explains others. */
+export function ungatedOf({ report }: SweepRun): string | undefined {
+  return report?.warnings?.find(({ code }) => code === 'UNGATED_SOURCE')?.message;
+}
+
+function onLateGate({ stages: { abortedByRequest: stage } }: SweepRun): string | undefined {
+  return (
+    stage &&
+    `"${stage.name}" ended at the request, as a later takeUntil makes it do. Put takeUntil directly after the source instead.`
+  );
+}
+
+function placeBeforeStages(run: SweepRun, { id }: History): string {
+  const { events } = run.stages;
+  if (events.length > 0 && !events.some(({ item }) => run.items.knownIdsOf(item).length > 0)) {
+    return 'No item in a stage had a known id. To see where this one went, set idOf.';
+  }
+  return `${nameOf(id)} never reached a stage. ${whatKept(run, id)}`;
+}
+
+function whatKept({ items, report }: SweepRun, id: unknown): string {
   const source = report?.problems.find(({ kind }) => kind === 'source');
   if (source) {
     return `"${source.name}" was still reading. End a slow read with the signal that pull gives.`;
@@ -163,12 +186,12 @@ export function onNoAnswer(item: History): string {
 }
 
 export function onUndrained(run: SweepRun): string[] {
-  const { warnings = [], problems = [] } = run.report ?? {};
-  const ungated = warnings.filter(({ code }) => code === 'UNGATED_SOURCE');
-  if (ungated.length > 0) return ungated.map(({ message }) => message);
+  const { problems = [] } = run.report ?? {};
+  if (ungatedOf(run)) return [];
   if (run.deadlineHints.length > 0) return run.deadlineHints;
   const abandoned = run.stages.events.find(
     ({ kind, why }) => kind === 'abandoned' && !isPlanned(why),
   );
-  return abandoned ? [onAbandoned(run, abandoned)] : problems.slice(0, 1).map(onProblem);
+  const hint = abandoned ? onAbandoned(run, abandoned) : onLateGate(run);
+  return hint ? [hint] : problems.slice(0, 1).map(onProblem);
 }

@@ -50,12 +50,14 @@ export function checkRun(run: SweepRun, isForced: boolean, requireDrain?: boolea
     ...answerFaults(run, entered, messages),
     cutOffFault(run, byId),
     unprobedFault(run),
+    lost.length === 0 && callbackFault(run),
     lost.length === 0 && unfinishedFault(run),
     !isForced && deadlineFault(run),
     ...leakFaults(run),
     errorFault(run),
-    !isForced && requireDrain && drainFault(run, items),
+    !isForced && requireDrain && drainFault(run, byId),
     !isForced && requireDrain === undefined && untakenFault(run, byId),
+    !isForced && ungatedFault(run),
   ];
   return {
     faults: faults.filter((each) => typeof each === 'string'),
@@ -182,6 +184,28 @@ function unfinishedFault({ report, stages, timersAtEnd }: SweepRun): Finding {
   );
 }
 
+function callbackFault({ report }: SweepRun): Finding {
+  const failed = report?.problems.find(
+    ({ kind, state }) => state === 'failed' && ['callback', 'hook', 'resource'].includes(kind),
+  );
+  return failed && `Failed: ${hints.onProblem(failed)}`;
+}
+
+/** A source as short as a test's ends in time with no gate, but a real one would not. */
+function ungatedFault(run: SweepRun): Finding {
+  const { isListening, fedStages, stages } = run;
+  const warning = hints.ungatedOf(run);
+  if (warning) return `Ungated: ${warning}`;
+  const accepted = stages.events.filter(({ kind }) => kind === 'accepted');
+  const first = accepted[0]?.stage;
+  if (isListening || !first || !fedStages.has(first) || !stages.hasJoined(first)) return undefined;
+  return (
+    accepted.some(({ stage, state }) => stage === first && state === 'draining') &&
+    `Ungated: "${first.name}" took new items after the request, which the program never listens for, so ` +
+      'a longer source would miss the deadline. Put takeUntil(shutdown.requested$) directly after it.'
+  );
+}
+
 /** Where no probe follows the items, these facts stand in for it. */
 function unprobedFault({ items, report, strayStages: [stray] }: SweepRun): Finding {
   if (items.isProbed) return undefined;
@@ -256,8 +280,15 @@ function leakFaults(run: SweepRun): Finding[] {
   ];
 }
 
-function drainFault(run: SweepRun, items: History[]): Finding {
-  const back = items.filter((item) => item.count('handed back', 'abandoned', 'nacked') > 0);
+function drainFault(run: SweepRun, items: Map<unknown, History>): Finding {
+  // Only `drain: 'running'` and its like plan a hand-back that no error has caused.
+  const planned = run.stages.events
+    .filter(({ why }) => isPlanned(why) && why.needsTaker && why.reason === undefined)
+    .filter((event) => isTaken(run, items, event))
+    .flatMap(({ item }) => run.items.idsOf(item));
+  const back = [...items.values()].filter(
+    (item) => item.count('handed back', 'abandoned', 'nacked') > 0 && !planned.includes(item.id),
+  );
   const what =
     back.length > 0
       ? `${showItems(back.map(({ id }) => id))} came back unfinished`

@@ -22,6 +22,8 @@ export class StageLog {
   readonly stages: Stage<unknown>[] = [];
   readonly events: StageEvent[] = [];
   isRequesting = false;
+  /** The first stage that the request itself has aborted. */
+  abortedByRequest: Stage<unknown> | undefined;
   /** Forgotten whenever a stage works: only a broadcast has two accept one item with none between. */
   lastAccepted: { stage: object; item: unknown } | undefined;
   /** When each item was abandoned that no `onAbandon` takes. It counts only if the report has it. */
@@ -33,10 +35,13 @@ export class StageLog {
     private readonly now: () => number,
   ) {
     scope.watch({
-      stopped: ({ stages }) => {
+      stopped: ({ stages, outcome }) => {
         for (const { item } of stages.flatMap((stage) => stage.abandonedItems)) {
           const frame = this.dueInReport.get(item);
           if (frame !== undefined) items.add('abandoned', item, frame);
+          // What no stage has seen comes from `pull`, which only a forced stop may cut off.
+          else if (outcome === 'forced' && !this.events.some((each) => each.item === item))
+            items.add('abandoned', item);
         }
       },
     });
@@ -79,6 +84,7 @@ export class StageLog {
       },
       changed: () => {
         this.lastAccepted = undefined;
+        if (this.isRequesting && stage.isAborted) this.abortedByRequest ??= stage;
         interrupted = stage.isHandingBack ? withoutConsumer(running, stage) : undefined;
       },
       settled: (entry, outcome, why) => {

@@ -8,6 +8,7 @@
  */
 import { runInThisContext } from 'node:vm';
 import { firstValueFrom, isObservable, tap, timer } from 'rxjs';
+import { Inlet } from '../engine/inlet.js';
 import type { Stage } from '../engine/stage.js';
 import { whenReady } from '../node/run.js';
 import type { ShutdownReport } from '../shutdown/report.js';
@@ -58,6 +59,8 @@ export class SweepRun {
   hasPipeline = false;
   /** Whether the program has any way to hear of the request. */
   isListening = false;
+  /** The stages that had subscribed to an Observable before the stop. */
+  readonly fedStages = new Set<unknown>();
   report: ShutdownReport | undefined;
   /** When the grace period ended, or would have. */
   deadline = Infinity;
@@ -130,7 +133,7 @@ export class SweepRun {
 
   /** Afterwards nothing is recorded, and nothing of this run is left to disturb the next. */
   private async within(play: () => Promise<void>): Promise<void> {
-    const restorers = [...this.clock.findLimits(), this.catchRejections()];
+    const restorers = [...this.clock.findLimits(), this.catchRejections(), this.findFedStages()];
     try {
       await spyingOnEngine((stage) => this.stages.watch(stage), play);
     } catch (error) {
@@ -145,6 +148,16 @@ export class SweepRun {
     if (this.report) return;
     const { cleanupMs } = this.scope.limits;
     await this.clock.run(this.clock.now + cleanupMs, () => this.scope.sequence.state !== 'stopped');
+  }
+
+  private findFedStages(): () => void {
+    const note = (stage: unknown): unknown => this.hasStopped || this.fedStages.add(stage);
+    return spy(Inlet.prototype, 'subscribe', (subscribe) => {
+      return function (this: Inlet<unknown>, ...args) {
+        note(this['stage']);
+        return subscribe.apply(this, args);
+      };
+    });
   }
 
   /** They are kept from the test runner, whose own listener would fail the test with no hint. */

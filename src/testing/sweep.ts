@@ -6,7 +6,6 @@ import {
   checkType,
 } from '../support/checks.js';
 import type { Shutdown, ShutdownOptions } from '../shutdown/shutdown.js';
-import { printWarning } from '../support/warning.js';
 import { ShutdownTestError } from './errors.js';
 import { explain } from './explain.js';
 import { withHeldWarnings } from './held-warnings.js';
@@ -28,9 +27,10 @@ export interface SweepOptions extends ShutdownOptions {
   /** Also forces the stop at each moment, and halfway through each drain. */
   force?: boolean;
   /**
-   * Fails an unforced run that hands back anything but a dead letter, or is not `ok`. Without
-   * it, a run may miss its deadline, as long as more than the report takes its items back. With
-   * `false`, the report is enough: use that if the program saves the report's items itself.
+   * Fails an unforced run that is not `ok`, or hands back anything but a dead letter or what
+   * `drain: 'running'` returns. Without it, a run may miss its deadline, as long as more than the
+   * report takes its items back. With `false`, the report is enough: use that if the program saves
+   * the report's items itself.
    */
   requireDrain?: boolean;
   /** Tries no stop later than this. An endless source, a heartbeat or a store that polls needs it. */
@@ -101,7 +101,6 @@ async function sweep(clock: VirtualClock, main: Main, options: SweepOptions): Pr
     hasFinished ||= run.items.isProbed
       ? events.some(({ kind }) => kind === 'finished')
       : run.stages.events.some(({ kind }) => kind === 'completed');
-    warnIfUngated(run);
     return run;
   };
   if (replay) return void (await attempt(replay));
@@ -116,23 +115,6 @@ async function sweep(clock: VirtualClock, main: Main, options: SweepOptions): Pr
     if (halfwayMs > 0) await attempt({ ...moment, forceAfterMs: halfwayMs });
   }
   if (!hasFinished) throw nothingProbed(last, horizonMs);
-}
-
-/** A source with no gate loses nothing if it is as short as a test's, so this is only a warning. */
-function warnIfUngated({ isListening, report, stages }: SweepRun): void {
-  // The engine names the source if it can.
-  if (isListening || report?.outcome !== 'drained') return;
-  const first = stages.events.find(({ kind }) => kind === 'accepted')?.stage;
-  const isFedLate = stages.events.some(
-    ({ kind, stage, state }) => kind === 'accepted' && stage === first && state === 'draining',
-  );
-  if (!first || !isFedLate || !stages.hasJoined(first)) return;
-  printWarning({
-    code: 'UNGATED_SOURCE',
-    message:
-      `"${first.name}" took new items after the request, which the program never listens for, so ` +
-      'a longer source would miss the deadline. Put takeUntil(shutdown.requested$) directly after it.',
-  });
 }
 
 function checkSweepOptions(options: SweepOptions): void {

@@ -1,4 +1,4 @@
-import { tap, timer } from 'rxjs';
+import { takeUntil, tap, timer } from 'rxjs';
 import { RateLimit, boundedConcatMap } from 'rx-drain';
 import { expectShutdown, sweepShutdown } from 'rx-drain/testing';
 import { slowly } from './helpers';
@@ -7,7 +7,10 @@ describe('a RateLimit that outlives a run', () => {
   test('is empty in each run of a sweep', async () => {
     const rate = new RateLimit({ limit: 3, perMs: 60_000 });
     const sweep = sweepShutdown(
-      () => [0, 1, 2].map(() => timer(0).pipe(boundedConcatMap(slowly(1), { rate }))),
+      ({ requested$ }) =>
+        [0, 1, 2].map(() =>
+          timer(0).pipe(takeUntil(requested$), boundedConcatMap(slowly(1), { rate })),
+        ),
       { requireDrain: true },
     );
     await expect(sweep).resolves.toBeUndefined();

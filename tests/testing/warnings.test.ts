@@ -28,36 +28,29 @@ const saving =
 describe('a source with no gate', () => {
   const gate = () => NEVER;
   const endless = saving(pull(forever, { name: 'orders' }), { gate });
-  const limits = { graceMs: 20, horizonMs: 6, requireDrain: false };
 
-  test('is named once for a sweep, if it is endless', async () => {
-    await sweepShutdown(endless, limits);
-    expect(printed()).toEqual([expect.stringMatching(/"orders" of "save".*takeUntil/)]);
-    await sweepShutdown(endless, limits);
-    expect(printed()).toHaveLength(2);
-  });
-
-  test('is the likely cause of a failure under requireDrain', async () => {
-    await expect(sweepShutdown(endless, { ...limits, requireDrain: true })).rejects.toThrow(
-      /Not drained[^]*Put takeUntil/,
-    );
-  });
+  test.each([undefined, true, false])('fails if it is endless (requireDrain: %s)', (requireDrain) =>
+    expect(sweepShutdown(endless, { graceMs: 3, horizonMs: 6, requireDrain })).rejects.toThrow(
+      /Ungated: "orders" of "save".*takeUntil/,
+    ),
+  );
 
   test.each([
     ['pulled', pull('abcdef')],
     ['pushed', interval(3).pipe(take(4))],
-  ])('is warned of even if it ends in time (%s)', async (_, source$) => {
-    await sweepShutdown(saving(source$, { gate }), { force: true });
-    expect(printed()).toEqual([expect.stringMatching(/UNGATED_SOURCE: .*"save".*takeUntil/)]);
+  ])('fails even if it ends in time (%s)', async (_, source$) => {
+    await expect(sweepShutdown(saving(source$, { gate }))).rejects.toThrow(
+      /Ungated: "save".*takeUntil/,
+    );
   });
 
-  test('is warned of in a task that feeds a queue', async () => {
-    await sweepShutdown(({ shutdown, probe }) => {
+  test('fails in a task that feeds a queue', async () => {
+    const sweep = sweepShutdown(({ shutdown, probe }) => {
       const queue = new WorkQueue({ capacity: 1, name: 'mail', shutdown });
       shutdown.spawn('feed', () => queue.feed(pull('abcde').pipe(probe.entered())));
       return queue.consume(slowly(2)).pipe(probe.finished());
     });
-    expect(printed()).toEqual([expect.stringMatching(/UNGATED_SOURCE: .*"mail"/)]);
+    await expect(sweep).rejects.toThrow(/Ungated: "mail"/);
   });
 });
 
