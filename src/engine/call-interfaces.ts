@@ -15,7 +15,7 @@ export interface Call {
   /** Something is under way that cannot be stopped: the handler itself, a promise or a claim. */
   readonly isPending: boolean;
   /** A job has been given out, and nobody has run or settled it. */
-  readonly isUnsettled?: boolean;
+  readonly isUnsettled?: boolean | undefined;
   start(handler: Work): void;
   /** There is room and time for another result. */
   fetch(): void;

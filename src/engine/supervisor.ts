@@ -22,7 +22,7 @@ export interface AckSourceView {
   /** Closed once the source has ended, and all is answered. */
   readonly lifetime: Subscription;
   /** A watcher may set this, to hear of each item of a `withAck` as its answer falls due. */
-  onAnswer?: (item: unknown, outcome: 'done' | 'failed' | 'handedBack') => void;
+  onAnswer?: ((item: unknown, outcome: 'done' | 'failed' | 'handedBack') => void) | undefined;
   abort(error: Error): void;
   /** Reports what is still unanswered, and ends. */
   giveUp(): void;

@@ -21,7 +21,7 @@ export interface SequenceWatcher {
 /** What a sequence `S` needs of the scope that it stops. */
 export interface Sequenced<S> extends MemberScope {
   readonly sequence: S;
-  readonly parent?: Sequenced<S>;
+  readonly parent?: Sequenced<S> | undefined;
   readonly children: ReadonlySet<Sequenced<S>>;
   readonly limits: Limits;
   readonly after: After;

@@ -1,15 +1,39 @@
 import { execFileSync } from 'node:child_process';
 import { mkdtempSync, readdirSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { buildSync, transformSync } from 'esbuild';
+import ts from 'typescript';
 import { Child, ROOT } from '../node/process';
-import { blocksOf } from './blocks';
+import { blocksOf, read } from './blocks';
 import { brokenLinksOf, linkingPages } from './links';
 
 export const run = (cwd, command, ...args) =>
   execFileSync(command, args, { cwd, encoding: 'utf8', stdio: 'pipe' });
+
+const ENTRIES = Object.keys(JSON.parse(read('package.json')).exports)
+  .filter((path) => !path.endsWith('.json'))
+  .map((path) => `rx-drain${path.slice(1)}`);
+const CANNOT_FIND_MODULE = 2307;
+
+/** The errors in these files and in the package's declarations, whose optional peers are absent. */
+function typeErrorsOf(app, files, compilerOptions) {
+  const { options } = ts.convertCompilerOptionsFromJson(compilerOptions, app);
+  const program = ts.createProgram(
+    files.map((file) => join(app, file)),
+    options,
+  );
+  return program
+    .getSourceFiles()
+    .filter(({ fileName }) => fileName.includes(basename(app)))
+    .flatMap((file) => program.getSemanticDiagnostics(file))
+    .filter(({ code, file }) => code !== CANNOT_FIND_MODULE || !file.isDeclarationFile)
+    .map(
+      ({ file, messageText }) =>
+        `${file.fileName}: ${ts.flattenDiagnosticMessageText(messageText, ' ')}`,
+    );
+}
 
 /**
  * Tests the package as a user gets it: installed outside the checkout, with only rxjs beside it.
@@ -62,14 +86,18 @@ export function testAsConsumer(prepare) {
       }`;
     const compilerOptions = {
       strict: true,
+      exactOptionalPropertyTypes: true,
+      // ts-jest would check only the test's own file, so it leaves the types to `typeErrorsOf`.
+      isolatedModules: true,
       target: 'es2022',
       module: 'commonjs',
       types: ['jest'],
       typeRoots: [join(ROOT, 'node_modules/@types')],
-      skipLibCheck: true,
     };
     write('example.test.ts', `${body}\n${check}`);
     write('tsconfig.json', JSON.stringify({ compilerOptions }));
+    write('entries.ts', ENTRIES.map((entry) => `import {} from '${entry}';`).join('\n'));
+    expect(typeErrorsOf(app, ['example.test.ts', 'entries.ts'], compilerOptions)).toEqual([]);
     write(
       'jest.config.json',
       JSON.stringify({ transform: { '\\.ts$': require.resolve('ts-jest') } }),
