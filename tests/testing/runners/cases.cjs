@@ -49,7 +49,7 @@ module.exports = function cases(test, { rxjs, drain, testing, sleep }) {
   test('a sweep', async () => {
     let runs = 0;
     const build = (context) => (runs++, orders(save)(context));
-    await sweepShutdown(build, { graceMs: 8, force: true });
+    await sweepShutdown(build, { graceMs: 8, force: true, requireDrain: false });
     assert.ok(runs > 30);
   });
 
