@@ -3,6 +3,8 @@ import type { Call, Run } from './run.js';
 import { Deadline } from './clock.js';
 import type { WorkerBook } from './worker-book.js';
 
+type End = 'succeeded' | 'failed' | 'cancelled';
+
 interface Wait {
   until: number;
   ends: Deadline;
@@ -46,7 +48,18 @@ export class BreakerBook {
   }
 
   /** Only the first word on a call counts: a promise may settle after its timeout. */
-  ended(run: Run, call: Call, how: 'succeeded' | 'failed' | 'cancelled') {
+  ended(run: Run, call: Call, how: End) {
+    // The breaker first asks `retry.when`, from which the item may yet be cancelled.
+    if (how !== 'failed' || !this.worker.plan.retry?.refusesOddErrors) this.hear(run, call, how);
+  }
+
+  /** `retry.when` is about to return its answer on this error. */
+  judged(error: unknown) {
+    const run = this.worker.runs.find(({ last }) => last.error === error);
+    if (run) this.hear(run, run.last, 'failed');
+  }
+
+  private hear(run: Run, call: Call, how: End) {
     if (!this.underWay.delete(call) || how === 'cancelled') return;
     if (how === 'succeeded') {
       if (this.isOpen && !call.isTrial) return;

@@ -46,6 +46,7 @@ export function retryFor(worker: WorkerBook) {
   const { refusesOddErrors, firstDelayMs, hasOnRetry, ...plain } = plan.retry;
   const when = (error: unknown) => {
     world.inside('retry.when');
+    worker.breaker?.judged(error);
     return worker.isWorthRetrying(error);
   };
   const delay = (_error: unknown, attempt: number) => (attempt === 1 ? firstDelayMs : undefined);
