@@ -26,12 +26,11 @@ export interface WaitingSender {
   accept(): void;
 }
 
-class Group<T> implements ListNode<Group<T>> {
+/** It lists its entries in the buffer, but for those that were set aside. */
+class Group<T> extends EntryList<T> implements ListNode<Group<T>> {
   previous: Group<T> | undefined = undefined;
   next: Group<T> | undefined = undefined;
-  /** Its entries in the buffer, but for those that were set aside. */
-  readonly entries = new EntryList<T>();
-  readonly senders = new EntryList<T>();
+  senders: EntryList<T> | undefined = undefined;
   queued = 0;
   /** The items, or batches, that have started. One that waits for its next attempt counts. */
   running = 0;
@@ -42,11 +41,14 @@ class Group<T> implements ListNode<Group<T>> {
     readonly key: unknown,
     /** Orders the entries, if not by their arrival. */
     readonly ranking: Ranking<T> | undefined,
-  ) {}
+  ) {
+    super();
+  }
 
-  get first(): Entry<T> | undefined {
-    const own = this.ranking ? this.ranking.first : this.entries.first?.entry;
-    return own ?? (this.isSenderBlocked ? undefined : this.senders.first?.entry);
+  /** What starts in its turn. */
+  get head(): Entry<T> | undefined {
+    const own = this.ranking ? this.ranking.first : this.first?.entry;
+    return own ?? (this.isSenderBlocked ? undefined : this.senders?.first?.entry);
   }
 }
 
@@ -74,7 +76,7 @@ export class Groups<T> implements Ranking<T> {
   ) {}
 
   get first(): Entry<T> | undefined {
-    for (let entry; (entry = this.ring.first?.first); this.setAside(entry)) {
+    for (let entry; (entry = this.ring.first?.head); this.setAside(entry)) {
       if (entry.state === 'queued' || this.mayAccept(entry)) return entry;
     }
     return undefined;
@@ -82,7 +84,7 @@ export class Groups<T> implements Ranking<T> {
 
   /** Whether an item waits because its group is at its limit. */
   get isLimiting(): boolean {
-    const isWaiting = (group: Group<T>): boolean => group.running >= this.limit && !!group.first;
+    const isWaiting = (group: Group<T>): boolean => group.running >= this.limit && !!group.head;
     return [...this.slots.values()].some((groups) => groups.some(isWaiting));
   }
 
@@ -90,13 +92,13 @@ export class Groups<T> implements Ranking<T> {
     const group = this.groupOf(entry);
     group.queued++;
     group.ranking?.added(entry);
-    this.lists.add(group.entries, entry);
+    this.lists.add(group, entry);
     this.review(group);
   }
 
   removing(entry: Entry<T>): void {
     const group = this.groupOf(entry);
-    if (group === this.ring.first && entry === group.first) {
+    if (group === this.ring.first && entry === group.head) {
       this.ring.remove(group);
       this.ring.push((this.served = group));
     }
@@ -122,13 +124,13 @@ export class Groups<T> implements Ranking<T> {
   }
 
   hasSender({ label }: Entry<T>): boolean {
-    return this.groups.get(label?.group)?.senders.first !== undefined;
+    return this.groups.get(label?.group)?.senders?.first !== undefined;
   }
 
   senderCame(entry: Entry<T>, sender: WaitingSender): void {
     const group = this.groupOf(entry);
     this.senders.set(entry, sender);
-    this.lists.add(group.senders, entry);
+    this.lists.add((group.senders ??= new EntryList()), entry);
     this.review(group);
   }
 
@@ -152,7 +154,7 @@ export class Groups<T> implements Ranking<T> {
   restore(entry: Entry<T>): void {
     if (this.lists.listOf(entry)) return;
     const group = this.groupOf(entry);
-    this.lists.addFirst(group.entries, entry);
+    this.lists.addFirst(group, entry);
     this.review(group);
   }
 
@@ -177,8 +179,8 @@ export class Groups<T> implements Ranking<T> {
     return {
       pick: () => (own ? own.pick() : consumer.takeNext()),
       handlerFor: (slot, handler) => {
-        const groups = new Set(batchOf(slot.entries).map((entry) => this.groupOf(entry)));
-        this.slots.set(slot, [...groups]);
+        const groups = batchOf(slot.entries).map((entry) => this.groupOf(entry));
+        this.slots.set(slot, groups.length > 1 ? [...new Set(groups)] : groups);
         this.count(slot, 1);
         return own?.handlerFor?.(slot, handler) ?? handler;
       },
@@ -223,12 +225,12 @@ export class Groups<T> implements Ranking<T> {
 
   private review(group: Group<T>): void {
     const { ring, served } = this;
-    const isReady = group.running < this.limit && group.first !== undefined;
+    const isReady = group.running < this.limit && group.head !== undefined;
     if (!isReady && ring.has(group)) ring.remove(group);
     if (isReady && !ring.has(group)) {
       ring.insertAfter(served && served === ring.last ? served.previous : ring.last, group);
     }
-    if (group.queued + group.running > 0 || group.senders.first) return;
+    if (group.queued + group.running > 0 || group.senders?.first) return;
     this.groups.delete(group.key);
     if (group === served) this.served = undefined;
   }

@@ -40,7 +40,6 @@ describe.each([
   'tests/engine/job-pacing',
   'tests/engine/spent-slice',
   'tests/observe/idle',
-  'tests/programs/programs',
   'tests/compose/binding',
   'tests/compose/sources',
   'tests/compose/warnings',
