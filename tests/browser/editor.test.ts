@@ -279,8 +279,10 @@ describe('two tabs that are offline', () => {
   async function openBoth() {
     await openEditor();
     await isSaved('a');
-    const second = await page.context().newPage();
-    await second.goto('/editor');
+    // As a duplicated tab does, it starts with a copy of the first one's sessionStorage.
+    const opened = page.context().waitForEvent('page');
+    await page.evaluate(() => void window.open('/editor'));
+    const second = await opened;
     await shows('a', second);
     await sees('Autosave', 'All edits saved');
     await page.context().setOffline(true);

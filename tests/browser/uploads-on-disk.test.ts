@@ -39,7 +39,7 @@ it('stops 40 large files at once, copies none, and is still stopped after a relo
   const before = await usage();
 
   await press('Force');
-  expect(await page.getByLabel('Report', { exact: true }).innerText()).not.toMatch(/going up/);
+  await sees('Report', /^Stopped at once/);
   await page.reload();
 
   await sees('Report', /^Stopped at once: 0 uploaded, 40 handed back/);

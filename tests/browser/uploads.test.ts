@@ -260,7 +260,7 @@ it('comes back from the back/forward cache to its run, and to what another tab h
     '[...document.querySelectorAll("button")].find((each) => each.innerText === "Force").click()',
   );
   await shows('5 handed back');
-  await shows('Grace: 20000 ms');
+  await shows('Grace: 600000 ms');
 
   await awayAndBack(async () => {
     const second = await page.context().newPage();

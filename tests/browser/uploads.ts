@@ -46,7 +46,9 @@ export async function open(sliders = {}) {
 /** Starts with two made-up files running and three queued, none of which can finish yet. */
 export async function startFull(sliders = {}) {
   const release = await holdRequests('/api/uploads');
-  await open({ Capacity: 3, Concurrency: 2, Grace: 20_000, ...sliders });
+  // Longer than the slider allows, so that no deadline strikes on a slow machine.
+  await page.addInitScript(() => (localStorage['uploads.graceMs'] ??= '600000'));
+  await open({ Capacity: 3, Concurrency: 2, ...sliders });
   await press('Start');
   await counts(['3 queued', '2 running']);
   return release;

@@ -1,9 +1,12 @@
 import { ifAllowed } from '../storage';
 
-const newTab = String(Math.random());
-/** The same after a reload. */
+/** The same after a reload. It is stored only between two pages, since a duplicated tab copies that. */
 export const THIS_TAB: string =
-  ifAllowed(() => (sessionStorage['editor.tab'] ??= newTab)) ?? newTab;
+  ifAllowed(() => sessionStorage['editor.tab']) ?? String(Math.random());
+const forgetTab = () => ifAllowed(() => sessionStorage.removeItem('editor.tab'));
+forgetTab();
+addEventListener('pageshow', forgetTab);
+addEventListener('pagehide', () => ifAllowed(() => (sessionStorage['editor.tab'] = THIS_TAB)));
 
 /** The server refuses a longer draft. */
 export const MAX_LENGTH = 10_000;
