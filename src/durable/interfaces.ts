@@ -139,7 +139,10 @@ export interface DurableQueueOptions<T> {
    * bytes.
    */
   name: string;
-  /** How many items the store may hold, dead letters aside. By default there is no bound. */
+  /**
+   * How many items the store may hold, dead letters aside. By default there is no bound. A stage
+   * that drains into a full queue hands its items back.
+   */
   capacity?: number;
   /**
    * Stops the consumers at its request, and aborts them at its deadline. `put` works until the

@@ -54,7 +54,9 @@ function isPool(value: unknown): boolean {
 /**
  * A durable queue in PostgreSQL, on your pool of `pg`. Any number of processes may share it.
  *
- * - A put is as durable as any commit. Leases and delays follow the server's clock.
+ * - A put is as durable as any commit: `synchronous_commit = off`, or a failover to an
+ *   asynchronous replica, may lose the latest. Leases and delays follow the server's clock.
+ * - Keep your own tables out of its schema.
  * - A `capacity` makes each put count the items, so keep it to tens of thousands. Puts in
  *   transactions do not see each other, and may exceed it.
  * - Keyed items are acknowledged one statement at a time, and new keys are found 1,000 at a time.
