@@ -21,7 +21,7 @@ export function tellListeners(delivery: Delivery, isTaken: boolean): void {
 }
 
 /** One attempt at a delivery, from its first stage to its last. */
-export class ClaimedItem<T> extends Acknowledger implements Origin {
+export class DeliveredItem<T> extends Acknowledger implements Origin {
   /** Of the handler of `consume`, for a store that keeps results. */
   lastResult: unknown = undefined;
   /** Whether it was that handler that failed, and not a later stage. */
@@ -39,15 +39,15 @@ export class ClaimedItem<T> extends Acknowledger implements Origin {
     readonly item: T,
     public attempt: number,
     isAlone: boolean,
-    private readonly onEnd: (item: ClaimedItem<T>, outcome: Outcome, why: unknown) => void,
+    private readonly onEnd: (item: DeliveredItem<T>, outcome: Outcome, why: unknown) => void,
   ) {
     super(isAlone || delivery.key !== undefined ? AWAITED : TRAITS);
     if (isAlone) this.group = this;
   }
 
   /** Every entry of a durable consumer's own stage has one. */
-  static allOf<T>({ entries }: SlotView<T>): ClaimedItem<T>[] {
-    return batchOf(entries).map(({ origin }) => origin as ClaimedItem<T>);
+  static allOf<T>({ entries }: SlotView<T>): DeliveredItem<T>[] {
+    return batchOf(entries).map(({ origin }) => origin as DeliveredItem<T>);
   }
 
   get id(): string {
@@ -112,10 +112,10 @@ class StoredContext implements HandlerContext {
 
 /** Takes up the stored count of attempts, and gives the handler its context. */
 export function withStoredContext<T>(slot: SlotView<T>, handler: Work, isBatched: boolean): Work {
-  const attempt = ClaimedItem.allOf(slot).reduce((most, each) => Math.max(most, each.attempt), 1);
+  const attempt = DeliveredItem.allOf(slot).reduce((most, each) => Math.max(most, each.attempt), 1);
   if (attempt > 1) slot.resume(attempt);
   return (input, context) => {
-    const items = ClaimedItem.allOf(slot);
+    const items = DeliveredItem.allOf(slot);
     for (const item of items) item.attempt = context.attempt;
     const deliveries = items.map(({ delivery }) => delivery);
     return handler(input, new StoredContext(context, deliveries, isBatched));

@@ -6,7 +6,7 @@ import { FailureLog } from '../support/failure-log.js';
 import { ask } from '../support/user-code.js';
 import { MAX_WINDOW, type ConsumePlan } from './consume-options.js';
 import type { Delivery } from './store.js';
-import type { ClaimedItem } from './claimed-item.js';
+import type { DeliveredItem } from './delivered-item.js';
 
 export class RedeliveryPolicy<T> {
   /** The items that have failed in a later stage, by id, and how many parts were filtered then. */
@@ -24,7 +24,7 @@ export class RedeliveryPolicy<T> {
    * An item seems done. If more of it was filtered than in its failed attempt, as by `distinct`, what
    * failed then has not been done now.
    */
-  failureOf({ delivery, filteredParts }: ClaimedItem<T>): Failure | undefined {
+  failureOf({ delivery, filteredParts }: DeliveredItem<T>): Failure | undefined {
     const earlier = this.#unwritten.get(delivery.id);
     if (earlier && filteredParts > earlier.filteredParts) return earlier;
     this.#unwritten.delete(delivery.id);
@@ -32,7 +32,7 @@ export class RedeliveryPolicy<T> {
   }
 
   /** @returns The wait before the item's next attempt, or nothing if it is to be a dead letter. */
-  delayAfter(failed: ClaimedItem<T>, error: unknown): number | undefined {
+  delayAfter(failed: DeliveredItem<T>, error: unknown): number | undefined {
     const { host, plan } = this;
     const { options } = plan;
     const { attempt, item, delivery } = failed;
@@ -67,7 +67,7 @@ export class RedeliveryPolicy<T> {
   }
 
   /** Another worker may finish the item, so the oldest are forgotten in the end. */
-  #remember({ delivery: { id }, filteredParts }: ClaimedItem<T>, error: unknown): void {
+  #remember({ delivery: { id }, filteredParts }: DeliveredItem<T>, error: unknown): void {
     const unwritten = this.#unwritten;
     if (!unwritten.has(id)) unwritten.set(id, { error, filteredParts });
     if (unwritten.size > MAX_WINDOW) unwritten.delete(unwritten.keys().next().value as string);

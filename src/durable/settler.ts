@@ -15,7 +15,7 @@ import { letterOf } from './dead-letter.js';
 import type { DeadLetter, DurableQueueOptions } from './interfaces.js';
 import { RedeliveryPolicy } from './redelivery.js';
 import type { Codec, Delivery } from './store.js';
-import { tellListeners, type ClaimedItem } from './claimed-item.js';
+import { tellListeners, type DeliveredItem } from './delivered-item.js';
 import type { ClaimWindow } from './window.js';
 
 /** What a settler needs of its consumer. */
@@ -46,7 +46,7 @@ export class Settler<T> {
     this.redelivery = new RedeliveryPolicy(consumer.plan, consumer.stage);
   }
 
-  settle(ended: ClaimedItem<T>, outcome: Outcome, why: unknown): void {
+  settle(ended: DeliveredItem<T>, outcome: Outcome, why: unknown): void {
     const { consumer } = this;
     const { delivery, postponeMs } = ended;
     if (outcome === 'failed') return this.#fail(ended, why);
@@ -87,7 +87,7 @@ export class Settler<T> {
     this.#tell('failed', delivery, delivery.deadLetter(letter).then(announce));
   }
 
-  #fail(failed: ClaimedItem<T>, error: unknown): void {
+  #fail(failed: DeliveredItem<T>, error: unknown): void {
     const { consumer } = this;
     const { stage, plan, source } = consumer;
     const { delivery, item, attempt } = failed;
@@ -106,7 +106,7 @@ export class Settler<T> {
   }
 
   /** If `deadLetter` fails, the letter is still stored, and the stream fails. */
-  #giveUp({ delivery, item, attempt }: ClaimedItem<T>, error: unknown): void {
+  #giveUp({ delivery, item, attempt }: DeliveredItem<T>, error: unknown): void {
     const { consumer } = this;
     const deadLetter = (): void => this.deadLetter(delivery, 'failed', error, attempt);
     attend(

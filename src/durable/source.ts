@@ -26,7 +26,7 @@ import type { StoreError } from './errors.js';
 import type { DeadLetter, DurableQueueOptions, DurableStats } from './interfaces.js';
 import { Settler, type SettlerOwner } from './settler.js';
 import type { Codec, Delivery, DeliveryListener, Store, StoreConsumer } from './store.js';
-import { ClaimedItem, withStoredContext } from './claimed-item.js';
+import { DeliveredItem, withStoredContext } from './delivered-item.js';
 import { TroubleLog } from './trouble.js';
 import { WaitingItems, isWaitingIn } from './waiting-items.js';
 import { ClaimWindow } from './window.js';
@@ -46,7 +46,7 @@ export class StoreSource<T> implements DeliveryListener, SettlerOwner<T> {
   readonly #trouble: TroubleLog;
   readonly #storeConsumer: StoreConsumer;
   /** The deliveries that are in some stage. */
-  readonly #items = new Map<Delivery, ClaimedItem<T>>();
+  readonly #items = new Map<Delivery, DeliveredItem<T>>();
   /** How many of those are not tried alone. */
   #inCompany = 0;
   #size: number;
@@ -188,7 +188,7 @@ export class StoreSource<T> implements DeliveryListener, SettlerOwner<T> {
 
   send(delivery: Delivery, item: T, attempt: number): void {
     const isAlone = attempt > 1 || delivery === this.#suspect || this.window.isThrottled;
-    const stored = new ClaimedItem(delivery, item, attempt, isAlone, this.#ended);
+    const stored = new DeliveredItem(delivery, item, attempt, isAlone, this.#ended);
     this.#items.set(delivery, stored);
     if (!isAlone) this.#inCompany++;
     this.stage.accept((stored.entry = this.stage.measure(item, stored)));
@@ -244,12 +244,12 @@ export class StoreSource<T> implements DeliveryListener, SettlerOwner<T> {
       };
     };
     const identify = (slot: SlotView<T>): string =>
-      JSON.stringify(ClaimedItem.allOf(slot).map(({ delivery }) => delivery.id));
+      JSON.stringify(DeliveredItem.allOf(slot).map(({ delivery }) => delivery.id));
     const { onWait } = this.#waiting;
     return compose(work, policies, { ...kind, picker: pickerOf, onWait, identify });
   }
 
-  readonly #ended = (item: ClaimedItem<T>, outcome: Outcome, why: unknown): void => {
+  readonly #ended = (item: DeliveredItem<T>, outcome: Outcome, why: unknown): void => {
     this.#items.delete(item.delivery);
     if (!item.group) this.#inCompany--;
     this.#settler.settle(item, outcome, why);

@@ -9,7 +9,7 @@ import type { SlotView } from '../engine/call-interfaces.js';
 import { now } from '../support/clock.js';
 import { PlannedEnd } from '../support/errors.js';
 import type { DurableConsumeOptions } from './interfaces.js';
-import { ClaimedItem } from './claimed-item.js';
+import { DeliveredItem } from './delivered-item.js';
 
 function isBetweenAttempts(slot: { isBackingOff: boolean; isPending: boolean }): boolean {
   return slot.isBackingOff && !slot.isPending;
@@ -19,10 +19,10 @@ function isBetweenAttempts(slot: { isBackingOff: boolean; isPending: boolean }):
 export function isWaitingIn<T>({
   status,
   slots: slots,
-}: Consumer<T>): (item: ClaimedItem<T>) => boolean {
+}: Consumer<T>): (item: DeliveredItem<T>) => boolean {
   // An open breaker holds back the next attempts too, for as long as the outage lasts.
   const held = status.isBreakerOpen ? slots.filter(isBetweenAttempts) : [];
-  const items = new Set(held.flatMap((slot) => ClaimedItem.allOf(slot)));
+  const items = new Set(held.flatMap((slot) => DeliveredItem.allOf(slot)));
   return (item) => items.has(item) || (item.entry?.state ?? 'queued') === 'queued';
 }
 
@@ -40,7 +40,7 @@ export class WaitingItems<T> {
   /** @param delayMs - Unset after a failed trial. */
   readonly onWait = (slot: SlotView<T>, delayMs: number | undefined): void => {
     const { breaker, key, onCheckpoint } = this.options;
-    const items = ClaimedItem.allOf(slot);
+    const items = DeliveredItem.allOf(slot);
     // A checkpoint would pass an item that has left, and so would the next of its key.
     const mayLeave = !key && !onCheckpoint && items.every(({ delivery }) => delivery.postpone);
     if (delayMs !== undefined || !breaker || !mayLeave) {

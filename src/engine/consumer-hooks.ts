@@ -44,6 +44,6 @@ export interface ConsumerHooks<T> {
   /** Hears that a started item has gone back, while the consumer goes on. */
   gaveBack?: ((reason: unknown) => void) | undefined;
   /** Hears that it has nothing more to do for now. */
-  rest?: (() => void) | undefined;
+  onIdle?: (() => void) | undefined;
   status?: () => ConsumerStatus;
 }

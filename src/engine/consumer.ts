@@ -430,7 +430,7 @@ export class Consumer<T> implements StageConsumer<T>, SlotOwner<T> {
     if (this.starter === undefined ? this.mayStart && this.startNext() : this.starter.step()) {
       return true;
     }
-    this.hooks?.rest?.();
+    this.hooks?.onIdle?.();
     return this.state === 'retiring' && this.endIfIdle();
   }
 

@@ -133,13 +133,13 @@ class RoundRobin<T> {
 
   /** Without time, only those that have been woken can have anything to do. */
   step(stage: StageState, home: object | undefined): boolean {
-    const { idle: hungry, blocked: choosy, woken } = this;
+    const { idle, blocked, woken } = this;
     const pass = ++this.pass;
-    while (hungry.first && stage.hasWork && !stage.isOutOfTime) {
-      if (this.try(hungry.first, stage, home)) return true;
+    while (idle.first && stage.hasWork && !stage.isOutOfTime) {
+      if (this.try(idle.first, stage, home)) return true;
     }
-    while (choosy.first && choosy.first.pass !== pass && !stage.isOutOfTime) {
-      if (this.try(choosy.first, stage, home)) return true;
+    while (blocked.first && blocked.first.pass !== pass && !stage.isOutOfTime) {
+      if (this.try(blocked.first, stage, home)) return true;
     }
     while (woken.first) if (this.try(woken.first, stage, home)) return true;
     return false;

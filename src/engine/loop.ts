@@ -83,6 +83,11 @@ export abstract class Loop<T> implements Room {
     return this.counts.queued > 0 || this.buffer.ranking?.first !== undefined;
   }
 
+  /** Whether an item may be served before an older one, or in its place. */
+  get reorders(): boolean {
+    return this.buffer.ranking !== undefined || this.replacer !== undefined;
+  }
+
   get isWatched(): boolean {
     return this.ledger.isWatched;
   }

@@ -9,7 +9,7 @@ import type { Shutdown } from '../shutdown/shutdown.js';
 import { afterPoll } from './after-poll.js';
 import { Connections } from './connections.js';
 import { HangUps } from './hang-ups.js';
-import { twinsOf } from './sibling-servers.js';
+import { siblingsOf } from './sibling-servers.js';
 
 /** How long a listener that keeps getting connections may stay open, in the hope of a gap. */
 const BACKLOG_MS = 100;
@@ -122,7 +122,9 @@ function follow(
   const onListening = (): void => {
     [isListenerOpen, isEnding] = [true, false];
     following.add(
-      twinsOf(server).subscribe(([twin, socket]) => follow(twin, shutdown, options, socket)),
+      siblingsOf(server).subscribe(([sibling, socket]) =>
+        follow(sibling, shutdown, options, socket),
+      ),
     );
   };
   const onClose = (): void => {

@@ -8,7 +8,7 @@ const CHANNEL = 'net.server.socket';
  * Emits each other server that has this one's handler and port, with its first connection. Fastify
  * makes such a one for the second address of `localhost`, and shows it to nobody.
  */
-export function twinsOf(server: Server): Observable<[Server, Socket]> {
+export function siblingsOf(server: Server): Observable<[Server, Socket]> {
   return new Observable((subscriber) => {
     const { port } = Object(server.address()) as Partial<AddressInfo>;
     const known = new WeakSet([server]);

@@ -36,7 +36,7 @@ interface Branch<T> {
   carrier: Carrier;
 }
 
-export class Fork<T> implements Sink<T>, Room {
+export class BroadcastSource<T> implements Sink<T>, Room {
   readonly demand = new DemandLine(this);
   isEntered = false;
   private readonly stageSubscriber: StageSubscriber<T>;
@@ -67,6 +67,13 @@ export class Fork<T> implements Sink<T>, Room {
 
   get supervisor(): Supervisor | undefined {
     return this.host?.supervisor;
+  }
+
+  get checkpointed(): string | undefined {
+    const names = this.branches.map(
+      ({ subscriber }) => stageSubscriberAfter(subscriber)?.checkpointed,
+    );
+    return names.find((name) => name !== undefined);
   }
 
   get isFull(): boolean {

@@ -12,7 +12,7 @@ import {
 } from 'rxjs';
 import { check, checkType } from '../support/checks.js';
 import { DrainAbortedError } from '../support/errors.js';
-import { Fork } from './fork.js';
+import { BroadcastSource } from './broadcast-source.js';
 
 /** Each branch takes some of the call stack, whose overflow RxJS would swallow. */
 const MAX_BRANCHES = 1_000;
@@ -58,37 +58,37 @@ export function broadcast<T>(...given: unknown[]): OperatorFunction<T, unknown> 
   for (const branch of branches) checkType('A branch', branch, 'function');
   return (source) =>
     new Observable((subscriber) => {
-      const fork = new Fork<T>(subscriber);
+      const shared = new BroadcastSource<T>(subscriber);
       const connected$ = new Subject<never>();
       let sourceError$: Observable<never> = EMPTY;
       // Every branch drains a failed source, so its error waits for the last of them.
       const holdBack = (error: unknown): Observable<never> => {
-        if (fork.hasFailedWith(error)) {
+        if (shared.hasFailedWith(error)) {
           sourceError$ = throwError(() => error);
           return EMPTY;
         }
         // A stage that is late for its shutdown aborts at once, but a gated source simply completes.
-        if (error instanceof DrainAbortedError && fork.isConnecting) {
+        if (error instanceof DrainAbortedError && shared.isConnecting) {
           return concat(
             connected$,
-            defer(() => (fork.wasEmpty ? EMPTY : holdBack(error))),
+            defer(() => (shared.wasEmpty ? EMPTY : holdBack(error))),
           );
         }
-        fork.stop(error);
+        shared.stop(error);
         return throwError(() => error);
       };
       const results = branches.map((branch, index) =>
-        branch(fork.input(index + 1)).pipe(
+        branch(shared.input(index + 1)).pipe(
           catchError(holdBack),
-          finalize(() => fork.dismiss(index + 1)),
+          finalize(() => shared.dismiss(index + 1)),
         ),
       );
-      subscriber.add(() => fork.stop());
+      subscriber.add(() => shared.stop());
       concat(
         merge(...results),
         defer(() => sourceError$),
       ).subscribe(subscriber);
-      fork.connect(source);
+      shared.connect(source);
       connected$.complete();
     });
 }

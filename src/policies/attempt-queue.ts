@@ -93,7 +93,7 @@ export class AttemptQueue<T> implements Starter {
 
   step(): boolean {
     const hasStarted = this.startOne();
-    if (!hasStarted) this.limiter?.rest();
+    if (!hasStarted) this.limiter?.endTurn();
     return hasStarted;
   }
 

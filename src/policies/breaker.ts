@@ -120,7 +120,7 @@ export class Breaker<T> implements Hold {
 }
 
 /** Tells the breaker how each attempt went, and keeps a failed trial from the layers around it. */
-export class Trial<T> extends Repeater<T> {
+export class BreakerLayer<T> extends Repeater<T> {
   private isTrial = false;
   /** Its items have failed in a batch that has otherwise succeeded, which is no outage. */
   private isSplitOff = false;

@@ -65,9 +65,7 @@ class Watermark<T> {
   private readonly isBlocked: boolean;
 
   constructor(private readonly stage: Stage<T>) {
-    const running = stage.consumers.flatMap(({ slots: slots }) =>
-      slots.map(({ entries }) => entries),
-    );
+    const running = stage.consumers.flatMap(({ slots }) => slots.map(({ entries }) => entries));
     const open = [...running, stage.oldest].flatMap(batchOf);
     this.source = new AckSource(`${stage.name}/onCheckpoint`, () =>
       this.committers.forEach((each) => each.giveUp()),

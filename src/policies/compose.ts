@@ -3,7 +3,7 @@ import type { Consumer, ConsumerPlan } from '../engine/consumer.js';
 import type { ConsumerHooks } from '../engine/consumer-hooks.js';
 import type { CallListener, Call, CallMaker, SlotView, Work } from '../engine/call-interfaces.js';
 import { AttemptQueue, type OnWait } from './attempt-queue.js';
-import { Breaker, Trial } from './breaker.js';
+import { Breaker, BreakerLayer } from './breaker.js';
 import { CheckpointCommitter } from './checkpoint.js';
 import { CostCheck } from './costs.js';
 import { DeadLetterLayer } from './dead-letter.js';
@@ -11,7 +11,7 @@ import { groupsOf } from './groups.js';
 import { Limiter } from './limiter.js';
 import { follow, followConcurrency, followPause, followUntil } from './live.js';
 import type { ConsumeOptions } from './options.js';
-import { checkOrder, inOrder } from './order.js';
+import { failIfCheckpointed, inOrder, reorders } from './order.js';
 import type { RateWindow } from './rate-window.js';
 import { checkRateOptions, windowsOf } from './rate.js';
 import { Retry } from './retry.js';
@@ -54,7 +54,7 @@ export function compose<T>(
     demand,
     isClaim: kind.isClaim,
     makeHooks(consumer) {
-      checkOrder(consumer, options);
+      if (reorders(consumer, options)) failIfCheckpointed(consumer);
       const needsNone = isPlain && !groupsOf(consumer.stage);
       return needsNone ? undefined : makeHooks(consumer, options, kind, windows);
     },
@@ -82,7 +82,7 @@ function makeHooks<T>(
   const layers: (Wrap<T> | undefined)[] = [
     timer && ((...own) => new Timeout(...own, timer)),
     kind.parts?.(consumer),
-    breaker && ((...own) => new Trial(...own, attempts, breaker, retry)),
+    breaker && ((...own) => new BreakerLayer(...own, attempts, breaker, retry)),
     retry && ((...own) => new Retry(...own, attempts, retry, onRetry, breaker)),
     kind.claims?.(consumer),
     limiter && mayWeigh ? (...own) => new CostCheck(...own, limiter.costs) : undefined,
@@ -102,7 +102,7 @@ function makeHooks<T>(
     picker: groups ? groups.counting(consumer, options.groupConcurrency, picker) : picker,
     starter: retry || limiter || holds.length > 0 ? attempts : undefined,
     admission: limiter,
-    rest: timer && (() => timer.rest()),
+    onIdle: timer && (() => timer.stopIfIdle()),
     isBusy: options.onCheckpoint && new CheckpointCommitter(consumer, options.onCheckpoint).isBusy,
     gaveBack: keepsOrder ? (reason) => returnTheRest(consumer.stage, reason) : undefined,
     status: () => ({

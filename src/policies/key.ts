@@ -4,10 +4,10 @@
  * Invariants:
  * - An entry that waits for its key stays in the buffer, so it counts against the capacity, keeps
  *   its place, and outlives the consumer that passed it over.
- * - A key has a queue of its own exactly while one of its items runs or is ready to, so finished keys leave
+ * - A key's queue exists only while one of its items runs or is ready to, so finished keys leave
  *   nothing behind.
  * - Each entry is looked at once: everything before `unseen` is in its key's queue.
- * - Under groups, they choose among the first entries of the free keys. Any other is set aside there.
+ * - The groups, if there are any, choose among the first entries of the free keys. Any other is set aside there.
  */
 import type { BufferIndex } from '../engine/buffer.js';
 import type { Consumer } from '../engine/consumer.js';

@@ -45,7 +45,7 @@ export class Limiter<T> implements Admission<T>, RateWaiter {
   ) {
     this.wanted = this.ones = windows.map(() => 1);
     this.costs = new Costs(consumer, windows);
-    consumer.onStop(() => this.rest());
+    consumer.onStop(() => this.endTurn());
     this.costs.begin();
   }
 
@@ -126,7 +126,7 @@ export class Limiter<T> implements Admission<T>, RateWaiter {
    * The consumer has started all that it can. If it has nothing more, it leaves the lines. Only now
    * are the others woken, so that they do not pass its next item before that is in line.
    */
-  rest(): void {
+  endTurn(): void {
     const { stage, isStopped } = this.consumer;
     if (isStopped || (!this.isAsked && this.blocker && !stage.isOutOfTime)) this.leave();
     this.isAsked = false;

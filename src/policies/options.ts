@@ -130,7 +130,8 @@ export interface PolicyOptions<T> {
    * resources close. Dead letters, dropped items and failures that a source or sender took count as
    * done. It never passes an item that was handed back, so it is never called on a queue that
    * handed one back before this consumer joined. Calls do not overlap even if stages share the
-   * function. Put it on the first stage: after one that may reorder items, the stream fails.
+   * function. It follows the order in which items reach its stage, so put it on the first. Where an
+   * earlier stage of the same chain may reorder them, the stream fails.
    */
   onCheckpoint?: (item: T) => unknown;
   /**

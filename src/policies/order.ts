@@ -17,13 +17,17 @@ export function inOrder<T>(consumer: Consumer<T>): Order {
   };
 }
 
-/** A later stage's checkpoint follows the order in which its items come, which must be the source's. */
-export function checkOrder<T>(consumer: Consumer<T>, options: ConsumeOptions<T>): void {
-  const later = consumer.chained?.checkpointed;
-  if (later === undefined || !consumer.isPaced) return;
+/** Whether a consumer's results may come in another order than its stage's items. */
+export function reorders<T>({ stage }: Consumer<T>, options: ConsumeOptions<T>): boolean {
   const { concurrency = 1, concurrency$, ordered, retry, breaker } = options;
-  const isConcurrent = (concurrency > 1 || concurrency$) && !ordered;
-  if (!isConcurrent && !retry?.requeue && !breaker && !consumer.stage.buffer.ranking) return;
-  const message = `"${consumer.name}" may reorder items, so onCheckpoint of "${later}" would pass unfinished ones. Move it to the first stage, where it waits for the later stages too.`;
+  const isConcurrent = (concurrency > 1 || concurrency$ !== undefined) && !ordered;
+  return isConcurrent || Boolean(retry?.requeue || breaker) || stage.reorders;
+}
+
+/** A later stage's checkpoint follows the order in which its items come, which must be the source's. */
+export function failIfCheckpointed<T>(consumer: Consumer<T>): void {
+  const later = consumer.chained?.checkpointed;
+  if (later === undefined) return;
+  const message = `"${consumer.name}" may reorder items, so onCheckpoint of "${later}" would pass unfinished ones. Move it to the first stage, where it waits for the later stages too, or keep the order, as with ordered: true.`;
   consumer.fail(new TypeError(message));
 }

@@ -10,6 +10,7 @@ import type {
 } from '../engine/call-interfaces.js';
 import { check } from '../support/checks.js';
 import { Layer } from './layer.js';
+import { failIfCheckpointed } from './order.js';
 import { isWorthRetrying, namedDelay, type RetryOptions } from './retry.js';
 
 class FailingContext implements BatchContext {
@@ -69,6 +70,8 @@ export class PartialFailure<T> extends Layer<T> {
     this.errors = undefined;
     if (!errors?.size) return super.finished(results);
     const parts = this.sort(errors);
+    // A row that is retried comes after the rest of its batch.
+    if (slot.attempt.number < (this.retry.attempts ?? 1)) failIfCheckpointed(this.consumer);
     if (!slot.isBusy) return;
     if (parts[0]?.size === batchOf(slot.entries).length) return this.fail(parts[0]);
     const starts = parts.map((part) => this.consumer.split(slot, part));

@@ -5,6 +5,8 @@ import { List, type ListNode } from '../support/list.js';
 
 export interface Countdown extends ListNode<Countdown> {
   endsAt: number;
+  /** How many timers had been set before it began. */
+  round: number;
   /** It must remove itself. */
   expire(): void;
 }
@@ -17,6 +19,7 @@ export class TimeoutTimer implements Unsubscribable {
   private readonly running = new List<Countdown>();
   private timer: Unsubscribable | undefined = undefined;
   private dueAt = Infinity;
+  private round = 0;
   /** Finding the clock costs more than reading it, so that is done only when the timer starts. */
   private clock = currentClock();
 
@@ -28,6 +31,7 @@ export class TimeoutTimer implements Unsubscribable {
   add(countdown: Countdown, leftMs: number): void {
     if (this.timer === undefined) this.clock = currentClock();
     countdown.endsAt = this.clock() + leftMs;
+    countdown.round = this.round;
     let before = this.running.last;
     while (before !== undefined && before.endsAt > countdown.endsAt) before = before.previous;
     this.running.insertAfter(before, countdown);
@@ -42,8 +46,8 @@ export class TimeoutTimer implements Unsubscribable {
     return Math.min(endsAt - this.clock(), this.limitMs);
   }
 
-  /** The consumer has started all that it can. An idle one must hold no timer. */
-  rest(): void {
+  /** An idle consumer must hold no timer. */
+  stopIfIdle(): void {
     if (this.running.first === undefined) this.unsubscribe();
   }
 
@@ -56,9 +60,10 @@ export class TimeoutTimer implements Unsubscribable {
   private arm(dueAt: number, delayMs: number): void {
     this.timer?.unsubscribe();
     this.dueAt = dueAt;
+    this.round++;
     this.timer = this.host.after(delayMs, () => {
-      // The timer is trusted over a clock that a test has frozen. The hop gives a tie to the work.
-      const time = Math.max(this.clock(), dueAt);
+      // The hop gives a tie to the work.
+      const time = this.clock();
       this.timer = this.host.after(0, () => this.expire(time));
     });
   }
@@ -66,7 +71,10 @@ export class TimeoutTimer implements Unsubscribable {
   /** No attempt starts meanwhile, since this runs inside the stage. */
   private expire(time: number): void {
     const { running } = this;
-    while (running.first && running.first.endsAt <= time) running.first.expire();
+    // A test may have frozen the clock, so the timer is trusted for those that it was set after.
+    const isDue = ({ endsAt, round }: Countdown): boolean =>
+      endsAt <= time || (endsAt <= this.dueAt && round < this.round);
+    while (running.first && isDue(running.first)) running.first.expire();
     if (running.first) this.arm(running.first.endsAt, Math.max(0, this.leftMsOf(running.first)));
     else this.unsubscribe();
   }

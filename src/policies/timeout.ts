@@ -15,6 +15,7 @@ export class Timeout<T> extends Layer<T> implements Countdown {
   previous: Countdown | undefined = undefined;
   next: Countdown | undefined = undefined;
   endsAt = 0;
+  round = 0;
   /** The time that is left, while the attempt waits to be read. */
   private leftMs: number | undefined = undefined;
 
@@ -49,6 +50,7 @@ export class Timeout<T> extends Layer<T> implements Countdown {
 
   override stop(reason: unknown, late: LateListener): void {
     this.clear();
+    this.timer.stopIfIdle();
     super.stop(reason, late);
   }
 

@@ -61,7 +61,7 @@ export interface SpawnOptions {
 }
 
 /** What `child` gives the constructor: the options, and the new shutdown's place in the tree. */
-class Placed {
+class ChildOptions {
   constructor(
     readonly own: ShutdownOptions,
     readonly name?: string,
@@ -87,7 +87,8 @@ export class Shutdown {
   #snapshot$: Observable<ShutdownSnapshot> | undefined;
 
   constructor(options: ShutdownOptions = {}) {
-    const { own, name, parent } = options instanceof Placed ? options : new Placed(options);
+    const { own, name, parent } =
+      options instanceof ChildOptions ? options : new ChildOptions(options);
     const limits = checkLimits(own, parent?.limits);
     const logger = own.logger === undefined ? undefined : checkLogger(own.logger);
     // From here on the parent waits for this one, so nothing may throw.
@@ -209,7 +210,7 @@ export class Shutdown {
     let depth = 0;
     for (let scope = this.#scope.parent; scope; scope = scope.parent) depth++;
     if (depth >= MAX_DEPTH) throw new RangeError(`Children nest at most ${MAX_DEPTH} deep.`);
-    const child = new Shutdown(new Placed(options, name, this.#scope) as ShutdownOptions);
+    const child = new Shutdown(new ChildOptions(options, name, this.#scope) as ShutdownOptions);
     child.#sequence.follow(this.#sequence);
     return child;
   }

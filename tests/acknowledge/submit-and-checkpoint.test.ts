@@ -5,6 +5,7 @@ import {
   boundedBatchMap,
   boundedConcatMap,
   boundedMergeMap,
+  broadcast,
   pull,
 } from 'rx-drain';
 import { follow, forever, record, sleep, taking } from '../../marble-tests/helpers';
@@ -157,11 +158,26 @@ describe('a checkpoint after a stage', () => {
   test.each([
     {},
     { concurrency: 1, group: String },
+    { concurrency: 1, latestBy: String },
     { concurrency: 1, retry: { attempts: 2, requeue: true } },
   ])('that may reorder items is refused, and commits nothing: %j', (options) => {
     const { commits, end } = commitsAfter(options);
     expect(commits).toEqual([]);
     expect(end.message).toMatch(/"fetch" may reorder .* "write" .* Move it to the first stage/);
+  });
+
+  test('that retries a row of a batch, or in a branch of a broadcast, is refused', () => {
+    const write = () => boundedConcatMap(() => {}, { onCheckpoint() {} });
+    const bulk = boundedBatchMap((rows, { fail }) => (fail(0, boom), rows), {
+      retry: { attempts: 2 },
+    });
+    const ends = [
+      record(pull([1, 2]).pipe(bulk, write())).end,
+      record(
+        pull([1, 2]).pipe(boundedMergeMap(rx.of), broadcast(write(), boundedConcatMap(String))),
+      ).end,
+    ];
+    expect(ends.map(String)).toEqual(Array(2).fill(expect.stringContaining('may reorder')));
   });
 
   test.each([{ ordered: true }, { concurrency: 1 }])(

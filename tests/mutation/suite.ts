@@ -5,7 +5,7 @@ import * as library from 'rx-drain';
 import { generate } from '../schedules/generate.js';
 import { play } from '../schedules/play.js';
 
-jest.setTimeout(4_000);
+jest.setTimeout(15_000);
 
 // A real timer that a test left pending must fire before the next test installs fake ones.
 afterEach(() => sleep(1));

@@ -19,7 +19,7 @@ export function generate(seed: number): Plan.Scenario {
   };
   for (const chain of scenario.chains) dropRefusedCheckpoints(chain.stages, false);
   for (const consumer of scenario.queue?.consumers ?? []) {
-    dropRefusedCheckpoints(consumer.stages, reorders(consumer) || !!scenario.queue?.prioritized);
+    dropRefusedCheckpoints(consumer.stages, reorders({ ...scenario.queue, ...consumer }));
   }
   // Left to the odds of the other actions, these would seldom meet what they act on.
   const text = JSON.stringify(scenario);
@@ -30,9 +30,10 @@ export function generate(seed: number): Plan.Scenario {
   return scenario;
 }
 
-function reorders({ concurrency, controls, ordered, retry, breaker }: Plan.WorkerPlan) {
+function reorders(plan: Plan.WorkerPlan & { latestBy?: string; prioritized?: true }) {
+  const { concurrency, controls, ordered, retry, breaker, latestBy, prioritized } = plan;
   const isConcurrent = concurrency ?? controls?.some((control) => control.concurrency);
-  return !!((isConcurrent && !ordered) || retry?.requeue || breaker);
+  return !!((isConcurrent && !ordered) || retry?.requeue || breaker || latestBy || prioritized);
 }
 
 /** The library refuses a checkpoint after a stage that may reorder items. */
@@ -40,7 +41,7 @@ function dropRefusedCheckpoints(stages: Plan.StagePlan[], isReordered: boolean) 
   for (const stage of stages) {
     const branches = [stage, ...(stage.siblings ?? [])];
     for (const branch of isReordered ? branches : []) branch.checkpoint = undefined;
-    isReordered ||= branches.some((each) => !each.operator.startsWith('buffer') && reorders(each));
+    isReordered ||= branches.some(reorders);
   }
 }
 

@@ -52,7 +52,7 @@ export class ClaimingWorker extends Worker {
   constructor(
     name: string,
     options: WorkerOptions,
-    private readonly claimant: JobClaimer,
+    private readonly claimer: JobClaimer,
   ) {
     super(name, null, options);
   }
@@ -77,10 +77,10 @@ export class ClaimingWorker extends Worker {
 
   /** `getNextJob` calls this, perhaps after a long wait for a job to exist. */
   protected override async moveToActive(...args: [token: string, name?: string]): Promise<Job> {
-    while (!this.closing && this.claimant.isHeldUp()) await sleep(POLL_MS);
+    while (!this.closing && this.claimer.isHeldUp()) await sleep(POLL_MS);
     if (this.closing) return this.nextJobFromJobData();
     const fetch = super.moveToActive(...args);
-    this.claimant.onClaim(fetch.then((job) => this.#claims.get(job)));
+    this.claimer.onClaim(fetch.then((job) => this.#claims.get(job)));
     return fetch;
   }
 
