@@ -367,13 +367,13 @@ describe('the keyboard', () => {
     await sees('Report', '5 handed back');
     await tabsTo(/Discard/);
     for (const key of ['Enter', 'Enter']) await page.keyboard.press(key);
-    expect(await focused()).toBe('Discard…');
+    expect(await focused()).toBe('Discard all…');
     await counts(['5 handed back']);
 
     for (const key of ['Enter', 'Tab', 'Enter']) await page.keyboard.press(key);
 
     await sees('Report', 'Add files of your own');
-    expect(await focused()).toBe('Discard…');
+    expect(await focused()).toBe('Discard all…');
     expect(await received('begun')).toEqual([]);
   });
 });

@@ -11,7 +11,7 @@ export type Row = Entry & { share?: number };
 export class Overview {
   private readonly store = inject(FileStore);
   private readonly uploader = inject(Uploader);
-  private readonly isOffline = toSignal(offline$);
+  readonly isOffline = toSignal(offline$);
 
   readonly places = computed(() => {
     const [source, queued, running, setAside]: Row[][] = [[], [], [], []];

@@ -23,7 +23,11 @@ export class Report {
     const adding = this.uploader.adding();
     if (adding > 0 && !this.uploader.isStopped())
       return `Adding ${adding} ${adding > 1 ? 'files' : 'file'}… Keep this page open.`;
-    return (this.uploader.isResumed() ? 'Resumed where it left off. ' : '') + this.describe();
+    const isStopped = ['drained', 'timed-out', 'forced'].includes(this.uploader.state());
+    return (
+      (this.uploader.isResumed() && !isStopped ? 'Resumed where it left off. ' : '') +
+      this.describe()
+    );
   });
 
   private describe(): string {
@@ -33,6 +37,7 @@ export class Report {
     if (state === 'draining')
       return 'Draining: the accepted files go on until the deadline. The rest are handed back.';
     if (state === 'uploading') {
+      if (this.overview.isOffline()) return 'Offline. The files wait until the network is back.';
       return this.uploader.isElsewhere()
         ? 'Another tab is uploading. If it closes, this one goes on.'
         : 'Uploading. Drain finishes the accepted files, and Force hands them back.';
