@@ -42,7 +42,12 @@ export function summarize(value: unknown, { stack = false } = {}): string {
 
 /** Unlike `instanceof`, this knows the errors of other realms. A browser's own may have no stack. */
 export function isError(value: unknown): value is Error {
-  return typeof read(value, 'stack') === 'string' || isDomException(value);
+  return typeof read(value, 'stack') === 'string' || isDomException(value) || isNamedError(value);
+}
+
+/** Angular's `HttpErrorResponse` has no stack. Any other object may be a user's data, and is not shown. */
+function isNamedError(value: unknown): boolean {
+  return text(value, 'name').includes('Error') && text(value, 'message') !== '';
 }
 
 function isDomException(value: unknown): boolean {

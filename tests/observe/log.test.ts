@@ -142,6 +142,7 @@ describe('logger', () => {
   it.each([
     [new TypeError('bad\nline'), 'TypeError: bad\\u000aline'],
     [{ card: 'secret' }, 'an object'],
+    [{ name: 'HttpErrorResponse', message: '400' }, 'HttpErrorResponse: 400'],
     ['\x1b[2J', '\\u001b[2J'],
   ])('gives the cause %p as safe text', (reason, text) => {
     expect(logOf((shutdown) => shutdown.request(reason)).lines[0]?.reason).toBe(text);
