@@ -82,14 +82,10 @@ class KeyQueues<T> implements BufferIndex<T> {
       const key = readKey(entry, keyOf);
       if (entry !== this.unseen || consumer.isStopped) continue;
       const queue = this.queues.get(key);
-      if (!queue && !groups && consumer.admits(entry)) return this.take(this.open(key), entry);
-      // The rate may have run user code.
-      if (entry !== this.unseen) continue;
+      if (!queue && !groups)
+        return consumer.admits(entry) ? this.take(this.open(key), entry) : undefined;
       this.waiting.add(queue ?? this.open(key), entry);
       this.unseen = entry.next;
-      if (queue || groups) continue;
-      ready.push(this.queues.get(key) as KeyQueue<T>);
-      return undefined;
     }
     return groups && this.pickInTurn(groups, keyOf, consumer);
   }

@@ -115,8 +115,20 @@ describe('cost', () => {
   test('keys keep their order while an item waits for its rate', () => {
     const options = { key: (item) => item[0], rate: { limit: 5, perMs: 10, cost } };
     expect(startsOf(({ logged }) => send(['a3', 'b4', 'b1', 'a2'], logged(), options))).toBe(
-      'a3@0 b4@10 a2@20 b1@20',
+      'a3@0 b4@10 b1@11 a2@20',
     );
+  });
+
+  test("a consumer that waits for its rate does not disturb another's order", () => {
+    let result;
+    startsOf(() => {
+      const [queue, key] = [new WorkQueue(), (item) => item[0]];
+      record(queue.consume(() => [], { key, rate: { limit: 1, perMs: 500 } }));
+      queue.offer('x');
+      result = record(queue.consume(taking(20), { key, ordered: true }));
+      for (const item of ['a1', 'a2', 'b1']) queue.offer(item);
+    });
+    expect(result.values).toEqual(['a1', 'a2', 'b1']);
   });
 
   test('what waits for its rate is handed back as queued', () => {

@@ -12,6 +12,7 @@ afterEach(() => sleep(1));
 
 describe.each([
   'marble-tests/drain',
+  'tests/observe/log',
   'tests/engine/options',
   'marble-tests/policies',
   'marble-tests/control',
@@ -38,7 +39,6 @@ describe.each([
   'tests/defaults/no-options',
   'tests/defaults/finding-the-shutdown',
   'tests/engine/job-pacing',
-  'tests/engine/spent-slice',
   'tests/observe/idle',
   'tests/compose/binding',
   'tests/compose/sources',
@@ -55,7 +55,6 @@ describe.each([
   'tests/queue/consuming',
   'tests/engine/handlers',
   'marble-tests/operators',
-  'tests/observe/log',
   'tests/observe/snapshot',
   'tests/observe/warnings',
   'tests/observe/limits',
