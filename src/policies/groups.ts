@@ -38,7 +38,7 @@ class Group<T> extends EntryList<T> implements ListNode<Group<T>> {
   isSenderBlocked = false;
 
   constructor(
-    readonly key: unknown,
+    public key: unknown,
     /** Orders the entries, if not by their arrival. */
     readonly ranking: Ranking<T> | undefined,
   ) {
@@ -61,6 +61,8 @@ export class Groups<T> implements Ranking<T> {
   private readonly ring = new List<Group<T>>();
   /** The group that had the last turn. One that comes later goes before it. */
   private served: Group<T> | undefined = undefined;
+  /** The group that ended last, to use again. Among many small groups, one ends for each item. */
+  private spare: Group<T> | undefined = undefined;
   private readonly lists = new EntryLists<T, EntryList<T>>();
   private readonly senders = new Map<Entry<T>, WaitingSender>();
   /** The groups that got an item in while the bound was exceeded. */
@@ -218,8 +220,12 @@ export class Groups<T> implements Ranking<T> {
 
   private groupOf({ label }: Entry<T>): Group<T> {
     const key = label?.group;
-    let group = this.groups.get(key);
-    if (!group) this.groups.set(key, (group = new Group(key, this.makeRanking?.())));
+    const known = this.groups.get(key);
+    if (known) return known;
+    const group = this.spare ?? new Group(key, this.makeRanking?.());
+    this.spare = undefined;
+    group.key = key;
+    this.groups.set(key, group);
     return group;
   }
 
@@ -232,6 +238,8 @@ export class Groups<T> implements Ranking<T> {
     }
     if (group.queued + group.running > 0 || group.senders?.first) return;
     this.groups.delete(group.key);
+    group.key = undefined;
+    this.spare = group;
     if (group === served) this.served = undefined;
   }
 }
