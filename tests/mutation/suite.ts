@@ -13,6 +13,8 @@ afterEach(() => sleep(1));
 describe.each([
   'marble-tests/drain',
   'tests/observe/log',
+  'tests/observe/spans',
+  'tests/control/async-context',
   'tests/engine/options',
   'marble-tests/policies',
   'marble-tests/control',
@@ -62,8 +64,6 @@ describe.each([
   'marble-tests/lanes',
   'marble-tests/exits',
   'tests/engine/time-slice',
-  'tests/observe/spans',
-  'tests/control/async-context',
   'tests/testing/warnings',
   'tests/compose/rxjs-exports',
 ])('%s', (file) => void jest.requireActual(`../../${file}.test`));
