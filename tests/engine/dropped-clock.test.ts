@@ -25,6 +25,7 @@ function uninstall() {
 
 afterEach(() => {
   leftOver?.unsubscribe();
+  jest.restoreAllMocks();
   uninstall();
 });
 

@@ -1,7 +1,13 @@
 // The engine's in-process tests as one file, quickest first, so that each mutant loads it once.
-// They all run in virtual time: a test that takes long has hung.
+// Most run in virtual time, and none is long: a test that takes long has hung.
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as library from 'rx-drain';
+import { useBackend } from '../durable/backend';
+import { acknowledgement } from '../durable/conformance/acknowledgement';
+import { batches } from '../durable/conformance/batches';
+import { judge } from '../programs/oracle.js';
+import { generate as program } from '../programs/program.js';
 import { generate } from '../schedules/generate.js';
 import { play } from '../schedules/play.js';
 
@@ -24,6 +30,8 @@ describe.each([
   'tests/control/combinations',
   'tests/control/complaints',
   'tests/engine/context',
+  'tests/engine/timeout-timer',
+  'tests/engine/chain-edges',
   'tests/engine/finalize',
   'tests/engine/faulty-demand',
   'tests/engine/nested-abort',
@@ -66,14 +74,27 @@ describe.each([
   'tests/engine/time-slice',
   'tests/testing/warnings',
   'tests/compose/rxjs-exports',
+  'tests/acknowledge/property',
+  'tests/queue/model',
 ])('%s', (file) => void jest.requireActual(`../../${file}.test`));
 
-// The seeds of `npm test`, a few at a time.
-test.each(Array.from({ length: 30 }, (_, index) => index * 10))(
-  'schedules from %d',
-  async (first) => {
-    for (let seed = first; seed < first + 10; seed++) {
-      expect(await play(library, generate(seed))).toEqual([]);
-    }
-  },
-);
+const hundreds = (count) => Array.from({ length: count }, (_, index) => index * 100);
+
+test.each(hundreds(5))('programs from %d', async (first) => {
+  for (let seed = first; seed < first + 100; seed++) {
+    expect(await judge(library, program(seed))).toBeFalsy();
+  }
+});
+
+test.each(hundreds(10))('schedules from %d', async (first) => {
+  for (let seed = first; seed < first + 100; seed++) {
+    expect(await play(library, generate(seed))).toEqual([]);
+  }
+});
+
+// Only a store tells some of an acknowledger's outcomes apart.
+describe('SQLite', () => {
+  const backend = { target: (folder) => ({ kind: 'libsql', address: join(folder, 'queue.db') }) };
+  const world = useBackend(backend);
+  for (const part of [batches, acknowledgement]) part(world, backend);
+});
