@@ -33,6 +33,8 @@ export interface Room {
   readonly isFullTwice?: boolean;
   /** Whether it is in the middle of its own work. */
   readonly isEntered: boolean;
+  /** Whether that work is an item's answer, for which no handler waits. */
+  readonly isAnswering?: boolean;
   readonly after?: After;
   /** Lets one item start in a spent time slice, for a sender that cannot wait. */
   handOff?(): void;

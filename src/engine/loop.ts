@@ -32,6 +32,7 @@ export abstract class Loop<T> implements Room {
   supervisor: Supervisor | undefined = undefined;
   /** Gives each entry an acknowledger of the stage's own, around the one that it came with. */
   onAccept: ((entry: Entry<T>) => void) | undefined = undefined;
+  isAnswering = false;
   /** Nothing starts while this is above 0: the stage is paused, or an abort is coming. */
   private holds = 0;
   /** Nobody in the demand's line is served while this is above 0. */
@@ -276,7 +277,9 @@ export abstract class Loop<T> implements Room {
   }
 
   private runDeferred(deferred: Fifo<() => void>): void {
+    this.isAnswering = true;
     while (deferred.size > 0) deferred.shift()();
+    this.isAnswering = false;
     this.deferred = undefined;
   }
 }

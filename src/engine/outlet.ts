@@ -61,7 +61,7 @@ export class Outlet {
   /** Whether the next stage is in the middle of its own work, such as calling a handler. */
   get isInsideNext(): boolean {
     const line = this.binding?.line;
-    return line !== undefined && line.room.isEntered && !line.isServing;
+    return line !== undefined && line.room.isEntered && !line.isServing && !line.room.isAnswering;
   }
 
   keep(order: Order): void {

@@ -15,6 +15,7 @@ import {
   startWith,
   take,
   tap,
+  timer,
 } from 'rxjs';
 import { abandonedItems, boundedBuffer, boundedConcatMap, broadcast, pull } from 'rx-drain';
 import { record, sleep, useFakeClock } from '../../marble-tests/helpers';
@@ -107,4 +108,21 @@ describe('a job does not wait for room in the next stage, when it is run', () =>
     of('a', 'b').subscribe(item$);
     expect(await text).toBe('ab');
   });
+});
+
+test('a job that starts while the next stage answers for an item is paced', async () => {
+  const paused$ = new Subject();
+  let sent = 0;
+  const result = record(
+    pull(['a', 'bcdef']).pipe(
+      boundedBuffer({ paused$, onCheckpoint: () => paused$.next(false) }),
+      concatMap((job) => job.run(letters)),
+      tap(() => ++sent === 1 && paused$.next(true)),
+      stage(() => timer(10).pipe(ignoreElements())),
+    ),
+  );
+  await tick(15);
+  expect(sent).toBeLessThanOrEqual(3);
+  await tick(100);
+  expect([sent, result.end]).toEqual([6, 'complete']);
 });
