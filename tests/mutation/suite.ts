@@ -1,11 +1,11 @@
 // The engine's in-process tests as one file, quickest first, so that each mutant loads it once.
 // Most run in virtual time, and none is long: a test that takes long has hung.
-import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as library from 'rx-drain';
 import { useBackend } from '../durable/backend';
 import { acknowledgement } from '../durable/conformance/acknowledgement';
 import { batches } from '../durable/conformance/batches';
+import { sqliteBackend } from '../durable/sqlite-backend';
 import { judge } from '../programs/oracle.js';
 import { generate as program } from '../programs/program.js';
 import { generate } from '../schedules/generate.js';
@@ -94,7 +94,7 @@ test.each(hundreds(10))('schedules from %d', async (first) => {
 
 // Only a store tells some of an acknowledger's outcomes apart.
 describe('SQLite', () => {
-  const backend = { target: (folder) => ({ kind: 'libsql', address: join(folder, 'queue.db') }) };
+  const backend = sqliteBackend('libsql');
   const world = useBackend(backend);
   for (const part of [batches, acknowledgement]) part(world, backend);
 });
