@@ -127,8 +127,13 @@ function pulled(world: World, plan: SourcePlan, shutdown: Shutdown | undefined, 
   };
 
   const isRetired = ({ isQueue, workers }: StageBook) => !isQueue && workers[0]?.controls.isRetired;
+  // An aborted branch holds its broadcast until it has failed, which a busy `for await` loop does late.
+  const isAbortedLoop = ({ isQueue, workers, entries }: StageBook) =>
+    !isQueue && workers[0]?.isTaker && entries.some(({ handedBack }) => handedBack);
   const isHeld = () =>
-    next.every(isRetired) || next.some((book) => book.hasOverflowed && !book.isQueue);
+    next.some(isAbortedLoop) ||
+    next.every(isRetired) ||
+    next.some((book) => book.hasOverflowed && !book.isQueue);
 
   world.auditors.push({
     atRest() {
