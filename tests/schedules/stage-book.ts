@@ -242,11 +242,12 @@ export class StageBook implements Auditor {
 
   /** Whether a source's item found the stage closed, and so was refused whatever `overflow` says. */
   private cameTooLate(entry: Entry) {
+    // A full stage first starts what it can to make room, and that work may close or end it.
+    const madeRoom = this.plan.overflow === 'drop-oldest' && entry === this.entries.at(-1);
+    if (!this.isQueue) return madeRoom && this.workers[0]!.hasEnded;
     // A closing queue cuts its feeds off one by one, and the end of one may have the next send.
-    if (this.isQueue) return !entry.lane.isAnswered && entry.sentAt > this.closedAt;
-    // A full stage first starts what it can to make room, and that work may end it.
-    const { overflow } = this.plan;
-    return overflow === 'drop-oldest' && entry === this.entries.at(-1) && this.workers[0]!.hasEnded;
+    const isLate = madeRoom ? this.closedAt < Infinity : entry.sentAt > this.closedAt;
+    return isLate && !entry.lane.isAnswered;
   }
 
   /** Books a drop as a replacement, if a newer item can have caused it. */
