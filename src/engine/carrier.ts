@@ -8,17 +8,16 @@ import { DrainAbortedError, UntrackedItemError, isDrainError } from '../support/
 import type { Acknowledger } from './acknowledger.js';
 import type { Chain } from './chain.js';
 import { Emission, type DemandLine } from './demand.js';
-import { intercept, isStopped, type Link } from './rxjs-internals.js';
+import { LinkField, intercept, isStopped, type Link } from './rxjs-internals.js';
 import { StageSubscriber, stageSubscriberAfter, type LaterStages } from './stage-subscriber.js';
 import type { StockOperator } from './stock-operator.js';
 
-const arrivals = new WeakMap<Link, { count: number }>();
+const arrivals = new LinkField<{ count: number }>();
 
 function arrivalsAt(link: Link): { count: number } {
   const known = arrivals.get(link);
   if (known) return known;
-  const counter = { count: 0 };
-  arrivals.set(link, counter);
+  const counter = arrivals.set(link, { count: 0 });
   intercept(link, 'next', (next) => (value) => {
     counter.count++;
     next(value);

@@ -6,7 +6,7 @@ import { asapScheduler } from 'rxjs';
 import { Emission, NOTHING, type DemandLine } from './demand.js';
 import type { Supervisor } from './supervisor.js';
 import { intercept, interceptsCompletion, interceptsErrors, isStopped } from './rxjs-internals.js';
-import type { Link } from './rxjs-internals.js';
+import { LinkField, type Link } from './rxjs-internals.js';
 import { awaitOperators } from './operator-wait.js';
 import { StageSubscriber, linkAfter } from './stage-subscriber.js';
 import { isPlanned, type Failure } from '../support/errors.js';
@@ -22,7 +22,7 @@ export interface ChainStart {
 }
 
 /** The live chains that go through a link whose errors are followed. */
-const followers = new WeakMap<Link, Set<Chain>>();
+const followers = new LinkField<Set<Chain>>();
 const failedLinks = new WeakSet<Link>();
 
 export class Chain implements OperatorListener {
@@ -167,9 +167,9 @@ export class Chain implements OperatorListener {
   }
 
   private follow(link: Link): void {
-    const chains = followers.get(link) ?? new Set();
-    if (!followers.has(link)) {
-      followers.set(link, chains);
+    const known = followers.get(link);
+    const chains = known ?? followers.set(link, new Set());
+    if (!known) {
       intercept(link, 'error', (fail) => (error) => {
         failedLinks.add(link);
         try {

@@ -29,6 +29,13 @@ export interface Label {
   readonly wrapper?: Wrapper;
 }
 
+/** What one policy has found out about an entry. Each consumer of a queue may leave such a note. */
+interface Note {
+  readonly author: object;
+  readonly value: unknown;
+  readonly earlier: Note | undefined;
+}
+
 /** Whoever runs an entry. */
 export interface EntryHolder<T> {
   remove(entry: Entry<T>, outcome: Outcome, reason: unknown): void;
@@ -48,6 +55,7 @@ export class Entry<T> implements ListNode<Entry<T>> {
   /** It holds one count of this from its acceptance until it is settled. */
   ack: Acknowledger | undefined;
   private inheritedPlace: number | undefined = undefined;
+  private notes: Note | undefined = undefined;
 
   constructor(
     public item: T,
@@ -66,7 +74,18 @@ export class Entry<T> implements ListNode<Entry<T>> {
   /** Lets an entry that nothing refers to serve another item, or none. */
   renew(item: T): this {
     this.item = item;
+    this.notes = undefined;
     return this;
+  }
+
+  note(author: object, value: unknown): void {
+    this.notes = { author, value, earlier: this.notes };
+  }
+
+  noteBy(author: object): unknown {
+    let note = this.notes;
+    while (note !== undefined && note.author !== author) note = note.earlier;
+    return note?.value;
   }
 
   accept(index: number, time: number): void {

@@ -7,7 +7,7 @@ import { deadline } from '../support/clock.js';
 import { guard } from '../support/user-code.js';
 import { chainFrom, type Chain } from './chain.js';
 import { Emission, NOTHING, type DemandLine } from './demand.js';
-import { nextLink, type Link } from './rxjs-internals.js';
+import { LinkField, nextLink, type Link } from './rxjs-internals.js';
 import { linkAfter, stageSubscriberAfter } from './stage-subscriber.js';
 import type { Supervisor } from './supervisor.js';
 
@@ -15,7 +15,7 @@ import type { Supervisor } from './supervisor.js';
 export type FinishReading = (done: () => void) => void;
 
 /** By the link that they complete. */
-const gates = new WeakMap<object, Gate>();
+const gates = new LinkField<Gate>();
 
 class Gate {
   readonly sources = new Set<FinishReading>();

@@ -70,3 +70,19 @@ export function intercept(
 ): void {
   link[method] = wrap((link[method] as () => void).bind(link)) as () => void;
 }
+
+/**
+ * Keeps a value on a link, under a symbol. A `WeakMap` would carry each value, and with that its whole
+ * pipeline, through every minor garbage collection, which is costly where each item has a link.
+ */
+export class LinkField<V> {
+  private readonly key = Symbol();
+
+  get(link: object): V | undefined {
+    return (link as Record<symbol, V>)[this.key];
+  }
+
+  set(link: object, value: V): V {
+    return ((link as Record<symbol, V>)[this.key] = value);
+  }
+}

@@ -38,6 +38,7 @@ export class Stage<T> extends Loop<T> implements Fillable<T>, Stoppable<T> {
   private state: StagePhase = 'open';
   private lastWarning = '';
   private handBacks: Set<HandBack<T>> | undefined = undefined;
+  private parts: Map<object, unknown> | undefined = undefined;
 
   get capacity(): number {
     return this.ledger.capacity;
@@ -117,6 +118,13 @@ export class Stage<T> extends Loop<T> implements Fillable<T>, Stoppable<T> {
         isDrainError(cause) ||
         supervisor?.isRequest(cause),
     );
+  }
+
+  /** The one instance of a policy's class that all of its consumers share. */
+  shared<P>(Part: new (stage: Stage<T>) => P): P {
+    const parts = (this.parts ??= new Map());
+    if (!parts.has(Part)) parts.set(Part, new Part(this));
+    return parts.get(Part) as P;
   }
 
   flush(): void {

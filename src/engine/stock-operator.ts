@@ -7,6 +7,7 @@
 import { isObservable, type Subscription } from 'rxjs';
 import { young } from '../support/young.js';
 import {
+  LinkField,
   hasPlainInput,
   intercept,
   isStopped,
@@ -25,8 +26,8 @@ export interface OperatorListener {
   loses(operator: StockOperator): void;
 }
 
-const watched = new WeakMap<Link, StockOperator>();
-const inputs = new WeakMap<Link, OperatorListener>();
+const watched = new LinkField<StockOperator>();
+const inputs = new LinkField<OperatorListener>();
 /** Counts what all watched operators pass on: an item of a window comes out of a later one. */
 let passed = 0;
 
@@ -83,9 +84,9 @@ export class StockOperator {
 
   /** Several senders may share an operator. Each input has the listener that came to it last. */
   static watch(input: Link, output: Link, listener: OperatorListener): StockOperator {
-    const operator = watched.get(output) ?? new StockOperator(output, listener);
-    watched.set(output, operator);
-    if (!inputs.has(input)) {
+    const operator =
+      watched.get(output) ?? watched.set(output, new StockOperator(output, listener));
+    if (!inputs.get(input)) {
       intercept(input, 'next', (next) => (value) => operator.enter(input, value, next));
     }
     inputs.set(input, listener);

@@ -16,6 +16,7 @@ import { batchOf, type Entry } from '../engine/entry.js';
 import type { Stage } from '../engine/stage.js';
 import { List, type ListNode } from '../support/list.js';
 import { attend } from '../support/user-code.js';
+import { young } from '../support/young.js';
 
 /** How long after a failed call the same checkpoint is tried again. */
 const RETRY_MS = 1_000;
@@ -102,11 +103,11 @@ class Watermark<T> {
 
   private isAdvancing = false;
 
-  private readonly advance = (): void => {
+  private readonly advance = young((): void => {
     this.isAdvancing = false;
     for (const committer of this.committers) committer.advance();
     this.source.release();
-  };
+  });
 
   private open(entry: Entry<T>): void {
     const open = new OpenItem(this, entry.item, entry.ack, entry.origin?.id).retain();
@@ -127,7 +128,6 @@ class Watermark<T> {
   }
 }
 
-const watermarks = new WeakMap<object, unknown>();
 /** For each callback, those who have something to commit through it. The first has the turn. */
 const lines = new WeakMap<object, Set<{ call(): void }>>();
 
@@ -145,9 +145,7 @@ export class CheckpointCommitter<T> {
     private readonly consumer: Consumer<T>,
     private readonly commit: (item: T) => unknown,
   ) {
-    const { stage } = consumer;
-    const watermark = (watermarks.get(stage) as Watermark<T> | undefined) ?? new Watermark(stage);
-    watermarks.set(stage, (this.watermark = watermark));
+    const watermark = (this.watermark = consumer.stage.shared(Watermark<T>));
     lines.set(commit, (this.line = lines.get(commit) ?? new Set()));
     this.told = watermark.reached;
     // A consumer that has left commits its items that are still under way, until another takes over.
@@ -159,13 +157,13 @@ export class CheckpointCommitter<T> {
   }
 
   /** Whether a consumer that leaves a running queue has yet to make its last call. */
-  readonly isBusy = (): boolean => {
+  readonly isBusy = young((): boolean => {
     if (this.consumer.stage.isSpent) {
       this.advance();
       return false;
     }
     return this.state === 'waiting' || this.state === 'calling';
-  };
+  });
 
   /** Makes the next call, if there is one to make, once its turn has come. */
   advance(): void {

@@ -160,15 +160,12 @@ function readKey<T>({ item }: Entry<T>, keyOf: (item: T) => unknown): unknown {
   }
 }
 
-/** The consumers of one queue share these, so a key is serial across them. */
-const queuesByStage = new WeakMap<object, unknown>();
-
 export function byKey<T>(key: (item: T) => unknown): (consumer: Consumer<T>) => Picker<T> {
   return (consumer) => {
     const { stage } = consumer;
-    const queues = (queuesByStage.get(stage) as KeyQueues<T> | undefined) ?? new KeyQueues(stage);
+    // The consumers of one queue share these, so a key is serial across them.
+    const queues = stage.shared(KeyQueues<T>);
     const keyOf = keyChecker('key', key, () => stage);
-    queuesByStage.set(stage, queues);
     // A slot is used again, so its entry is overwritten and never deleted, which would cost more.
     const running = new Map<object, KeyQueue<T> | undefined>();
     return {
