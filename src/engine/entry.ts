@@ -29,10 +29,10 @@ export interface Label {
   readonly wrapper?: Wrapper;
 }
 
-/** What one policy has found out about an entry. Each consumer of a queue may leave such a note. */
+/** What one policy knows of an entry. That is much cheaper to keep here than in a map of entries. */
 interface Note {
   readonly author: object;
-  readonly value: unknown;
+  value: unknown;
   readonly earlier: Note | undefined;
 }
 
@@ -79,13 +79,13 @@ export class Entry<T> implements ListNode<Entry<T>> {
   }
 
   note(author: object, value: unknown): void {
-    this.notes = { author, value, earlier: this.notes };
+    const note = this.find(author);
+    if (note === undefined) this.notes = { author, value, earlier: this.notes };
+    else note.value = value;
   }
 
   noteBy(author: object): unknown {
-    let note = this.notes;
-    while (note !== undefined && note.author !== author) note = note.earlier;
-    return note?.value;
+    return this.find(author)?.value;
   }
 
   accept(index: number, time: number): void {
@@ -118,6 +118,12 @@ export class Entry<T> implements ListNode<Entry<T>> {
   /** Makes `next` follow it in a batch. */
   chain(next: Entry<T> | undefined): Entry<T> | undefined {
     return (this.next = next);
+  }
+
+  private find(author: object): Note | undefined {
+    let note = this.notes;
+    while (note !== undefined && note.author !== author) note = note.earlier;
+    return note;
   }
 }
 

@@ -11,10 +11,8 @@ export class EntryList<T> extends List<EntryNode<T, EntryList<T>>> {}
 
 /** Sorts waiting entries into lists, from which any of them can be taken in constant time. */
 export class EntryLists<T, L extends EntryList<T>> {
-  private readonly nodes = new Map<Entry<T>, EntryNode<T, EntryList<T>>>();
-
   listOf(entry: Entry<T>): L | undefined {
-    return this.nodes.get(entry)?.list as L | undefined;
+    return this.nodeOf(entry)?.list as L | undefined;
   }
 
   add(list: L, entry: Entry<T>): void {
@@ -27,23 +25,27 @@ export class EntryLists<T, L extends EntryList<T>> {
 
   /** @returns The list that it was in, if any. */
   remove(entry: Entry<T>): L | undefined {
-    const node = this.nodes.get(entry);
-    this.nodes.delete(entry);
+    const node = this.nodeOf(entry);
+    if (node) entry.note(this, undefined);
     node?.list.remove(node);
     return node?.list as L | undefined;
   }
 
   /** The old entry must be in a list. */
   swap(old: Entry<T>, entry: Entry<T>): void {
-    const node = this.nodes.get(old) as EntryNode<T, EntryList<T>>;
+    const node = this.nodeOf(old) as EntryNode<T, EntryList<T>>;
     node.entry = entry;
-    this.nodes.delete(old);
-    this.nodes.set(entry, node);
+    old.note(this, undefined);
+    entry.note(this, node);
+  }
+
+  private nodeOf(entry: Entry<T>): EntryNode<T, EntryList<T>> | undefined {
+    return entry.noteBy(this) as EntryNode<T, EntryList<T>> | undefined;
   }
 
   private nodeFor(list: L, entry: Entry<T>): EntryNode<T, EntryList<T>> {
     const node = { previous: undefined, next: undefined, entry, list };
-    this.nodes.set(entry, node);
+    entry.note(this, node);
     return node;
   }
 }
