@@ -68,12 +68,12 @@ export class TimeoutTimer implements Unsubscribable {
     });
   }
 
-  /** No attempt starts meanwhile, since this runs inside the stage. */
   private expire(time: number): void {
-    const { running } = this;
+    // As they are now, since the end of one job may start the next, which sets the timer anew.
+    const { running, dueAt, round } = this;
     // A test may have frozen the clock, so the timer is trusted for those that it was set after.
-    const isDue = ({ endsAt, round }: Countdown): boolean =>
-      endsAt <= time || (endsAt <= this.dueAt && round < this.round);
+    const isDue = (each: Countdown): boolean =>
+      each.endsAt <= time || (each.endsAt <= dueAt && each.round < round);
     while (running.first && isDue(running.first)) running.first.expire();
     if (running.first) this.arm(running.first.endsAt, Math.max(0, this.leftMsOf(running.first)));
     else this.unsubscribe();

@@ -1,7 +1,7 @@
 import FakeTimers from '@sinonjs/fake-timers';
-import { NEVER } from 'rxjs';
-import { WorkQueue, boundedConcatMap, boundedMergeMap, pull } from 'rx-drain';
-import { record, sleep, useFakeClock } from '../../marble-tests/helpers';
+import { NEVER, concatMap } from 'rxjs';
+import { WorkQueue, boundedBuffer, boundedConcatMap, boundedMergeMap, pull } from 'rx-drain';
+import { record, sleep, taking, useFakeClock } from '../../marble-tests/helpers';
 
 describe('under timers that are faked without the clock', () => {
   let timers;
@@ -32,6 +32,19 @@ describe('under timers that are faked without the clock', () => {
 
 describe('in step with the clock', () => {
   const clock = useFakeClock();
+
+  test('a job that starts as another times out gets its full time', async () => {
+    const deadLetter = jest.fn();
+    const { values } = record(
+      pull('abcd').pipe(
+        boundedBuffer({ concurrency: 4, timeoutMs: 200, deadLetter }),
+        concatMap((job) => job.run((item) => (item === 'a' ? NEVER : taking(20)(item)))),
+      ),
+    );
+    await clock.tick(300);
+    expect(values).toEqual(['b', 'c', 'd']);
+    expect(deadLetter).toHaveBeenCalledTimes(1);
+  });
 
   test('attempts share one timer, which goes when the last is cancelled', async () => {
     const queue = new WorkQueue();
