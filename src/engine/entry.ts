@@ -33,7 +33,7 @@ export interface Label {
 interface Note {
   readonly author: object;
   value: unknown;
-  readonly earlier: Note | undefined;
+  earlier: Note | undefined;
 }
 
 /** Whoever runs an entry. */
@@ -82,6 +82,14 @@ export class Entry<T> implements ListNode<Entry<T>> {
     const note = this.find(author);
     if (note === undefined) this.notes = { author, value, earlier: this.notes };
     else note.value = value;
+  }
+
+  /** An author that ends before its stage must do this, or the entry would keep it in memory. */
+  forget(author: object): void {
+    if (this.notes?.author === author) this.notes = this.notes.earlier;
+    for (let note = this.notes; note !== undefined; note = note.earlier) {
+      if (note.earlier?.author === author) note.earlier = note.earlier.earlier;
+    }
   }
 
   noteBy(author: object): unknown {

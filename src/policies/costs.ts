@@ -21,7 +21,10 @@ export class Costs<T> {
   begin(): void {
     const { consumer } = this;
     if (!this.windows.some(({ options }) => options.cost)) return;
-    if (!this.isWeighted) consumer.onStop(consumer.stage.watch({ offered: this.weigh }));
+    if (!this.isWeighted) {
+      consumer.onStop(consumer.stage.watch({ offered: this.weigh }));
+      consumer.onStop(() => batchOf(consumer.stage.oldest).forEach((entry) => entry.forget(this)));
+    }
     this.isWeighted = true;
     batchOf(consumer.stage.oldest).forEach(this.weigh);
   }

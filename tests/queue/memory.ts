@@ -35,6 +35,22 @@ const workloads = {
     await putMany(20_000);
     return growthOver(() => putMany(980_000));
   },
+  async consumers() {
+    const backlog = new WorkQueue({ capacity: 1_000 });
+    while (backlog.offer(0) === 'accepted');
+    const rate = { limit: 1, perMs: 1_000, cost: () => 1 };
+    const come = async (count) => {
+      while (count-- > 0)
+        backlog
+          .consume(() => {}, { rate })
+          .subscribe()
+          .unsubscribe();
+    };
+    await come(20);
+    const growth = await growthOver(() => come(60));
+    backlog.abort();
+    return growth;
+  },
   async failures() {
     for (const job of [await claim(), await claim(), await claim()]) job.done();
     const long = await claim();
