@@ -25,9 +25,12 @@ export function reorders<T>({ stage }: Consumer<T>, options: ConsumeOptions<T>):
 }
 
 /** A later stage's checkpoint follows the order in which its items come, which must be the source's. */
-export function failIfCheckpointed<T>(consumer: Consumer<T>): void {
+export function failIfCheckpointed<T>(
+  consumer: Consumer<T>,
+  remedy = 'keep the order, as with ordered: true',
+): void {
   const later = consumer.chained?.checkpointed;
   if (later === undefined) return;
-  const message = `"${consumer.name}" may reorder items, so onCheckpoint of "${later}" would pass unfinished ones. Move it to the first stage, where it waits for the later stages too, or keep the order, as with ordered: true.`;
+  const message = `"${consumer.name}" may reorder items, so onCheckpoint of "${later}" would pass unfinished ones. Move it to the first stage, where it waits for the later stages too, or ${remedy}.`;
   consumer.fail(new TypeError(message));
 }

@@ -69,11 +69,15 @@ export class PartialFailure<T> extends Layer<T> {
     const { slot, errors } = this;
     this.errors = undefined;
     if (!errors?.size) return super.finished(results);
-    const parts = this.sort(errors);
-    // A row that is retried comes after the rest of its batch.
-    if (slot.attempt.number < (this.retry.attempts ?? 1)) failIfCheckpointed(this.consumer);
+    const [retried, hopeless] = this.sort(errors);
+    const { length } = batchOf(slot.entries);
+    // A row that is retried comes after the good rows of its batch.
+    const isRetried = retried.size > 0 && slot.attempt.number < (this.retry.attempts ?? 1);
+    if (isRetried && retried.size + hopeless.size < length)
+      failIfCheckpointed(this.consumer, 'throw to retry the whole batch');
     if (!slot.isBusy) return;
-    if (parts[0]?.size === batchOf(slot.entries).length) return this.fail(parts[0]);
+    const parts = [retried, hopeless].filter(({ size }) => size > 0);
+    if (parts[0]?.size === length) return this.fail(parts[0]);
     const starts = parts.map((part) => this.consumer.split(slot, part));
     // The others are done first, since a failure may end the stream.
     super.finished(slot.entries && results);
@@ -86,15 +90,16 @@ export class PartialFailure<T> extends Layer<T> {
   }
 
   /** `retry.when` is user code, and may cancel items. */
-  private sort(errors: EntryErrors<T>): EntryErrors<T>[] {
+  private sort(errors: EntryErrors<T>): [retried: EntryErrors<T>, hopeless: EntryErrors<T>] {
     const { slot, retry } = this;
     const isWorthIt = (error: unknown): boolean =>
       isWorthRetrying(slot.host, retry, error, slot.attempt.number);
     const verdicts = new Map([...errors].map(([entry, error]) => [entry, isWorthIt(error)]));
-    return [true, false]
-      .map((verdict) => batchOf(slot.entries).filter((entry) => verdicts.get(entry) === verdict))
-      .filter((entries) => entries.length > 0)
-      .map((entries) => new Map(entries.map((entry) => [entry, errors.get(entry)])));
+    const judged = (verdict: boolean): EntryErrors<T> => {
+      const entries = batchOf(slot.entries).filter((entry) => verdicts.get(entry) === verdict);
+      return new Map(entries.map((entry) => [entry, errors.get(entry)]));
+    };
+    return [judged(true), judged(false)];
   }
 
   /** The error that names the longest wait stands for all. */

@@ -166,6 +166,28 @@ describe('a checkpoint after a stage', () => {
     expect(end.message).toMatch(/"fetch" may reorder .* "write" .* Move it to the first stage/);
   });
 
+  test.each([
+    ['gives up on a row', [1], { when: () => false }],
+    ['retries a whole batch', [0, 1], {}],
+  ])('that %s keeps the order, and is accepted', async (_, indexes, retry) => {
+    const handler = (rows, { fail, attempt }) => {
+      if (attempt === 1) for (const index of indexes) fail(index, boom);
+      return rows;
+    };
+    const result = record(
+      pull([1, 2, 3, 4]).pipe(
+        boundedBatchMap(handler, {
+          size: 2,
+          retry: { attempts: 2, delayMs: 0, ...retry },
+          deadLetter() {},
+        }),
+        boundedConcatMap((item) => item, { onCheckpoint() {} }),
+      ),
+    );
+    await tick(50);
+    expect(result).toMatchObject({ values: [1, 2, 3, 4], end: 'complete' });
+  });
+
   test('that retries a row of a batch, or in a branch of a broadcast, is refused', () => {
     const write = () => boundedConcatMap(() => {}, { onCheckpoint() {} });
     const bulk = boundedBatchMap((rows, { fail }) => (fail(0, boom), rows), {
@@ -178,6 +200,7 @@ describe('a checkpoint after a stage', () => {
       ).end,
     ];
     expect(ends.map(String)).toEqual(Array(2).fill(expect.stringContaining('may reorder')));
+    expect(ends[0].message).toContain('throw to retry the whole batch');
   });
 
   test.each([{ ordered: true }, { concurrency: 1 }])(
