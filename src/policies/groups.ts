@@ -65,8 +65,11 @@ export class Groups<T> implements Ranking<T> {
   private spare: Group<T> | undefined = undefined;
   private readonly lists = new EntryLists<T, EntryList<T>>();
   private readonly senders = new Map<Entry<T>, WaitingSender>();
-  /** The groups that got an item in while the bound was exceeded. */
-  private readonly overdrawn = new Set<Group<T>>();
+  /**
+   * The groups that got an item in while the bound was exceeded. By key, since a group may end and
+   * begin again between that item's leaving the buffer and its start.
+   */
+  private readonly overdrawn = new Set<unknown>();
   private readonly slots = new Map<SlotView<T>, Group<T>[]>();
   /** Each consumer's `groupConcurrency`. The lowest holds for all. */
   private readonly limits = new Map<object, number>();
@@ -121,7 +124,7 @@ export class Groups<T> implements Ranking<T> {
   }
 
   accept(entry: Entry<T>): void {
-    if (this.ledgerOf().room < 0) this.overdrawn.add(this.groupOf(entry));
+    if (this.ledgerOf().room < 0) this.overdrawn.add(entry.label?.group);
     this.senders.get(entry)?.accept();
   }
 
@@ -207,7 +210,7 @@ export class Groups<T> implements Ranking<T> {
     for (const group of this.slots.get(slot) ?? []) {
       group.running += change;
       group.isSenderBlocked = false;
-      if (group.running === 0) this.overdrawn.delete(group);
+      if (group.running === 0) this.overdrawn.delete(group.key);
       this.review(group);
     }
   }

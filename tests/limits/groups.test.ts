@@ -309,3 +309,23 @@ test.each([
   [() => new WorkQueue().consume(of, { group }), 'group is an option of the queue'],
   [() => new WorkQueue({ group: 'tenant' }), 'group must be a function'],
 ])('bad input is refused: %#', (make, text) => expect(make).toThrow(text));
+
+test('new groups pass parked items as freely the second time as the first', () => {
+  const starts = startsOf(({ logged, at }) => {
+    const queue = new WorkQueue({ capacity: 4, group });
+    const handler = (items, { attempt }) =>
+      items[0][0] === 'x' && attempt === 1 ? failing() : taking(1)(items);
+    const retry = { attempts: 2, delayMs: 100, jitter: 0, requeue: true };
+    queue
+      .consumeBatches(logged(handler), { size: 4, lingerMs: 0, concurrency: 2, retry })
+      .subscribe();
+    for (const start of [0, 1_000]) {
+      at(start, () => flood('x', 8).forEach((item) => queue.put$(item).subscribe()));
+      at(start + 20, () =>
+        [...(start ? 'ghijkl' : 'abcdef')].forEach((item) => queue.put$(item).subscribe()),
+      );
+    }
+  });
+  expect(starts).toContain('a@20 b@20 c+d+e@21');
+  expect(starts).toContain('g@1020 h@1020 i+j+k@1021');
+});
