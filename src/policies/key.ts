@@ -6,7 +6,7 @@
  *   its place, and outlives the consumer that passed it over.
  * - A key's queue exists only while one of its items runs or is ready to, so finished keys leave
  *   nothing behind.
- * - Each entry is looked at once: everything before `unseen` is in its key's queue.
+ * - Everything before `unseen` is in its key's queue, and is not looked at again.
  * - The groups, if there are any, choose among the first entries of the free keys. Any other is set aside there.
  */
 import type { BufferIndex } from '../engine/buffer.js';
