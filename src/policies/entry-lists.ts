@@ -23,6 +23,13 @@ export class EntryLists<T, L extends EntryList<T>> {
     list.insertAfter(undefined, this.nodeFor(list, entry));
   }
 
+  /** Adds it to a list that is in the buffer's order, searching from the end. */
+  addByPlace(list: L, entry: Entry<T>): void {
+    let previous = list.last;
+    while (previous && previous.entry.place > entry.place) previous = previous.previous;
+    list.insertAfter(previous, this.nodeFor(list, entry));
+  }
+
   /** @returns The list that it was in, if any. */
   remove(entry: Entry<T>): L | undefined {
     const node = this.nodeOf(entry);

@@ -130,11 +130,13 @@ class KeyQueues<T> implements BufferIndex<T> {
     for (const entry of this.doubtful) {
       const key = readKey(entry, keyOf);
       if (!this.doubtful.delete(entry)) continue;
-      const queue = this.queues.get(key);
-      if (queue === this.waiting.listOf(entry)) continue;
+      const known = this.queues.get(key);
+      if (known === this.waiting.listOf(entry)) continue;
       this.leaveQueue(entry);
-      this.waiting.add(queue ?? this.open(key), entry);
-      if (!queue) this.free(this.queues.get(key) as KeyQueue<T>);
+      const queue = known ?? this.open(key);
+      this.waiting.addByPlace(queue, entry);
+      // Under groups, it may be the key's first entry now, and have been set aside.
+      if (!known || (this.groups && !queue.isRunning)) this.free(queue);
     }
   }
 

@@ -225,3 +225,20 @@ describe('an operator between stages that stops the pipeline', () => {
     },
   );
 });
+
+describe('latestBy with key', () => {
+  it.each([
+    ['without groups', {}],
+    ['under groups', { group: () => 'all' }],
+  ])('keeps the place of a replacement that has another key, %s', async (_, options) => {
+    const queue = new WorkQueue<string>({ ...options, latestBy: ([topic]) => topic });
+    const started = [];
+    const handle = (item) => (started.push(item), sleep(10));
+    record(queue.consume(handle, { concurrency: 3, key: ([, key]) => key }));
+    for (const item of ['aX', 'bY', 'cX', 'dY', 'eY']) queue.put(item);
+    await tick(1);
+    for (const item of ['cY', 'dY again']) queue.put(item);
+    await tick(50);
+    expect(started).toEqual(['aX', 'bY', 'cY', 'dY again', 'eY']);
+  });
+});

@@ -256,7 +256,9 @@ export class StageBook implements Auditor {
     if (!latestBy) return false;
     // A broadcast holds `onDrop` back, and another branch's may have stopped this one meanwhile.
     const wasThere = (entry: Entry) =>
-      !hasLeft(entry) || (this.bound.isBranch && entry.handedBack?.state === 'queued');
+      this.bound.isBranch
+        ? !hasLeft(entry) || entry.handedBack?.state === 'queued'
+        : !hasLeft(entry) && !entry.cancelled;
     const rivals = this.entries.filter(
       (entry) => entry !== old && entry.item[latestBy] === old.item[latestBy] && wasThere(entry),
     );
