@@ -8,9 +8,10 @@ import { newFolder, until } from '../durable/helpers';
 import { useSite } from './indexeddb/site';
 import { suite } from './indexeddb/suite';
 
-const QUOTA_KB = 20_000;
+// Only one test runs under it: a few hundred quick writes of small items can fill it for a moment.
+const SMALL_QUOTA_KB = 20_000;
+const DEFAULT_QUOTA = -1;
 const PREFERENCES = {
-  'dom.quotaManager.temporaryStorage.fixedLimit': QUOTA_KB,
   'dom.disable_open_during_load': false,
   'browser.sessionstore.resume_from_crash': false,
   'toolkit.startup.max_resumed_crashes': -1,
@@ -33,7 +34,12 @@ const site = useSite('firefox-page.ts', async (request, response) => {
 const profile = newFolder();
 let firefox: ChildProcess;
 
-async function start() {
+async function start(quotaKb = DEFAULT_QUOTA) {
+  const preferences = { ...PREFERENCES, 'dom.quotaManager.temporaryStorage.fixedLimit': quotaKb };
+  const lines = Object.entries(preferences).map(
+    ([name, value]) => `user_pref("${name}", ${value});`,
+  );
+  writeFileSync(join(profile, 'user.js'), lines.join('\n'));
   const args = ['--headless', '--no-remote', '--profile', profile, `${site.origin}/?${++starts}`];
   const env = { ...process.env, HOME: profile };
   firefox = spawn(process.env.FIREFOX_PATH ?? 'firefox-esr', args, {
@@ -60,13 +66,7 @@ async function evaluate(step: (argument) => unknown, argument?: unknown) {
   return value;
 }
 
-beforeAll(() => {
-  const lines = Object.entries(PREFERENCES).map(
-    ([name, value]) => `user_pref("${name}", ${value});`,
-  );
-  writeFileSync(join(profile, 'user.js'), lines.join('\n'));
-  return start();
-});
+beforeAll(() => start());
 afterAll(async () => {
   await kill();
   rmSync(profile, { recursive: true, maxRetries: 5 });
@@ -104,6 +104,8 @@ describe('IndexedDbQueue in Firefox', () => {
   });
 
   it('refuses puts at a full quota, and still lets a consumer finish all that it acknowledged', async () => {
+    await kill();
+    await start(SMALL_QUOTA_KB);
     const { stored, refusals } = await evaluate(async () => {
       tab.open({ name: 'quota' });
       const stored = [];
