@@ -24,6 +24,8 @@ const MAX_EXPANSION = 100_000;
 export class Inlet<T> implements Sink<T>, Unsubscribable {
   readonly demand: DemandLine;
   private readonly stageSubscriber: StageSubscriber<T>;
+  /** While an item makes room: the source's end, if that work brings it about. It must not overtake. */
+  private heldEnds: (Failure | undefined)[] | undefined = undefined;
 
   /**
    * @param ended - The source has ended, or was stopped because an item had to be refused.
@@ -84,7 +86,8 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
     if (failure && rejected && rejected.error === failure.error) this.keep(rejected, failure.error);
     else if (failure && emission) this.keep(emission, failure.error);
     this.unsubscribe();
-    this.ended(failure);
+    if (this.heldEnds) this.heldEnds.push(failure);
+    else this.ended(failure);
   }
 
   finish(): void {
@@ -157,12 +160,15 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
 
   /** Starts what can start, to make room. A paced source must not take that room and overtake. */
   private squeeze(entry: Entry<T>, emission: Emission | undefined): void {
-    const { stage } = this;
+    const { stage, heldEnds: outer } = this;
+    const heldEnds = (this.heldEnds ??= []);
     const isShared = this.demand.sources.isSharing(stage.oldest?.index);
     if (isShared) stage.stopServing();
     stage.handOff();
     this.fit(entry, isShared, emission);
     if (isShared) stage.resumeServing();
+    this.heldEnds = outer;
+    if (!outer) for (const failure of heldEnds) this.ended(failure);
   }
 
   /** A paced source keeps the buffer full, so what is pushed beside it gets a second bound. */

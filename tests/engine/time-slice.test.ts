@@ -214,3 +214,24 @@ test('one of several consumers reads on in the next slice, though the buffer is 
   await runUntil(() => timers() === 0);
   expect(result.values).toEqual(numbers(50));
 });
+
+test('the end of a source does not overtake its item that is making room', async () => {
+  const source$ = new Subject<string>();
+  const stop$ = new Subject<void>();
+  const work$ = new Subject<never>();
+  const started = [];
+  const handle = (item) => {
+    started.push(item);
+    if (item === 'b') stop$.next();
+    return work$;
+  };
+  const result = record(source$.pipe(takeUntil(stop$), boundedConcatMap(handle, { capacity: 1 })));
+  source$.next('a');
+  source$.next('b');
+  spend(100);
+  work$.complete();
+  expect(started).toEqual(['a']);
+  source$.next('c');
+  await runUntil(() => !!result.end);
+  expect([started, result.end]).toEqual([['a', 'b', 'c'], 'complete']);
+});
