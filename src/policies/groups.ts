@@ -115,9 +115,11 @@ export class Groups<T> implements Ranking<T> {
 
   replacing(old: Entry<T>, entry: Entry<T>): void {
     const group = this.groupOf(old);
-    if (group === this.groupOf(entry) && this.lists.listOf(old)) {
+    if (group === this.groupOf(entry)) {
       group.ranking?.replacing(old, entry);
-      return this.lists.swap(old, entry);
+      // If the old one was set aside, so is the new one, until its key restores it.
+      if (this.lists.listOf(old)) this.lists.swap(old, entry);
+      return;
     }
     this.added(entry);
     this.removing(old);

@@ -241,4 +241,19 @@ describe('latestBy with key', () => {
     await tick(50);
     expect(started).toEqual(['aX', 'bY', 'cY', 'dY again', 'eY']);
   });
+
+  it.each(['bX again', 'bQ'])(
+    'gives %s the place in its group of an item that waited for its key',
+    async (replacement) => {
+      const queue = new WorkQueue<string>({ group: () => 'all', latestBy: ([topic]) => topic });
+      const started = [];
+      const handle = (item) => (started.push(item), sleep(10));
+      record(queue.consume(handle, { concurrency: 2, key: ([, key]) => key }));
+      for (const item of ['aX', 'bX', 'cY', 'dZ', 'eW']) queue.put(item);
+      await tick(1);
+      queue.put(replacement);
+      await tick(50);
+      expect(started).toEqual(['aX', 'cY', replacement, 'dZ', 'eW']);
+    },
+  );
 });
