@@ -24,8 +24,8 @@ const MAX_EXPANSION = 100_000;
 export class Inlet<T> implements Sink<T>, Unsubscribable {
   readonly demand: DemandLine;
   private readonly stageSubscriber: StageSubscriber<T>;
-  /** While an item makes room: the source's end, if that work brings it about. It must not overtake. */
-  private heldEnds: (Failure | undefined)[] | undefined = undefined;
+  /** The item that is making room. That work may have the source emit or end, which must not overtake. */
+  private pending: Parameters<Inlet<T>['fit']> | undefined = undefined;
 
   /**
    * @param ended - The source has ended, or was stopped because an item had to be refused.
@@ -82,12 +82,12 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
   }
 
   end(failure?: Failure): void {
+    this.fitPending();
     const { emission, rejected } = this.demand;
     if (failure && rejected && rejected.error === failure.error) this.keep(rejected, failure.error);
     else if (failure && emission) this.keep(emission, failure.error);
     this.unsubscribe();
-    if (this.heldEnds) this.heldEnds.push(failure);
-    else this.ended(failure);
+    this.ended(failure);
   }
 
   finish(): void {
@@ -126,6 +126,7 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
 
   take(item: T, emission?: Emission): void {
     const { stage } = this;
+    this.fitPending();
     const entry = this.measure(item, emission);
     if (entry === undefined) return;
     if (emission !== undefined) entry.ack = emission.ack;
@@ -160,15 +161,20 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
 
   /** Starts what can start, to make room. A paced source must not take that room and overtake. */
   private squeeze(entry: Entry<T>, emission: Emission | undefined): void {
-    const { stage, heldEnds: outer } = this;
-    const heldEnds = (this.heldEnds ??= []);
+    const { stage } = this;
     const isShared = this.demand.sources.isSharing(stage.oldest?.index);
     if (isShared) stage.stopServing();
+    this.pending = [entry, isShared, emission];
     stage.handOff();
-    this.fit(entry, isShared, emission);
+    this.fitPending();
     if (isShared) stage.resumeServing();
-    this.heldEnds = outer;
-    if (!outer) for (const failure of heldEnds) this.ended(failure);
+  }
+
+  private fitPending(): void {
+    const { pending } = this;
+    if (pending === undefined) return;
+    this.pending = undefined;
+    this.fit(...pending);
   }
 
   /** A paced source keeps the buffer full, so what is pushed beside it gets a second bound. */

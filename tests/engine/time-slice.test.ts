@@ -215,23 +215,48 @@ test('one of several consumers reads on in the next slice, though the buffer is 
   expect(result.values).toEqual(numbers(50));
 });
 
-test('the end of a source does not overtake its item that is making room', async () => {
-  const source$ = new Subject<string>();
-  const stop$ = new Subject<void>();
-  const work$ = new Subject<never>();
-  const started = [];
-  const handle = (item) => {
-    started.push(item);
-    if (item === 'b') stop$.next();
-    return work$;
-  };
-  const result = record(source$.pipe(takeUntil(stop$), boundedConcatMap(handle, { capacity: 1 })));
-  source$.next('a');
-  source$.next('b');
-  spend(100);
-  work$.complete();
-  expect(started).toEqual(['a']);
-  source$.next('c');
-  await runUntil(() => !!result.end);
-  expect([started, result.end]).toEqual([['a', 'b', 'c'], 'complete']);
+describe('an item that makes room, by starting one whose handler acts on the source,', () => {
+  async function run(act, options = {}) {
+    const source$ = new Subject<string>();
+    const work$ = new Subject<never>();
+    const started = [];
+    const handle = (item) => {
+      started.push(item);
+      if (item === 'b') act(source$);
+      return work$;
+    };
+    const result = record(source$.pipe(boundedConcatMap(handle, { capacity: 1, ...options })));
+    source$.next('a');
+    source$.next('b');
+    spend(100);
+    work$.complete();
+    expect(started).toEqual(['a']);
+    source$.next('c1');
+    source$.complete();
+    await runUntil(() => !!result.end);
+    return [started.join(' '), result.end];
+  }
+
+  it('is not overtaken by the completion', async () => {
+    expect(await run((source$) => source$.complete())).toEqual(['a b c1', 'complete']);
+  });
+
+  it('is not overtaken by the error', async () => {
+    const error = new Error('source');
+    expect(await run((source$) => source$.error(error))).toEqual(['a b c1', error]);
+  });
+
+  it("leaves the source's error as the cause of the handler's", async () => {
+    const error = new Error('source');
+    const [, end] = await run((source$) => {
+      source$.error(error);
+      throw new Error('handler');
+    });
+    expect(end.cause).toBe(error);
+  });
+
+  it('does not replace the newer item', async () => {
+    const outcome = await run((source$) => source$.next('c2'), { latestBy: ([key]) => key });
+    expect(outcome).toEqual(['a b c2', 'complete']);
+  });
 });
