@@ -1,8 +1,9 @@
 // What the engine reads from the operators between two stages.
 import * as rx from 'rxjs';
-import { Shutdown, boundedConcatMap, pull } from 'rx-drain';
+import { Shutdown, WorkQueue, boundedConcatMap, pull } from 'rx-drain';
 import { record, taking } from '../../marble-tests/helpers';
-import { gated, useStops } from '../defaults/helpers';
+import { answering } from '../acknowledge/helpers';
+import { gated, handedBack, useStops } from '../defaults/helpers';
 
 const { tick, stop } = useStops();
 
@@ -37,4 +38,35 @@ test('items that a buffer holds when an operator after it fails are reported', a
   expect((await stop(shutdown)).problems).toMatchObject([
     { error: { code: 'ITEMS_HELD', count: 2 } },
   ]);
+});
+
+test('a value that sample keeps from its notifier is no lost item', async () => {
+  const shutdown = new Shutdown();
+  const results$ = rx.concat(rx.of(1), rx.NEVER).pipe(boundedConcatMap(taking(1), { shutdown }));
+  const { unsubscribe } = record(rx.NEVER.pipe(rx.sample(results$)));
+  await tick(5);
+  const done = stop(shutdown);
+  unsubscribe();
+  expect((await done).problems).toEqual([]);
+});
+
+test('to leave some time after an acknowledged result is no planned end', async () => {
+  const shutdown = new Shutdown();
+  const results$ = answering()
+    .from([1, 2])
+    .pipe(boundedConcatMap(taking(2), { shutdown }));
+  const { unsubscribe } = record(results$);
+  await tick(3);
+  unsubscribe();
+  expect(await stop(shutdown)).toMatchObject({ ok: false, totals: { abandoned: 1 } });
+});
+
+test('the report lists every item of a consumer that left an open queue, however many', async () => {
+  const shutdown = new Shutdown();
+  const queue = new WorkQueue({ shutdown, capacity: 150 });
+  const { unsubscribe } = record(queue.consume(() => rx.NEVER, { concurrency: 150 }));
+  for (let item = 0; item < 150; item++) queue.offer(item);
+  await tick(5);
+  unsubscribe();
+  expect(handedBack(await stop(shutdown))).toHaveLength(150);
 });

@@ -78,6 +78,7 @@ describe.each([
   'tests/testing/shared-rate',
   'tests/durable/sqlite-features',
   'tests/engine/time-slice',
+  'tests/engine/spent-slice',
   'tests/testing/warnings',
   'tests/compose/rxjs-exports',
   'tests/acknowledge/property',
