@@ -40,6 +40,8 @@ export class Carrier {
   private readonly links: Link[];
   private operators: StockOperator[] | undefined = undefined;
   private reached: { count: number } | undefined = undefined;
+  /** Why the library has ended the chain, if it has. */
+  private reason: Error | undefined = undefined;
 
   constructor(
     private readonly name: string,
@@ -97,18 +99,26 @@ export class Carrier {
   private watch(): StockOperator[] {
     const { chain, links, line } = this;
     if (!line) this.reached = arrivalsAt(links.at(-1) as Link);
+    // The reason shows only while the subscription is being ended.
+    this.head.add(() => (this.reason = this.end?.reason));
     return [...(chain?.holders(!line, links) ?? []), ...(this.onward?.holders() ?? [])];
   }
 
-  private ended(ack: Acknowledger, hasArrived: boolean): void {
+  /** The stage, task or `acknowledge` at which its links end. */
+  private get end(): StageSubscriber | undefined {
     const last = this.links.at(-1);
-    const stageSubscriber = last instanceof StageSubscriber ? last : undefined;
-    if (hasArrived && stageSubscriber?.settles && !stageSubscriber.failure) return;
-    const failure = this.chain?.failure ?? stageSubscriber?.failure;
+    return last instanceof StageSubscriber ? last : undefined;
+  }
+
+  private ended(ack: Acknowledger, hasArrived: boolean): void {
+    const { end } = this;
+    // What fails after `acknowledge` is no concern of the item's.
+    const failure = end?.settles ? end.failure : (this.chain?.failure ?? end?.failure);
     // A stop is never the item's fault.
     if (failure && !isDrainError(failure.error)) return ack.note('failed', failure.error);
     if (hasArrived && !this.operators?.some(({ isCutOff }) => isCutOff)) return;
-    ack.note('abandoned', stageSubscriber?.reason ?? new DrainAbortedError('its subscriber left'));
+    const reason = failure?.error ?? this.reason;
+    ack.note('abandoned', reason ?? new DrainAbortedError('its subscriber left'));
   }
 
   private refuse(ack: Acknowledger, why: string, advice: string): Error {
