@@ -24,8 +24,6 @@ const MAX_EXPANSION = 100_000;
 export class Inlet<T> implements Sink<T>, Unsubscribable {
   readonly demand: DemandLine;
   private readonly stageSubscriber: StageSubscriber<T>;
-  /** The item that is making room. That work may have the source emit or end, which must not overtake. */
-  private pending: Parameters<Inlet<T>['fit']> | undefined = undefined;
 
   /**
    * @param ended - The source has ended, or was stopped because an item had to be refused.
@@ -82,7 +80,7 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
   }
 
   end(failure?: Failure): void {
-    this.fitPending();
+    this.stage.fitPending();
     const { emission, rejected } = this.demand;
     if (failure && rejected && rejected.error === failure.error) this.keep(rejected, failure.error);
     else if (failure && emission) this.keep(emission, failure.error);
@@ -126,7 +124,6 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
 
   take(item: T, emission?: Emission): void {
     const { stage } = this;
-    this.fitPending();
     const entry = this.measure(item, emission);
     if (entry === undefined) return;
     if (emission !== undefined) entry.ack = emission.ack;
@@ -164,17 +161,8 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
     const { stage } = this;
     const isShared = this.demand.sources.isSharing(stage.oldest?.index);
     if (isShared) stage.stopServing();
-    this.pending = [entry, isShared, emission];
-    stage.handOff();
-    this.fitPending();
+    stage.makeRoom(() => this.fit(entry, isShared, emission));
     if (isShared) stage.resumeServing();
-  }
-
-  private fitPending(): void {
-    const { pending } = this;
-    if (pending === undefined) return;
-    this.pending = undefined;
-    this.fit(...pending);
   }
 
   /** A paced source keeps the buffer full, so what is pushed beside it gets a second bound. */

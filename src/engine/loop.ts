@@ -39,6 +39,8 @@ export abstract class Loop<T> implements Room {
   private subscribing = 0;
   /** One item may start though the time slice is spent. */
   private isHandingOff = false;
+  /** Lets in the item that is making room. That work may send or end, which must not overtake it. */
+  private pending: (() => void) | undefined = undefined;
   private deferred: Fifo<() => void> | undefined = undefined;
   private depth = 0;
   private isDirty = false;
@@ -102,6 +104,7 @@ export abstract class Loop<T> implements Room {
   }
 
   measure(item: T, origin?: Origin): Entry<T> {
+    this.fitPending();
     return this.ledger.entryFor(item, this.plan.labelOf?.(item), origin);
   }
 
@@ -153,6 +156,20 @@ export abstract class Loop<T> implements Room {
   handOff(): void {
     if (this.depth === 0) this.isHandingOff = true;
     this.run();
+  }
+
+  /** Starts what can start, and then has `fit` accept or refuse an item that found the stage full. */
+  makeRoom(fit: () => void): void {
+    this.pending = fit;
+    this.handOff();
+    this.fitPending();
+  }
+
+  fitPending(): void {
+    const { pending } = this;
+    if (pending === undefined) return;
+    this.pending = undefined;
+    pending();
   }
 
   /** Whether there is time to start an item, or to read what a handler returned. */

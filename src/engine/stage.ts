@@ -140,11 +140,13 @@ export class Stage<T> extends Loop<T> implements Fillable<T>, Stoppable<T> {
   }
 
   offer(entry: Entry<T>): boolean {
-    if (this.isFull && this.budget.mayOverrun(this.counts.running)) this.handOff();
-    if (this.isClosed) return false;
-    if (this.isFull && !this.replaces(entry)) return displace(this, entry);
-    this.accept(entry);
-    return true;
+    // Room that is made belongs to those in line, if there are any.
+    if (!this.isFull || this.demand.isWanted || !this.budget.mayOverrun(this.counts.running)) {
+      return this.fit(entry);
+    }
+    let isAccepted = false;
+    this.makeRoom(() => (isAccepted = this.fit(entry)));
+    return isAccepted;
   }
 
   notice(): void {
@@ -229,6 +231,13 @@ export class Stage<T> extends Loop<T> implements Fillable<T>, Stoppable<T> {
     if (!this.isSpent || this.hasNews) return;
     this.consumerSet.windDown();
     if (this.counts.running === 0 && this.consumerSet.isEmpty && !this.isHandingBack) this.end();
+  }
+
+  private fit(entry: Entry<T>): boolean {
+    if (this.isClosed) return false;
+    if (this.isFull && !this.replaces(entry)) return displace(this, entry);
+    this.accept(entry);
+    return true;
   }
 
   private interrupt(error: unknown): HandBack<T> {

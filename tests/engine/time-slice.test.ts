@@ -260,3 +260,46 @@ describe('an item that makes room, by starting one whose handler acts on the sou
     expect(outcome).toEqual(['a b c2', 'complete']);
   });
 });
+
+describe('an offer to a full queue whose worker is free, but out of time,', () => {
+  function start(act, options = {}) {
+    const queue = new WorkQueue<string>({ capacity: 1, ...options });
+    const work$ = new Subject<never>();
+    const started = [];
+    const handle = (item) => {
+      started.push(item);
+      if (item === 'b') act(queue);
+      return work$;
+    };
+    record(queue.consume(handle));
+    queue.offer('a');
+    queue.offer('b');
+    const runOutOfTime = () => (spend(100), work$.complete(), expect(started).toEqual(['a']));
+    const finish = () => runUntil(() => timers() === 0).then(() => started.join(' '));
+    return { queue, runOutOfTime, finish };
+  }
+
+  test('does not replace a newer item that a handler offers meanwhile', async () => {
+    const { queue, runOutOfTime, finish } = start((queue) => queue.offer('c2'), {
+      latestBy: ([key]) => key,
+    });
+    runOutOfTime();
+    expect(queue.offer('c1')).toBe('accepted');
+    expect(await finish()).toBe('a b c2');
+  });
+
+  test('does not pass a sender that waits', async () => {
+    const { queue, runOutOfTime, finish } = start(() => {});
+    void queue.put('c');
+    runOutOfTime();
+    expect(queue.offer('d')).toBe('full');
+    expect(await finish()).toBe('a b c');
+  });
+
+  test('hears that a handler has closed the queue meanwhile', async () => {
+    const { queue, runOutOfTime, finish } = start((queue) => queue.close());
+    runOutOfTime();
+    expect(queue.offer('c')).toBe('closed');
+    expect(await finish()).toBe('a b');
+  });
+});
