@@ -48,7 +48,8 @@ export function isDrainError(error: unknown): error is Error {
 }
 
 /** Without a report to keep it in, a source's error travels with the one that overtakes it. */
-export function withSuppressed(error: unknown, sourceError: unknown): Error {
+export function withSuppressed(error: unknown, sourceError: unknown): unknown {
+  if (error === sourceError) return error;
   const message = 'A handler failed while a failed source was being drained.';
   return new AggregateError([error, sourceError], message, { cause: sourceError });
 }

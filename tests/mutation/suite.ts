@@ -17,7 +17,16 @@ jest.setTimeout(15_000);
 afterEach(() => sleep(1));
 
 describe.each([
+  'tests/engine/parts/acknowledger',
+  'tests/engine/parts/consumers',
+  'tests/engine/parts/demand',
+  'tests/engine/parts/ledger',
+  'tests/engine/parts/time-slice',
   'marble-tests/drain',
+  'tests/engine/edges',
+  'tests/acknowledge/chain-ends',
+  'tests/acknowledge/shared-work',
+  'tests/defaults/held-items',
   'tests/observe/log',
   'tests/observe/spans',
   'tests/control/async-context',
@@ -79,6 +88,9 @@ describe.each([
   'tests/durable/sqlite-features',
   'tests/engine/time-slice',
   'tests/engine/spent-slice',
+  'tests/testing/accounting',
+  'tests/testing/unfinished',
+  'tests/engine/scale',
   'tests/testing/warnings',
   'tests/compose/rxjs-exports',
   'tests/acknowledge/property',
