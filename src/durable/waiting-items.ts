@@ -23,7 +23,7 @@ export function isWaitingIn<T>({
   // An open breaker holds back the next attempts too, for as long as the outage lasts.
   const held = status.isBreakerOpen ? slots.filter(isBetweenAttempts) : [];
   const items = new Set(held.flatMap((slot) => DeliveredItem.allOf(slot)));
-  return (item) => items.has(item) || (item.entry?.state ?? 'queued') === 'queued';
+  return (item) => items.has(item) || (item.entry?.isQueued ?? true);
 }
 
 export class WaitingItems<T> {

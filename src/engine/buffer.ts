@@ -58,7 +58,7 @@ export class Buffer<T> {
   }
 
   remove(entry: Entry<T>): void {
-    if (entry.state === 'outside') this.ranking?.accept?.(entry);
+    if (entry.isOutside) this.ranking?.accept?.(entry);
     for (const index of this.indexes ?? []) index.removing(entry);
     this.entries.remove(entry);
   }

@@ -59,12 +59,12 @@ export class Attempt {
     this.controller?.abort(reason);
   }
 
-  /** The first attempt at another item. That is this one again, if nothing is tied to it. */
-  moveOn(index: number): Attempt {
+  /** Becomes the first attempt at another item, unless something is tied to it. */
+  moveOn(index: number): boolean {
     const isBlank = this.controller === undefined && this.aborted === undefined;
-    if (!isBlank || this.number !== 1) return new Attempt(this.stage, 1, index);
+    if (!isBlank || this.number !== 1) return false;
     this.index = index;
-    return this;
+    return true;
   }
 }
 

@@ -45,11 +45,12 @@ export interface EntryHolder<T> {
 export class Entry<T> implements ListNode<Entry<T>> {
   previous: Entry<T> | undefined = undefined;
   next: Entry<T> | undefined = undefined;
-  state: 'outside' | 'queued' | 'running' = 'outside';
+  isQueued = false;
   /** Its number in the order of acceptance. */
   index = 0;
   /** When it was accepted, by the stage's `Budget`. */
   acceptedAt = 0;
+  /** Is set while it runs. */
   holder: EntryHolder<T> | undefined = undefined;
   wrapper: Wrapper | undefined;
   /** It holds one count of this from its acceptance until it is settled. */
@@ -64,6 +65,11 @@ export class Entry<T> implements ListNode<Entry<T>> {
   ) {
     this.ack = origin;
     this.wrapper = label?.wrapper;
+  }
+
+  /** It is yet to be accepted, or has been settled. */
+  get isOutside(): boolean {
+    return !this.isQueued && this.holder === undefined;
   }
 
   /** Its rank in the buffer: its index, unless it has replaced another. */
@@ -97,7 +103,7 @@ export class Entry<T> implements ListNode<Entry<T>> {
   }
 
   accept(index: number, time: number): void {
-    this.state = 'queued';
+    this.isQueued = true;
     this.index = index;
     this.acceptedAt = time;
   }
@@ -109,12 +115,13 @@ export class Entry<T> implements ListNode<Entry<T>> {
   }
 
   start(holder: EntryHolder<T>): void {
-    this.state = 'running';
+    this.isQueued = false;
     this.holder = holder;
   }
 
   leave(): void {
-    this.state = 'outside';
+    this.isQueued = false;
+    this.holder = undefined;
   }
 
   /** Adds a wrapper, inside the one that it has. */

@@ -124,25 +124,24 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
 
   take(item: T, emission?: Emission): void {
     const { stage } = this;
-    const entry = this.measure(item, emission);
-    if (entry === undefined) return;
+    let entry;
+    try {
+      if (this.demand.isJob?.(item)) throw jobSent(stage.name);
+      entry = stage.measure(item);
+    } catch (error) {
+      return this.refuseUnfit(item, emission, error);
+    }
     if (emission !== undefined) entry.ack = emission.ack;
     if (stage.isClosed || (stage.isFull && !this.mayExpand(emission)))
       return this.squeeze(entry, emission);
     stage.accept(entry, true);
   }
 
-  /** @returns Nothing, if the item is refused. */
-  private measure(item: T, emission: Emission | undefined): Entry<T> | undefined {
-    const { stage, demand } = this;
-    try {
-      if (demand.isJob?.(item)) throw new TypeError(jobSent(stage.name));
-      return stage.measure(item);
-    } catch (error) {
-      const goesOn = error instanceof ItemTooLargeError && !this.isStrict;
-      if (!goesOn) emission?.ack?.note('failed', error);
-      return void this.refuse(item, goesOn, error);
-    }
+  /** The item is one that no room would help. */
+  private refuseUnfit(item: T, emission: Emission | undefined, error: unknown): void {
+    const goesOn = error instanceof ItemTooLargeError && !this.isStrict;
+    if (!goesOn) emission?.ack?.note('failed', error);
+    this.refuse(item, goesOn, error);
   }
 
   /** A pushed item that has got in partly may go on too, or it would be lost in part. */
@@ -192,8 +191,10 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
 
 const TOO_MANY = `One item has turned into over ${MAX_EXPANSION} on its way. Return them from a stage's handler (for expand, use a generator).`;
 
-function jobSent(stage: string): string {
-  return `"${stage}" was sent a job of boundedBuffer, whose results would wait for room behind it. Run the job first, or send job.value.`;
+function jobSent(stage: string): Error {
+  return new TypeError(
+    `"${stage}" was sent a job of boundedBuffer, whose results would wait for room behind it. Run the job first, or send job.value.`,
+  );
 }
 
 function adviceFor(hasPacedSource: boolean): string {

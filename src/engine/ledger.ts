@@ -160,7 +160,7 @@ export class Ledger<T> {
   /** @param told - What its acknowledger hears, if that differs: a dead letter has been dealt with. */
   settle(entry: Entry<T>, outcome: Outcome, why?: unknown, told = outcome): void {
     const { counts } = this;
-    if (entry.state === 'queued') this.dequeue(entry);
+    if (entry.isQueued) this.dequeue(entry);
     else counts.running--;
     counts[outcome]++;
     entry.leave();

@@ -127,7 +127,8 @@ export abstract class Loop<T> implements Room {
     const old = this.replacer?.rivalOf(entry);
     if (old === undefined) this.buffer.add(entry);
     else replace(this, old, entry);
-    if (cannotWait) this.handOff();
+    if (this.depth > 0) this.isDirty = true;
+    else if (cannotWait) this.handOff();
     else this.run();
   }
 
@@ -142,8 +143,8 @@ export abstract class Loop<T> implements Room {
 
   cancel(entry: Entry<T>, reason: unknown, outcome: Outcome = 'dropped'): void {
     this.inside(() => {
-      if (entry.state === 'running') entry.holder?.remove(entry, outcome, reason);
-      if (entry.state !== 'queued') return;
+      entry.holder?.remove(entry, outcome, reason);
+      if (!entry.isQueued) return;
       this.buffer.remove(entry);
       this.ledger.settle(entry, outcome, reason);
     });
@@ -249,8 +250,8 @@ export abstract class Loop<T> implements Room {
     this.onAccept?.(entry);
     if (!ack?.traits.isCancellable || entry.origin) return;
     ack.adopt({
-      isOver: () => entry.state === 'outside',
-      isRunning: () => entry.state === 'running',
+      isOver: () => entry.isOutside,
+      isRunning: () => entry.holder !== undefined,
       cancel: (reason, outcome) => this.cancel(entry, reason, outcome),
     });
   }

@@ -160,7 +160,8 @@ export class Slot<T>
     this.entries = entries;
     this.startedAt = time;
     if (entries.ack !== undefined || entries.next !== undefined) this.takeAck(entries);
-    this.attempt = this.attempt.moveOn(entries.index);
+    const { index } = entries;
+    if (!this.attempt.moveOn(index)) this.attempt = new Attempt(this.host.stage, 1, index);
   }
 
   start(handler: Work): void {

@@ -18,7 +18,8 @@ import type { SourceCleanup } from './source-cleanup.js';
 const NOTHING = Symbol();
 
 export class Reader<T> {
-  private state: 'idle' | 'reading' | 'exhausted' = 'idle';
+  private isReading = false;
+  private isExhausted = false;
   private readonly demand: Demand;
   /** Unset under a user's own `Demand`. */
   private readonly room: Room | undefined;
@@ -43,8 +44,7 @@ export class Reader<T> {
 
   /** A gate is closing, and there is no `onUnsent`. What has been read goes on, room or no room. */
   finish(stop: () => void, done: () => void): void {
-    const { held } = this;
-    const isReading = this.state === 'reading';
+    const { held, isReading } = this;
     this.held = NOTHING;
     if (isReading) (this.gates ??= []).push(done);
     stop();
@@ -59,10 +59,8 @@ export class Reader<T> {
     this.held = NOTHING;
     this.binding.release();
     if (held !== NOTHING) cleanup.unsent(held);
-    if (this.state === 'reading') cleanup.awaitRead(iterator);
-    if (this.state === 'idle' || (this.state === 'reading' && iterator.isAsync)) {
-      cleanup.close(iterator);
-    }
+    if (this.isReading) cleanup.awaitRead(iterator);
+    if (this.isReading ? iterator.isAsync : !this.isExhausted) cleanup.close(iterator);
   }
 
   private readonly turn = young((): boolean => {
@@ -77,10 +75,10 @@ export class Reader<T> {
   });
 
   private readSync(): boolean {
-    this.state = 'reading';
+    this.isReading = true;
     const step = this.iterator.next() as IteratorResult<T>;
     if (step.done || this.isStopped) return this.receiveLast(step);
-    this.state = 'idle';
+    this.isReading = false;
     const { value } = step;
     // The source is user code, and may have taken the room itself.
     if (this.room?.isFull) this.held = value;
@@ -89,7 +87,7 @@ export class Reader<T> {
   }
 
   private readAsync(): boolean {
-    this.state = 'reading';
+    this.isReading = true;
     (this.iterator.next() as Promise<IteratorResult<T>>).then(this.arrive, this.lose);
     return false;
   }
@@ -97,7 +95,7 @@ export class Reader<T> {
   private readonly arrive = young((step: IteratorResult<T>): void => {
     try {
       if (step.done || this.isStopped) return void this.receiveLast(step);
-      this.state = 'idle';
+      this.isReading = false;
       const { value } = step;
       if (!this.mayGoOn()) this.held = value;
       else {
@@ -125,7 +123,8 @@ export class Reader<T> {
   private receiveLast(step: IteratorResult<T>): false {
     const { isStopped, cleanup, iterator } = this;
     const late = step.done ? NOTHING : step.value;
-    this.state = late === NOTHING ? 'exhausted' : 'idle';
+    this.isReading = false;
+    this.isExhausted = late === NOTHING;
     if (!isStopped) this.binding.complete(this.subscriber);
     if (late !== NOTHING) this.sendLate(late);
     if (late !== NOTHING && !iterator.isAsync) cleanup.close(iterator);
@@ -148,8 +147,9 @@ export class Reader<T> {
    * outside a read is one that RxJS passed up from a subscriber's teardown.
    */
   private readonly lose = young((error: unknown): false => {
-    const wasReading = this.state === 'reading';
-    if (wasReading) this.state = this.iterator.traits.outlivesError ? 'idle' : 'exhausted';
+    const wasReading = this.isReading;
+    this.isReading = false;
+    if (wasReading) this.isExhausted = !this.iterator.traits.outlivesError;
     if (!this.isStopped) return this.fail(error);
     if (wasReading) this.endRead();
     else this.cleanup.report('teardown', error);

@@ -82,7 +82,7 @@ export class Groups<T> implements Ranking<T> {
 
   get first(): Entry<T> | undefined {
     for (let entry; (entry = this.ring.first?.head); this.setAside(entry)) {
-      if (entry.state === 'queued' || this.mayAccept(entry)) return entry;
+      if (entry.isQueued || this.mayAccept(entry)) return entry;
     }
     return undefined;
   }
@@ -153,7 +153,7 @@ export class Groups<T> implements Ranking<T> {
   /** Passes over an entry that waits for its key, until `restore`. */
   setAside(entry: Entry<T>): void {
     const group = this.groupOf(entry);
-    if (entry.state === 'queued') this.lists.remove(entry);
+    if (entry.isQueued) this.lists.remove(entry);
     else group.isSenderBlocked = true;
     this.review(group);
   }

@@ -49,7 +49,7 @@ class Submission<T> extends Acknowledger implements Origin {
     if (this.waiter) this.senders.cancel(this.waiter, why);
     this.senders.stage.cancel(this.entry, why);
     // It is too late for an item that its own `deadLetter` has.
-    if (this.entry.state !== 'outside') return;
+    if (!this.entry.isOutside) return;
     // One that has failed or been handed back already keeps that as its answer.
     this.interrupted(this.outcome === 'completed' ? why : this.why);
     super.cancel(why);
