@@ -18,7 +18,7 @@ function isBetweenAttempts(slot: { isBackingOff: boolean; isPending: boolean }):
 /** Tells the items on which no work has begun, or can go on, so that they may go back at no cost. */
 export function isWaitingIn<T>({
   status,
-  slots: slots,
+  slots,
 }: Consumer<T>): (item: DeliveredItem<T>) => boolean {
   // An open breaker holds back the next attempts too, for as long as the outage lasts.
   const held = status.isBreakerOpen ? slots.filter(isBetweenAttempts) : [];
@@ -62,9 +62,10 @@ export class WaitingItems<T> {
   /** The stage has come to rest. */
   review(consumer: Consumer<T>): void {
     const { stage } = this;
-    const { isPaused, isBreakerOpen, nextStartAt = -Infinity } = consumer.status;
+    const { isBreakerOpen } = consumer.status;
     if (!isBreakerOpen) this.#failedTrials = 0;
     if (!stage.isClosed || stage.isAborted) return;
+    const { isPaused, nextStartAt = -Infinity } = consumer.status;
     const isHeld = isPaused || isBreakerOpen || nextStartAt >= this.#deadlineAt;
     for (const slot of consumer.slots) {
       const dueAt = isBetweenAttempts(slot) ? this.#dueAt.get(slot) : undefined;

@@ -45,5 +45,5 @@ export interface ConsumerHooks<T> {
   gaveBack?: ((reason: unknown) => void) | undefined;
   /** Hears that it has nothing more to do for now. */
   onIdle?: (() => void) | undefined;
-  status?: () => ConsumerStatus;
+  status: ConsumerStatus;
 }

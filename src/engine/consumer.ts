@@ -107,7 +107,7 @@ export class Consumer<T> implements StageConsumer<T>, SlotOwner<T> {
   }
 
   get status(): ConsumerStatus {
-    return this.hooks?.status?.() ?? {};
+    return this.hooks?.status ?? {};
   }
 
   get waitsForNextStage(): boolean {

@@ -16,6 +16,7 @@ import type { RateWindow } from './rate-window.js';
 import { checkRateOptions, windowsOf } from './rate.js';
 import { Retry } from './retry.js';
 import { returnTheRest } from './return-queued.js';
+import { PolicyStatus } from './status.js';
 import { TimeoutTimer } from './timeout-timer.js';
 import { Timeout } from './timeout.js';
 
@@ -105,15 +106,6 @@ function makeHooks<T>(
     onIdle: timer && (() => timer.stopIfIdle()),
     isBusy: options.onCheckpoint && new CheckpointCommitter(consumer, options.onCheckpoint).isBusy,
     gaveBack: keepsOrder ? (reason) => returnTheRest(consumer.stage, reason) : undefined,
-    status: () => ({
-      rates: windows.filter(({ options }) => options.limit < Infinity),
-      nextStartAt: limiter?.nextStartAt,
-      waitingFor: [
-        ...(limiter?.waitingFor ? [limiter.waitingFor] : []),
-        ...(consumer.pool.free > 0 && groups?.isLimiting ? ['group' as const] : []),
-      ],
-      isPaused: pause?.holds(),
-      isBreakerOpen: breaker?.isOpen,
-    }),
+    status: new PolicyStatus(consumer, windows, limiter, pause, breaker),
   };
 }
