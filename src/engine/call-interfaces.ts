@@ -52,7 +52,7 @@ export interface Recipient {
 export interface CallHost {
   readonly name: string;
   readonly isEntered: boolean;
-  readonly onward: LaterStages;
+  readonly outlet: { readonly onward: LaterStages };
   enter(): StageSubscriber | undefined;
   /** @param isHome - Whether the consumer's own async context is known to be in force. */
   leave(outer: StageSubscriber | undefined, isHome?: boolean): void;

@@ -39,7 +39,7 @@ export class HandlerCall<T> implements Call, Sink<unknown> {
   }
 
   get onward(): LaterStages {
-    return this.host.onward;
+    return this.host.outlet.onward;
   }
 
   /** Paces a source or a stage in the Observable that the handler returned. */

@@ -5,10 +5,7 @@ import { causesOf } from '../support/printable.js';
 import { ask } from '../support/user-code.js';
 import type { Warning } from '../support/warning.js';
 import { whenAllAnswered, type AckSource } from './ack-source.js';
-import { bind } from './binding.js';
 import { plainCall } from './call.js';
-import { Carrier, carryingStage } from './carrier.js';
-import { chainFrom, type Chain } from './chain.js';
 import { hasGivenSignal } from './context.js';
 import type { StageConsumer } from './consumers.js';
 import type { Demand } from './demand.js';
@@ -17,16 +14,9 @@ import type { Admission, ConsumerHooks, Picker, Starter } from './consumer-hooks
 import type { ConsumerStatus } from './interfaces.js';
 import type { HandBack } from './hand-back.js';
 import type { Ledger } from './ledger.js';
-import type { Link } from './rxjs-internals.js';
 import { Outlet } from './outlet.js';
 import { Pool } from './pool.js';
-import {
-  downstreamOf,
-  reasonToLeave,
-  stageSubscriberAfter,
-  type LaterStages,
-  type StageSubscriber,
-} from './stage-subscriber.js';
+import type { StageSubscriber } from './stage-subscriber.js';
 import { Slot, type SlotOwner } from './slot.js';
 import type { Stage } from './stage.js';
 import type { Supervisor } from './supervisor.js';
@@ -47,16 +37,10 @@ export class Consumer<T> implements StageConsumer<T>, SlotOwner<T> {
   readonly ledger: Ledger<T>;
   readonly pool: Pool<Slot<T>>;
   readonly outlet: Outlet;
-  /** The stage subscriber that its results lead to. */
-  readonly downstream: StageSubscriber | undefined;
-  /** The same, if the chain of subscribers shows it. */
-  readonly chained: StageSubscriber | undefined;
   admission: Admission<T> | undefined = undefined;
   private state: 'active' | 'retiring' | 'stopped' = 'active';
   private readonly context = currentContext();
   private readonly handler: Work;
-  private readonly chain: Chain | undefined;
-  private carrier: Carrier | undefined = undefined;
   private deadlineListeners: ((leftMs: number) => void)[] | undefined = undefined;
   private hooks: ConsumerHooks<T> | undefined = undefined;
   private picker: Picker<T> | undefined = undefined;
@@ -66,20 +50,16 @@ export class Consumer<T> implements StageConsumer<T>, SlotOwner<T> {
   /** @param ownsStage - It is the stage's only consumer ever, so its end is the stage's. */
   constructor(
     readonly stage: Stage<T>,
-    private readonly subscriber: Observer<unknown>,
+    subscriber: Observer<unknown>,
     private readonly plan: ConsumerPlan<T>,
     readonly ownsStage: boolean,
   ) {
-    const binding = bind(subscriber, plan.demand, true);
     this.name = stage.name;
     this.handler = plan.handler;
     this.ledger = stage.ledger;
-    this.downstream = downstreamOf(subscriber);
-    this.chained = stageSubscriberAfter(subscriber);
     this.pool = new Pool(plan.concurrency, this);
-    this.outlet = new Outlet(this, subscriber, binding);
-    this.chain = binding ? binding.watch(this) : chainFrom(subscriber, this, undefined);
-    if (plan.isClaim && binding?.line) binding.line.isJob = plan.isClaim;
+    this.outlet = new Outlet(this, subscriber, plan.demand);
+    if (plan.isClaim) this.outlet.keepJobsOut(plan.isClaim);
   }
 
   /** Joins the stage. Policies may run user code here, which may end the consumer at once. */
@@ -106,6 +86,10 @@ export class Consumer<T> implements StageConsumer<T>, SlotOwner<T> {
     return this.pool.all.filter((slot) => slot.isBusy).sort((a, b) => a.place - b.place);
   }
 
+  get hasPolicy(): boolean {
+    return this.hooks !== undefined;
+  }
+
   get status(): ConsumerStatus {
     return this.hooks?.status ?? {};
   }
@@ -119,20 +103,7 @@ export class Consumer<T> implements StageConsumer<T>, SlotOwner<T> {
   }
 
   get taskName(): string | undefined {
-    return this.downstream?.taskName;
-  }
-
-  /** Whether a stage or a stock operator has work to do on its results. */
-  get isFollowed(): boolean {
-    return this.outlet.feedsStage || (this.isPaced && this.chain?.hasOperators === true);
-  }
-
-  get onward(): LaterStages {
-    const chain = this.isPaced && this.chain;
-    return {
-      feedsStage: this.outlet.feedsStage,
-      holders: () => (chain ? chain.holders(true) : []),
-    };
+    return this.outlet.downstream?.taskName;
   }
 
   get isPaced(): boolean {
@@ -142,17 +113,6 @@ export class Consumer<T> implements StageConsumer<T>, SlotOwner<T> {
   /** A function that declares one parameter has no use for a second, unless that has a default. */
   get seesSignal(): boolean {
     return this.handler.length !== 1 || hasGivenSignal(this.stage);
-  }
-
-  /** Why its subscription is being ended right now. */
-  get reasonToLeave(): Error {
-    const { chain } = this;
-    const isOnResult = this.outlet.isEmitting || chain?.isPassing;
-    return reasonToLeave(
-      this.downstream,
-      chain?.failure,
-      isOnResult && !this.supervisor?.isStopping,
-    );
   }
 
   get isIdle(): boolean {
@@ -194,30 +154,20 @@ export class Consumer<T> implements StageConsumer<T>, SlotOwner<T> {
   /** Tells the time that is left, whenever a drain begins that this consumer is part of. */
   onDeadline(listener: (leftMs: number) => void): void {
     (this.deadlineListeners ??= []).push(listener);
-    const deadlines = [this.supervisor?.deadline$, ...(this.downstream?.deadlines ?? [])];
+    const deadlines = [this.supervisor?.deadline$, ...(this.outlet.downstream?.deadlines ?? [])];
     for (const deadline$ of deadlines) if (deadline$) this.onStop(deadline$.subscribe(listener));
   }
 
-  /** The stages that take its results come under the same supervisor, if they have none. */
   joined(supervisor: Supervisor): void {
     for (const listener of this.deadlineListeners ?? []) {
       this.onStop(supervisor.deadline$.subscribe(listener));
     }
-    this.chain?.watch();
-    this.chained?.join(supervisor);
+    this.outlet.join(supervisor);
   }
 
   /** Tells the later stages of a source whose answers the last of them is to wait for. */
   expect(source: AckSource): void {
-    this.chained?.expect(source);
-  }
-
-  carrierTo(job?: object): Carrier {
-    if (job === undefined && this.carrier !== undefined) return this.carrier;
-    const { name, downstream, subscriber, chain } = this;
-    if (job)
-      return new Carrier(name, job as Link, downstream, chainFrom(job, this, carryingStage(job)));
-    return (this.carrier = new Carrier(name, subscriber as Link, downstream, chain));
+    this.outlet.chained?.expect(source);
   }
 
   flush(): void {
@@ -281,8 +231,8 @@ export class Consumer<T> implements StageConsumer<T>, SlotOwner<T> {
   /** The teardown of its subscription. */
   unsubscribe(): void {
     if (this.isStopped) return;
-    this.quit(this.reasonToLeave);
-    this.downstream?.addSuppressedError(this.stage.suppressed);
+    this.quit(this.outlet.reasonToLeave);
+    this.outlet.downstream?.addSuppressedError(this.stage.suppressed);
   }
 
   /** The stop is never the item's fault, so an error that it caused is not retried or given up on. */
@@ -328,16 +278,11 @@ export class Consumer<T> implements StageConsumer<T>, SlotOwner<T> {
 
   end(failure: Failure | undefined): void {
     this.stop();
-    const { stage, chain, outlet } = this;
-    const end = (own: Failure | undefined): void => {
-      if (chain && !own) chain.whenQuiet(() => outlet.end(undefined));
-      else outlet.end(stage.supervisor?.endsQuietly ? undefined : own);
-      chain?.awaitOperators();
-    };
+    const { stage, outlet } = this;
     const { ackSources } = stage.demand;
-    const isLast = ackSources && stage.isSpent && !carryingStage(this.subscriber);
-    if (isLast && !failure) whenAllAnswered(ackSources, end);
-    else end(failure);
+    const isLast = ackSources && stage.isSpent && !outlet.carriesOn;
+    if (isLast && !failure) whenAllAnswered(ackSources, (own) => outlet.end(own));
+    else outlet.end(failure);
   }
 
   /** Ties a policy's timer or subscription to this consumer's life. */

@@ -19,6 +19,7 @@ export interface ConsumerView<T> {
   }[];
   /** What its policies have to add. */
   readonly status: Readonly<ConsumerStatus>;
+  readonly hasPolicy: boolean;
   readonly waitsForNextStage: boolean;
   /** The task that it runs under. */
   readonly taskName: string | undefined;
@@ -101,8 +102,12 @@ export interface Fillable<T> extends StageView<T> {
   replaces(entry: Entry<T>): boolean;
   /** Accepts an entry for which there is room. */
   accept(entry: Entry<T>): void;
-  /** Accepts an entry from a sender that can take a no, if there is room or `overflow` makes some. */
-  offer(entry: Entry<T>): boolean;
+  /**
+   * Accepts an entry from a sender that can take a no, if there is room or `overflow` makes some.
+   *
+   * @param mayMakeRoom - A waiting item may start for its sake, though the time slice is spent.
+   */
+  offer(entry: Entry<T>, mayMakeRoom: boolean): boolean;
   refuse(item: T): void;
   /** Takes a place for a permit or, with -1, gives it back. */
   reserve(count: 1 | -1): void;

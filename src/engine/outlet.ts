@@ -1,8 +1,19 @@
 import type { Observer } from 'rxjs';
 import { List, type ListNode } from '../support/list.js';
 import type { Acknowledger } from './acknowledger.js';
-import type { Binding } from './binding.js';
-import type { Carrier } from './carrier.js';
+import { bind, type Binding } from './binding.js';
+import { Carrier, carryingStage } from './carrier.js';
+import { chainFrom, type Chain, type ChainStart } from './chain.js';
+import type { Demand } from './demand.js';
+import type { Link } from './rxjs-internals.js';
+import {
+  downstreamOf,
+  reasonToLeave,
+  stageSubscriberAfter,
+  type LaterStages,
+  type StageSubscriber,
+} from './stage-subscriber.js';
+import type { Supervisor } from './supervisor.js';
 import type { Failure } from '../support/errors.js';
 import { young } from '../support/young.js';
 import type { CallHost, Recipient } from './call-interfaces.js';
@@ -23,10 +34,8 @@ export interface Order {
   isAhead(slot: ResultSource): boolean;
 }
 
-interface OutletOwner extends CallHost {
+interface OutletOwner extends CallHost, ChainStart {
   mayWork(): boolean;
-  /** For the results of its own subscriber, or those of a job's. */
-  carrierTo(subscriber?: object): Carrier;
   fail(error: unknown): void;
 }
 
@@ -42,20 +51,51 @@ export class Outlet {
   private order: Order | undefined = undefined;
   /** For room in the next stage. */
   isWaiting = false;
-  isEmitting = false;
+  /** The stage subscriber that the results lead to. */
+  readonly downstream: StageSubscriber | undefined;
+  /** The same, if the chain of subscribers shows it. */
+  readonly chained: StageSubscriber | undefined;
+  private isEmitting = false;
+  private binding: Binding | undefined;
+  private readonly chain: Chain | undefined;
+  private carrier: Carrier | undefined = undefined;
 
+  /** @param demand - The option of that name. */
   constructor(
     private readonly host: OutletOwner,
     private readonly observer: Observer<unknown>,
-    private binding: Binding | undefined,
-  ) {}
+    demand: Demand | null | undefined,
+  ) {
+    const binding = (this.binding = bind(observer, demand, true));
+    this.downstream = downstreamOf(observer);
+    this.chained = stageSubscriberAfter(observer);
+    this.chain = binding ? binding.watch(host) : chainFrom(observer, host, undefined);
+  }
 
   get isEmpty(): boolean {
     return this.line.first === undefined;
   }
 
-  get feedsStage(): boolean {
-    return this.binding?.isCertain === true;
+  /** Whether a stage or a stock operator has work to do on the results. */
+  get isFollowed(): boolean {
+    return this.feedsStage || (this.host.isPaced && this.chain?.hasOperators === true);
+  }
+
+  get onward(): LaterStages {
+    const chain = this.host.isPaced && this.chain;
+    return { feedsStage: this.feedsStage, holders: () => (chain ? chain.holders(true) : []) };
+  }
+
+  /** Whether a later stage takes over the acknowledgers of the results. */
+  get carriesOn(): boolean {
+    return carryingStage(this.observer) !== undefined;
+  }
+
+  /** Why the subscription is being ended right now. */
+  get reasonToLeave(): Error {
+    const { chain, downstream, host } = this;
+    const isOnResult = this.isEmitting || chain?.isPassing;
+    return reasonToLeave(downstream, chain?.failure, isOnResult && !host.supervisor?.isStopping);
   }
 
   /** Whether the next stage is in the middle of its own work, such as calling a handler. */
@@ -66,6 +106,17 @@ export class Outlet {
 
   keep(order: Order): void {
     this.order = order;
+  }
+
+  /** Has the next stage refuse these values as its items. */
+  keepJobsOut(isJob: (value: unknown) => boolean): void {
+    if (this.binding?.line) this.binding.line.isJob = isJob;
+  }
+
+  /** The stages that take the results come under this supervisor, if they have none. */
+  join(supervisor: Supervisor): void {
+    this.chain?.watch();
+    this.chained?.join(supervisor);
   }
 
   /** Whether a result of this slot can be emitted right now. */
@@ -140,6 +191,25 @@ export class Outlet {
   }
 
   end(failure: Failure | undefined): void {
+    const { chain, host } = this;
+    if (chain && !failure) chain.whenQuiet(() => this.tellEnd(undefined));
+    else this.tellEnd(host.supervisor?.endsQuietly ? undefined : failure);
+    chain?.awaitOperators();
+  }
+
+  stop(): void {
+    try {
+      this.binding?.release();
+    } catch (error) {
+      this.host.report('demand', error);
+    }
+  }
+
+  private get feedsStage(): boolean {
+    return this.binding?.isCertain === true;
+  }
+
+  private tellEnd(failure: Failure | undefined): void {
     try {
       if (failure) this.observer.error(failure.error);
       else if (this.binding) this.binding.complete(this.observer);
@@ -152,7 +222,7 @@ export class Outlet {
   private carry(value: unknown, recipient: Recipient | undefined, ack: Acknowledger): void {
     const { binding, host } = this;
     const to = recipient ?? this.observer;
-    const carrier = host.carrierTo(recipient?.subscriber);
+    const carrier = this.carrierTo(recipient?.subscriber);
     // Past `acknowledge`, a result is still paced, though it carries nothing.
     const isBeyond = carrier.line === undefined && binding !== undefined;
     let refusal;
@@ -167,17 +237,22 @@ export class Outlet {
     ack.release();
   }
 
+  /** For the results of its own subscriber, or those of a job's. */
+  private carrierTo(job: object | undefined): Carrier {
+    const { host, observer, downstream, chain } = this;
+    if (job === undefined)
+      return (this.carrier ??= new Carrier(host.name, observer as Link, downstream, chain));
+    return new Carrier(
+      host.name,
+      job as Link,
+      downstream,
+      chainFrom(job, host, carryingStage(job)),
+    );
+  }
+
   private isTurnOf(slot: ResultSource): boolean {
     return slot === this.line.first && this.order?.isAhead(slot) === false;
   }
 
   private readonly wake = young((): void => this.host.inside(() => (this.isWaiting = false)));
-
-  stop(): void {
-    try {
-      this.binding?.release();
-    } catch (error) {
-      this.host.report('demand', error);
-    }
-  }
 }

@@ -54,7 +54,6 @@ export interface SlotOwner<T> extends CallHost {
   readonly stage: { soon(work: () => void): void };
   readonly ledger: Ledger<T>;
   readonly outlet: Outlet;
-  readonly isFollowed: boolean;
   /** A parked slot has given up its worker or, with -1, takes one again. */
   lend(workers: 1 | -1): void;
   /** The slot has no items any more. */
@@ -331,7 +330,7 @@ export class Slot<T>
     const failed = (): void =>
       abandon((item, entry) => ({ item, state: 'failed', error: this.errorOf(entry, error) }));
     const awaitPromise = (): LateListener => {
-      const { isFollowed } = this.host;
+      const { isFollowed } = this.outlet;
       const running = (): void => abandon((item) => ({ item, state: 'running' }));
       const settled = handBack.waitFor(running, this.entries);
       this.ack?.interrupted(handBack.reason);

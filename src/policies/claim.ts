@@ -106,7 +106,7 @@ export class ClaimCall<T> extends Layer<T> implements Recipient {
     this.isOpen = false;
     this.subscriber = subscriber;
     subscriber.add(() => {
-      if (this.subscriber === subscriber) this.slot.abandon(consumer.reasonToLeave);
+      if (this.subscriber === subscriber) this.slot.abandon(consumer.outlet.reasonToLeave);
     });
     if (!subscriber.closed) this.inner.start(handler);
     consumer.leave(outer);

@@ -29,7 +29,7 @@ export function failIfCheckpointed<T>(
   consumer: Consumer<T>,
   remedy = 'keep the order, as with ordered: true',
 ): void {
-  const later = consumer.chained?.checkpointed;
+  const later = consumer.outlet.chained?.checkpointed;
   if (later === undefined) return;
   const message = `"${consumer.name}" may reorder items, so onCheckpoint of "${later}" would pass unfinished ones. Move it to the first stage, where it waits for the later stages too, or ${remedy}.`;
   consumer.fail(new TypeError(message));

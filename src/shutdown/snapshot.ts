@@ -137,7 +137,7 @@ function stageSnapshot(stage: StageView, name: string): StageSnapshot {
 }
 
 function controlsOf(stage: StageView, state: ShutdownState): Partial<StageSnapshot> {
-  const hasPolicy = stage.consumers.some(({ status }) => Object.keys(status).length > 0);
+  const hasPolicy = stage.consumers.some((consumer) => consumer.hasPolicy);
   const concurrency = hasPolicy ? concurrencyOf(stage) : 0;
   const rates = ratesOf(stage).map(({ options: { limit, perMs, cost }, isShared }) => ({
     limit,
