@@ -4,12 +4,17 @@
  * A value that reaches the next stage within its own emission carries the acknowledger on. One that
  * does not was filtered, and is done, unless an operator holds it or the chain has ended on it.
  */
-import { DrainAbortedError, UntrackedItemError, isDrainError } from '../support/errors.js';
+import { UntrackedItemError, isDrainError } from '../support/errors.js';
 import type { Acknowledger } from './acknowledger.js';
 import type { Chain } from './chain.js';
 import { Emission, type DemandLine } from './demand.js';
 import { LinkField, intercept, isStopped, type Link } from './rxjs-internals.js';
-import { StageSubscriber, stageSubscriberAfter, type LaterStages } from './stage-subscriber.js';
+import {
+  StageSubscriber,
+  reasonToLeave,
+  stageSubscriberAfter,
+  type LaterStages,
+} from './stage-subscriber.js';
 import type { StockOperator } from './stock-operator.js';
 
 const arrivals = new LinkField<{ count: number }>();
@@ -99,7 +104,7 @@ export class Carrier {
   private watch(): StockOperator[] {
     const { chain, links, line } = this;
     if (!line) this.reached = arrivalsAt(links.at(-1) as Link);
-    // The reason shows only while the subscription is being ended.
+    // `end.reason` is set only during the teardown, so it is saved then.
     this.head.add(() => (this.reason = this.end?.reason));
     return [...(chain?.holders(!line, links) ?? []), ...(this.onward?.holders() ?? [])];
   }
@@ -111,14 +116,16 @@ export class Carrier {
   }
 
   private ended(ack: Acknowledger, hasArrived: boolean): void {
-    const { end } = this;
-    // What fails after `acknowledge` is no concern of the item's.
-    const failure = end?.settles ? end.failure : (this.chain?.failure ?? end?.failure);
+    const { end, chain } = this;
+    // An item has not failed by what happens after it has passed `acknowledge`.
+    const failure = hasArrived && end?.settles ? end.failure : (chain?.failure ?? end?.failure);
     // A stop is never the item's fault.
     if (failure && !isDrainError(failure.error)) return ack.note('failed', failure.error);
     if (hasArrived && !this.operators?.some(({ isCutOff }) => isCutOff)) return;
-    const reason = failure?.error ?? this.reason;
-    ack.note('abandoned', reason ?? new DrainAbortedError('its subscriber left'));
+    ack.note(
+      'abandoned',
+      failure?.error ?? this.reason ?? reasonToLeave(undefined, chain?.failure),
+    );
   }
 
   private refuse(ack: Acknowledger, why: string, advice: string): Error {

@@ -59,7 +59,7 @@ export class Attempt {
     this.controller?.abort(reason);
   }
 
-  /** Becomes the first attempt at another item, unless something is tied to it. */
+  /** Becomes the first attempt at another item, unless something is tied to it. @returns Whether it did. */
   moveOn(index: number): boolean {
     const isBlank = this.controller === undefined && this.aborted === undefined;
     if (!isBlank || this.number !== 1) return false;

@@ -129,7 +129,7 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
       if (this.demand.isJob?.(item)) throw jobSent(stage.name);
       entry = stage.measure(item);
     } catch (error) {
-      return this.refuseUnfit(item, emission, error);
+      return this.refuseInvalid(item, emission, error);
     }
     if (emission !== undefined) entry.ack = emission.ack;
     if (stage.isClosed || (stage.isFull && !this.mayExpand(emission)))
@@ -137,8 +137,9 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
     stage.accept(entry, true);
   }
 
-  /** The item is one that no room would help. */
-  private refuseUnfit(item: T, emission: Emission | undefined, error: unknown): void {
+  /** The item is a job, is too large, or has made an option's function throw. */
+  private refuseInvalid(item: T, emission: Emission | undefined, error: unknown): void {
+    this.stage.fitPending();
     const goesOn = error instanceof ItemTooLargeError && !this.isStrict;
     if (!goesOn) emission?.ack?.note('failed', error);
     this.refuse(item, goesOn, error);

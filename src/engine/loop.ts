@@ -39,7 +39,7 @@ export abstract class Loop<T> implements Room {
   private subscribing = 0;
   /** One item may start though the time slice is spent. */
   private isHandingOff = false;
-  /** Lets in the item that is making room. That work may send or end, which must not overtake it. */
+  /** Accepts or refuses the item for which room is being made. */
   private pending: (() => void) | undefined = undefined;
   private deferred: Fifo<() => void> | undefined = undefined;
   private depth = 0;
@@ -103,6 +103,7 @@ export abstract class Loop<T> implements Room {
     return this.depth > 0;
   }
 
+  /** Makes an item's entry. An earlier item for which room is being made goes in first. */
   measure(item: T, origin?: Origin): Entry<T> {
     this.fitPending();
     return this.ledger.entryFor(item, this.plan.labelOf?.(item), origin);
@@ -166,6 +167,7 @@ export abstract class Loop<T> implements Room {
     this.fitPending();
   }
 
+  /** A handler that `makeRoom` has started may send an item or end a source, which must not overtake. */
   fitPending(): void {
     const { pending } = this;
     if (pending === undefined) return;

@@ -13,8 +13,8 @@ import {
   type Failure,
 } from '../support/errors.js';
 import { causesOf } from '../support/printable.js';
-import { reportUnhandled } from '../support/user-code.js';
-import { printWarning, type Warning } from '../support/warning.js';
+import { reportTo } from '../support/user-code.js';
+import { adviseTo, type Warning } from '../support/warning.js';
 import type { Abandoned } from './abandoned.js';
 import type { StageConsumer } from './consumers.js';
 import type { Entry } from './entry.js';
@@ -139,9 +139,8 @@ export class Stage<T> extends Loop<T> implements Fillable<T>, Stoppable<T> {
     this.intake = intake;
   }
 
-  offer(entry: Entry<T>): boolean {
-    // Room that is made belongs to those in line, if there are any.
-    if (!this.isFull || this.demand.isWanted || !this.budget.mayOverrun(this.counts.running)) {
+  offer(entry: Entry<T>, mayMakeRoom: boolean): boolean {
+    if (!this.isFull || !mayMakeRoom || !this.budget.mayOverrun(this.counts.running)) {
       return this.fit(entry);
     }
     let isAccepted = false;
@@ -213,16 +212,14 @@ export class Stage<T> extends Loop<T> implements Fillable<T>, Stoppable<T> {
 
   /** Reports that a user's callback threw. */
   report(callback: string, error: unknown): void {
-    if (this.supervisor) this.supervisor.report(`${this.name}/${callback}`, error);
-    else reportUnhandled(error);
+    reportTo(this.supervisor, `${this.name}/${callback}`, error);
   }
 
   /** A mistake in a handler would otherwise be told for every item. */
   advise(warning: Warning): void {
     if (warning.message === this.lastWarning) return;
     this.lastWarning = warning.message;
-    if (this.supervisor) this.supervisor.advise(warning);
-    else printWarning(warning);
+    adviseTo(this.supervisor, warning);
   }
 
   protected rest(): void {

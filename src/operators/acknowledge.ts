@@ -2,8 +2,8 @@ import { Observable, type MonoTypeOperatorFunction } from 'rxjs';
 import { StageSubscriber, passingOn, publishing } from '../engine/stage-subscriber.js';
 
 /**
- * Settles each item at this point: it is acknowledged, and what follows is best effort. Without it,
- * an item is acknowledged only when all later stages are done with it.
+ * Acknowledges each item once all that came of it has passed this point. What follows is best effort.
+ * Without it, an item is acknowledged only when all later stages are done with it.
  *
  * ```text
  * source      -a---b-|

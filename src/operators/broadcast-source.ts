@@ -25,8 +25,8 @@ import type { Sink } from '../engine/stage-subscriber.js';
 import { DrainAbortedError, type Failure } from '../support/errors.js';
 import type { Supervisor } from '../engine/supervisor.js';
 import { after, type After } from '../support/clock.js';
-import { ask, reportUnhandled } from '../support/user-code.js';
-import { printWarning, type Warning } from '../support/warning.js';
+import { ask, reportTo } from '../support/user-code.js';
+import { adviseTo, type Warning } from '../support/warning.js';
 import { young } from '../support/young.js';
 
 interface Branch<T> {
@@ -225,13 +225,11 @@ export class BroadcastSource<T> implements Sink<T>, Room {
   }
 
   report(callback: string, error: unknown): void {
-    if (this.host) this.host.report(callback, error);
-    else reportUnhandled(error);
+    reportTo(this.host, callback, error);
   }
 
   advise(warning: Warning): void {
-    if (this.host) this.host.advise(warning);
-    else printWarning(warning);
+    adviseTo(this.host, warning);
   }
 
   private get isWaitingForBranch(): boolean {

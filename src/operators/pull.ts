@@ -16,7 +16,7 @@ import { DrainTimeoutError, NoDemandError } from '../support/errors.js';
 import { isIterable, isOneShot, openIterator, openLater } from '../support/iterators.js';
 import type { OpenIterator, WebStream } from '../support/iterators.js';
 import { isPromiseLike } from '../support/user-code.js';
-import { printWarning, ungated, type Warning } from '../support/warning.js';
+import { adviseTo, ungated, type Warning } from '../support/warning.js';
 import { freeDemand } from './free-demand.js';
 import { SourceCleanup } from './source-cleanup.js';
 import { Reader } from './reader.js';
@@ -95,8 +95,7 @@ export function pull<T>(
   ): void => {
     const scope = given ?? scopeAround(downstream);
     const room = binding.line?.room;
-    const warn = (warning: Warning): void =>
-      (scope ?? room ?? { advise: printWarning }).advise(warning);
+    const warn = (warning: Warning): void => adviseTo(scope ?? room, warning);
     if (++reads === 2 && isOneShot(source)) {
       warn({
         code: 'SOURCE_REUSED',
@@ -149,7 +148,7 @@ export function pull<T>(
     const error = new NoDemandError(name);
     // Something has swallowed the first error, as `retry` does, and would do so for ever.
     if (++refusals === 2)
-      (given ?? scopeAround(downstream) ?? { advise: printWarning }).advise({
+      adviseTo(given ?? scopeAround(downstream), {
         code: error.code,
         message: error.message,
       });

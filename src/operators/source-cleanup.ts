@@ -11,7 +11,7 @@ import { CONSUMERS } from '../shutdown/phases.js';
 import type { Scope } from '../shutdown/scope.js';
 import { isPlanned } from '../support/errors.js';
 import type { OpenIterator } from '../support/iterators.js';
-import { attend, reportUnhandled } from '../support/user-code.js';
+import { attend, reportTo } from '../support/user-code.js';
 
 export class SourceCleanup<T> {
   private readonly member: Member | undefined;
@@ -80,8 +80,7 @@ export class SourceCleanup<T> {
   }
 
   report(callback: string, error: unknown): void {
-    if (this.scope) this.scope.report(`${this.name}/${callback}`, error);
-    else reportUnhandled(error);
+    reportTo(this.scope, `${this.name}/${callback}`, error);
   }
 
   private handBack(item: T): void {

@@ -16,8 +16,8 @@ import { checkKeys, checkOptional, checkType } from '../support/checks.js';
 import type { Failure } from '../support/errors.js';
 import { FailureLog } from '../support/failure-log.js';
 import { Fifo } from '../support/fifo.js';
-import { ask, attend, guard, reportUnhandled } from '../support/user-code.js';
-import { printWarning, type Warning } from '../support/warning.js';
+import { ask, attend, guard, reportTo } from '../support/user-code.js';
+import { adviseTo, type Warning } from '../support/warning.js';
 import { young } from '../support/young.js';
 
 /** How to answer a source's messages. A returned promise or Observable is awaited. */
@@ -161,15 +161,11 @@ class Messages<T> implements Sink<T> {
   }
 
   report(callback: string, error: unknown): void {
-    const supervisor = this.downstream?.supervisor;
-    if (supervisor) supervisor.report(`${this.source.name}/${callback}`, error);
-    else reportUnhandled(error);
+    reportTo(this.downstream?.supervisor, `${this.source.name}/${callback}`, error);
   }
 
   advise(warning: Warning): void {
-    const supervisor = this.downstream?.supervisor;
-    if (supervisor) supervisor.advise(warning);
-    else printWarning(warning);
+    adviseTo(this.downstream?.supervisor, warning);
   }
 
   /** A `nack` that has no parameter for the error would leave it unheard. */

@@ -19,6 +19,9 @@ import type { Fillable } from '../engine/interfaces.js';
 import type { Groups } from '../policies/groups.js';
 import { checkWaitOptions, onAbort, type WaitOptions } from './waiting.js';
 
+const OWN_QUEUE =
+  'A handler that sends to its own queue could keep a drain from ending. To allow it, take a queue.producer(name) handle before the stop, send through that, and release it when done.';
+
 /** A producer's right to send while the queue is closing. */
 export interface Handle {
   name: string;
@@ -90,8 +93,10 @@ export class Senders<T> {
   offer(item: T, handle: Handle | undefined): 'accepted' | 'full' | 'closed' {
     if (this.isOpenTo(handle)) {
       const entry = this.measure(item);
-      const wouldPass = this.waiting > 0 && !this.stage.isFull && !this.stage.replaces(entry);
-      if (!wouldPass && !this.isBehind(entry) && this.stage.offer(entry)) return 'accepted';
+      const isFirst = this.waiting === 0;
+      const wouldPass = !isFirst && !this.stage.isFull && !this.stage.replaces(entry);
+      if (!wouldPass && !this.isBehind(entry) && this.stage.offer(entry, isFirst))
+        return 'accepted';
     }
     this.refuse(item);
     return this.isOpenTo(handle) ? 'full' : 'closed';
@@ -127,7 +132,7 @@ export class Senders<T> {
     };
     if (options?.signal?.aborted) this.reject(waiter, options.signal.reason);
     else if (this.tryAdmit(entry, handle)) resolve();
-    else if (!this.isOpenTo(handle)) this.reject(waiter, this.closedError(waiter));
+    else if (!this.isOpenTo(handle)) this.reject(waiter, this.closedError(waiter, options?.signal));
     else if (this.waiting >= this.maxWaitingFor(entry)) {
       this.reject(
         waiter,
@@ -272,8 +277,9 @@ export class Senders<T> {
     this.stage.close();
   }
 
-  private closedError({ entry }: Waiter<T>): Error {
-    return new QueueClosedError(this.stage.name, entry?.item);
+  private closedError({ entry }: Waiter<T>, signal?: AbortSignal): Error {
+    const isOwnHandler = signal !== undefined && stageOfSignal(signal) === this.stage;
+    return new QueueClosedError(this.stage.name, entry?.item, isOwnHandler ? OWN_QUEUE : undefined);
   }
 
   private fullError({ entry }: Waiter<T>, advice: string): Error {

@@ -72,3 +72,13 @@ export function guard(action: () => void, report = reportUnhandled): void {
 export function reportUnhandled(error: unknown): void {
   throwError(() => error).subscribe();
 }
+
+/** Gives a callback's error to whoever keeps them, such as a shutdown. With nobody, it is unhandled. */
+export function reportTo(
+  keeper: { report(name: string, error: unknown): void } | undefined,
+  name: string,
+  error: unknown,
+): void {
+  if (keeper) keeper.report(name, error);
+  else reportUnhandled(error);
+}

@@ -36,3 +36,12 @@ export function ungated(source: string, stage: string): Warning {
     message: `${source} of "${stage}" was still open at the deadline. Put takeUntil(shutdown.requested$) directly after it.`,
   };
 }
+
+/** Gives a warning to whoever keeps them, such as a shutdown, or prints it if nobody does. */
+export function adviseTo(
+  keeper: { advise(warning: Warning): void } | undefined,
+  warning: Warning,
+): void {
+  if (keeper) keeper.advise(warning);
+  else printWarning(warning);
+}

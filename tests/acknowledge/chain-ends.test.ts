@@ -8,7 +8,9 @@ import {
   boundedBuffer,
   boundedConcatMap,
   boundedMergeMap,
+  drainTimeout,
   pull,
+  type Job,
 } from 'rx-drain';
 import { record, sleep, taking, throwing } from '../../marble-tests/helpers';
 import { useStops } from '../defaults/helpers';
@@ -61,8 +63,30 @@ test.each([
   ['takeWhile', rx.takeWhile(() => false)],
   ['a map that throws', rx.map(throwing(boom))],
   ['a concatMap that is cut off', rx.pipe(rx.concatMap(taking(5)), rx.takeUntil(rx.timer(3)))],
-])('%s after acknowledge does not change the answer', async (_, operator) => {
-  expect(await answerAfter([outside, acknowledge(), operator])).toBe('done');
+])(
+  '%s does not change the answer of an item that has passed acknowledge whole',
+  async (_, operator) => {
+    expect(await answerAfter([outside, acknowledge(), operator])).toBe('done');
+  },
+);
+
+test.each([
+  ['catchError', rx.catchError(() => rx.NEVER)],
+  ['observeOn', rx.observeOn(rx.asyncScheduler)],
+])(
+  'an item fails before acknowledge, though %s keeps the error from there',
+  async (_, operator) => {
+    expect(await answerAfter([rx.map(throwing(boom)), operator, acknowledge()])).toBe(
+      'failed: boom',
+    );
+  },
+);
+
+test('an item goes back if an error after acknowledge cuts off the rest of its parts', async () => {
+  const parts = rx.concatMap((item) => [item, item]);
+  expect(await answerAfter([parts, acknowledge(), rx.map(throwing(boom))])).toMatch(
+    /^handedBack: .*a later operator failed/,
+  );
 });
 
 test('an item fails if an operator passes it on to acknowledge and then throws', async () => {
@@ -152,9 +176,14 @@ describe('a refusal', () => {
 
   test("covers what follows a job's run", async () => {
     const { answers, from } = answering();
-    const run = rx.concatMap((job: any) => job.run(taking(1)).pipe(rx.delay(5)));
+    const run = rx.concatMap((job: Job<unknown>) => job.run(taking(1)).pipe(rx.delay(5)));
     const result = record(from('a').pipe(boundedBuffer(), run));
     await tick(10);
     expect([answers, result.end.code]).toEqual([['a!'], 'UNTRACKED_ITEM']);
   });
+});
+
+test('an operator behind drainTimeout is followed like any other', async () => {
+  const through = drainTimeout(rx.NEVER, 1);
+  expect(await answerAfter([through, rx.delay(5)])).toMatch(/a stock operator holds it/);
 });

@@ -41,13 +41,13 @@ describe('an item whose parts end in different ways', () => {
     expect(await answerOf(parts)).toEqual([['failed', boom]]);
   });
 
-  test('goes back for the first reason, though its other parts are done later', async () => {
+  test('goes back, though another part is done later', async () => {
     const shutdown = new Shutdown();
-    const { reasons, from } = answering();
+    const { answers, from } = answering();
     const parts = boundedConcatMap(() => [1, 2]);
     record(from('a').pipe(parts, boundedConcatMap(taking(5), { shutdown, drain: 'running' })));
     await stop(shutdown);
-    expect(reasons).toHaveLength(1);
+    expect(answers).toEqual(['a!']);
   });
 });
 

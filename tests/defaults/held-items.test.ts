@@ -8,6 +8,7 @@ import {
   boundedConcatMap,
   drainTimeout,
   pull,
+  type Job,
 } from 'rx-drain';
 import { follow, record, sleep, taking, throwing } from '../../marble-tests/helpers';
 import { counted, range } from '../compose/helpers';
@@ -50,7 +51,7 @@ describe.each([
       [],
       [1],
     ],
-  ])('and what that costs in %s', async (_, operators, outside, during) => {
+  ])('is reported for the items that it loses in %s', async (_, operators, outside, during) => {
     const shutdown = new Shutdown();
     const results$ = rx.concat(rx.of(1, 2, 3), rx.NEVER).pipe(boundedConcatMap(same, { shutdown }));
     const result = record(results$.pipe(...(operators as [])));
@@ -87,7 +88,7 @@ test('a zip whose items are arrays is not taken for a buffer that has given out 
 
 test('jobs that wait in concatMap are handed back by their stage, and are no loss', async () => {
   const shutdown = new Shutdown();
-  const run = rx.concatMap((job: any) => job.run(() => rx.NEVER));
+  const run = rx.concatMap((job: Job<unknown>) => job.run(() => rx.NEVER));
   const result = record(rx.of(1, 2).pipe(boundedBuffer({ shutdown, concurrency: 2 }), run));
   await tick(5);
   result.unsubscribe();

@@ -225,3 +225,15 @@ describe('nothing fails unheard', () => {
     expect(printed).toEqual([]);
   });
 });
+
+test('a handler that puts into its own closing queue is told of a way that works', async () => {
+  const shutdown = new Shutdown();
+  const queue = new WorkQueue({ shutdown });
+  const errors = [];
+  const again = (item, { signal }) =>
+    sleep(5).then(() => queue.put(item, { signal }).catch((error) => errors.push(error)));
+  record(queue.consume(again));
+  queue.offer(1);
+  await stop(shutdown);
+  expect(errors).toMatchObject([{ message: expect.stringMatching(/own queue.*queue.producer/) }]);
+});

@@ -12,6 +12,7 @@ import {
   drainTimeout,
   pull,
   withDemand,
+  type Job,
 } from 'rx-drain';
 import { abandonLog, brief, follow, forever, record } from '../../marble-tests/helpers';
 import { sleep, taking, throwing } from '../../marble-tests/helpers';
@@ -241,7 +242,7 @@ describe('past acknowledge', () => {
     expect(result.values.join('')).toBe('aaabbbccc');
   });
 
-  test('no stage waits for the answers', async () => {
+  test('the stream completes only once the answers are given', async () => {
     const events = [];
     const { from } = answering({ ack: () => sleep(9).then(() => events.push('answered')) });
     const first = rx.pipe(
@@ -369,13 +370,19 @@ test("a batch before another stage starts halfway to the deadline of that one's 
   expect(result.values).toEqual([[1]]);
 });
 
-test('drop-oldest drops nothing if permits hold every place', async () => {
+test('drop-oldest drops nothing if permits hold every place', () => {
   const queue = new WorkQueue({ capacity: 1, overflow: 'drop-oldest' });
-  const permit = await queue.reserve();
-  const parts = rx.of(1).pipe(rx.takeUntil(new Shutdown().requested$));
-  record(queue.feed(parts));
-  expect([queue.offer(2), queue.stats().queued]).toEqual(['full', 0]);
-  permit.release();
+  const source$ = withDemand(
+    (demand) =>
+      new rx.Observable((subscriber) =>
+        demand.whenRoom(() => {
+          void queue.reserve();
+          subscriber.next([1, 2]);
+        }),
+      ),
+  );
+  record(queue.feed(source$.pipe(rx.mergeAll())));
+  expect([queue.offer(3), queue.clear()]).toEqual(['full', [1, 2]]);
 });
 
 test("a closed queue's consumer waits for an open permit", async () => {
@@ -446,7 +453,7 @@ test('an error that both the source and a handler throw is not its own cause', a
   expect([result.end, error.cause]).toEqual([error, undefined]);
 });
 
-test('an open queue keeps 100 failed jobs that nobody takes, and a closed one keeps all', async () => {
+test('an open queue keeps 100 failed items that nobody takes, and a closed one keeps all', async () => {
   const kept = async (isClosed) => {
     const queue = new WorkQueue({ capacity: 150 });
     for (const item of range(150)) queue.offer(item);
@@ -482,7 +489,7 @@ test("a queue stays open for follow-up work if one of another's consumers can se
   expect(sent.values).toEqual([1]);
 });
 
-test('and closes at once if no handler takes a signal', async () => {
+test("a queue closes as the drain begins if no other stage's handler takes a signal", async () => {
   const shutdown = new Shutdown();
   const [orders, mail] = [new WorkQueue({ shutdown }), new WorkQueue({ shutdown })];
   const sent = record(mail.consume(same));
@@ -496,10 +503,11 @@ test('and closes at once if no handler takes a signal', async () => {
 });
 
 test('a policy that is set up after its consumer has ended is torn down at once', () => {
-  const paused$ = new rx.Subject<boolean>();
+  const tearDown = jest.fn();
+  const paused$ = rx.NEVER.pipe(rx.finalize(tearDown));
   const later = boundedConcatMap(same, { onCheckpoint: () => {} });
   const result = record(open(1).pipe(boundedMergeMap(same, { paused$ }), later));
-  expect([result.end.name, paused$.observed]).toEqual(['TypeError', false]);
+  expect([result.end.name, tearDown.mock.calls.length]).toEqual(['TypeError', 1]);
 });
 
 test('a retry under a lowered limit waits for the promises that are at work', async () => {
@@ -521,7 +529,7 @@ test('a retry under a lowered limit waits for the promises that are at work', as
 test('a job that a later stage runs in its handler does not wait for room there', async () => {
   const jobs = [];
   const source$ = new rx.Subject();
-  const run = rx.mergeMap((job: any) => (jobs.push(job), rx.of('notice')));
+  const run = rx.mergeMap((job: Job<unknown>) => (jobs.push(job), rx.of('notice')));
   const last = boundedConcatMap(() => jobs.shift().run(taking(1)), { capacity: 1 });
   const result = record(source$.pipe(boundedBuffer({ concurrency: 2 }), run, last));
   source$.next(1);

@@ -296,10 +296,25 @@ describe('an offer to a full queue whose worker is free, but out of time,', () =
     expect(await finish()).toBe('a b c');
   });
 
+  test('gets in if the sender that waited has left', async () => {
+    const { queue, runOutOfTime, finish } = start(() => {});
+    queue.put$('x').subscribe().unsubscribe();
+    runOutOfTime();
+    expect(queue.offer('c')).toBe('accepted');
+    expect(await finish()).toBe('a b c');
+  });
+
   test('hears that a handler has closed the queue meanwhile', async () => {
     const { queue, runOutOfTime, finish } = start((queue) => queue.close());
     runOutOfTime();
     expect(queue.offer('c')).toBe('closed');
     expect(await finish()).toBe('a b');
   });
+});
+
+test('a pushed item starts at once, though the slice is spent', () => {
+  const [source$, started] = [new Subject(), []];
+  record(source$.pipe(boundedConcatMap((item) => void (started.push(item), spend(100)))));
+  for (const item of numbers(3)) source$.next(item);
+  expect(started).toEqual([0, 1, 2]);
 });

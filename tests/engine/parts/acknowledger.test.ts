@@ -177,3 +177,15 @@ describe("a source's count of its items", () => {
     expect(work.mock.calls).toEqual([[{ error: 'a' }]]);
   });
 });
+
+test('a batch is strict or awaited if any member is, but takes a failure only if all do', () => {
+  const members = [true, false].map(
+    (is) => new Item({ isStrict: is, isAwaited: is, takesFailure: is, isCancellable: is }),
+  );
+  expect(acknowledgerOfBatch(members).traits).toEqual({
+    isStrict: true,
+    isAwaited: true,
+    takesFailure: false,
+    isCancellable: false,
+  });
+});

@@ -1,4 +1,4 @@
-import { Consumers } from '../../../src/engine/consumers';
+import { Consumers, type StageConsumer } from '../../../src/engine/consumers';
 
 /** Consumers that have so many steps to take, and the names of those that were asked. */
 function open(...counts) {
@@ -12,7 +12,7 @@ function open(...counts) {
       windDown: jest.fn(),
     };
     set.add(consumer as never);
-    return consumer as any;
+    return consumer as typeof consumer & StageConsumer<unknown>;
   });
   const step = (home?) => [set.step(stage, home), asked.splice(0).join()];
   return { set, all, stage, step };
