@@ -156,13 +156,10 @@ export class Inlet<T> implements Sink<T>, Unsubscribable {
     return (this.stage.plan.overflow ?? 'error') === 'error';
   }
 
-  /** Starts what can start, to make room. A paced source must not take that room and overtake. */
   private squeeze(entry: Entry<T>, emission: Emission | undefined): void {
     const { stage } = this;
     const isShared = this.demand.sources.isSharing(stage.oldest?.index);
-    if (isShared) stage.stopServing();
     stage.makeRoom(() => this.fit(entry, isShared, emission));
-    if (isShared) stage.resumeServing();
   }
 
   /** A paced source keeps the buffer full, so what is pushed beside it gets a second bound. */

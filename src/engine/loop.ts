@@ -162,7 +162,12 @@ export abstract class Loop<T> implements Room {
 
   /** Starts what can start, and then has `fit` accept or refuse an item that found the stage full. */
   makeRoom(fit: () => void): void {
-    this.pending = fit;
+    // A paced source must not take that room, nor count on it.
+    const release = this.demand.hold();
+    this.pending = () => {
+      fit();
+      release();
+    };
     this.handOff();
     this.fitPending();
   }

@@ -257,3 +257,17 @@ describe('latestBy with key', () => {
     },
   );
 });
+
+test('an offer that makes room does not share that place with a paced feed', async () => {
+  const queue = new WorkQueue({ capacity: 1 });
+  const queued = [];
+  // This timer fires before that of the rate, which is due at the same moment.
+  setTimeout(() => queued.push(queue.offer('offered'), queue.stats().queued), 2);
+  const { values } = record(queue.consume(echo, { rate: { limit: 1, perMs: 2 } }));
+  record(queue.feed([1, 2, 3]));
+  await tick(10);
+  expect([queued, values]).toEqual([
+    ['accepted', 1],
+    [1, 2, 'offered', 3],
+  ]);
+});
