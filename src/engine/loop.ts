@@ -128,6 +128,7 @@ export abstract class Loop<T> implements Room {
     const old = this.replacer?.rivalOf(entry);
     if (old === undefined) this.buffer.add(entry);
     else replace(this, old, entry);
+    // Inside the loop, both calls below come to this. It spares a pulled item the two of them.
     if (this.depth > 0) this.isDirty = true;
     else if (cannotWait) this.handOff();
     else this.run();

@@ -192,8 +192,8 @@ export class Outlet {
 
   end(failure: Failure | undefined): void {
     const { chain, host } = this;
-    if (chain && !failure) chain.whenQuiet(() => this.tellEnd(undefined));
-    else this.tellEnd(host.supervisor?.endsQuietly ? undefined : failure);
+    if (chain && !failure) chain.whenQuiet(() => this.endObserver(undefined));
+    else this.endObserver(host.supervisor?.endsQuietly ? undefined : failure);
     chain?.awaitOperators();
   }
 
@@ -209,7 +209,7 @@ export class Outlet {
     return this.binding?.isCertain === true;
   }
 
-  private tellEnd(failure: Failure | undefined): void {
+  private endObserver(failure: Failure | undefined): void {
     try {
       if (failure) this.observer.error(failure.error);
       else if (this.binding) this.binding.complete(this.observer);
